@@ -1,0 +1,25 @@
+"""Mixed Capacity Ensembles: train models that ignore dataset shortcuts."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from mce.errors import DivergedError, InputError
+
+if TYPE_CHECKING:
+    from mce.core.loss import MCELoss
+    from mce.training.trainer import Trainer
+
+__all__ = ["DivergedError", "InputError", "MCELoss", "Trainer"]
+
+# Loaded on first use, so that `mce --help` does not wait for torch.
+_LAZY = {"MCELoss": "mce.core.loss", "Trainer": "mce.training.trainer"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'mce' has no attribute {name!r}")
+    return getattr(import_module(_LAZY[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

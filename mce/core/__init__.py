@@ -1,0 +1,1 @@
+"""The inner solve, its gradient and the loss: tensors in, tensors out."""

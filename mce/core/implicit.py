@@ -1,0 +1,36 @@
+"""The gradient of the argmin, by the implicit function theorem."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from mce.core.problem import SoftmaxProblem
+from mce.core.solve import Solution
+
+
+def differentiable_argmin(problem: SoftmaxProblem, solution: Solution) -> Tensor:
+    """θ*, attached to the graph of the problem's tensors.
+
+    At the optimum the objective's gradient F(θ*, x) is zero for every x, so
+    dθ*/dx = −H⁻¹·∂F/∂x. The penalty does not depend on x and enters through H alone. At the
+    kink W* stays zero under small changes of x, and only the last row, b*, moves.
+    """
+    fixed = 0 if not solution.status.at_kink else len(solution.theta) - 1
+    stationarity = problem.gradient(problem.log_probs(solution.theta))[fixed:]
+    free = _Argmin.apply(stationarity, solution.theta[fixed:], solution.factor)
+    return torch.cat([solution.theta[:fixed], free])
+
+
+class _Argmin(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, stationarity: Tensor, theta: Tensor, factor: Tensor) -> Tensor:
+        ctx.save_for_backward(factor)
+        return theta.clone()
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        (factor,) = ctx.saved_tensors
+        return -torch.cholesky_solve(gradient.reshape(-1, 1), factor).view_as(gradient), None, None

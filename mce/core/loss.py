@@ -1,0 +1,158 @@
+"""The Mixed Capacity Ensemble loss."""
+
+import math
+import warnings
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from mce.core.classifier import Fit, apply_classifier, fit_classifier
+from mce.core.solve import Status
+from mce.errors import InputError
+
+# The solve factorises a dense Hessian with about C² rows, so its time grows as C⁶.
+MAX_CLASSES = 64
+
+
+def weighted_cross_entropy(logits: Tensor, labels: Tensor, weights: Tensor) -> Tensor:
+    """Σ vᵢ·CE(logitsᵢ, yᵢ) / Σ vᵢ."""
+    losses = F.cross_entropy(logits, labels, reduction="none")
+    return (losses * weights.to(losses)).sum() / weights.to(losses).sum()
+
+
+def ensemble_loss(
+    high: Tensor, low: Tensor, log_prior: Tensor, labels: Tensor, weights: Tensor, w: float
+) -> Tensor:
+    """mean_v CE(high + low + log p, y) + w·mean_v CE(low + log p, y)."""
+    alone = low + log_prior.to(low)
+    together = weighted_cross_entropy(high + alone, labels, weights)
+    return together + w * weighted_cross_entropy(alone, labels, weights)
+
+
+class MCELoss(nn.Module):
+    """The loss of Clark, Yatskar and Zettlemoyer (2020), with its exact gradient.
+
+    For each model, with class prior p and example weights v:
+
+        x = log_softmax(logits)
+        f = x + xW* + b*,  (W*, b*) = argmin  mean_v CE(x + xW + b + log p, y) + α·‖W‖_F
+        loss = mean_v CE(f_high + f_low + log p, y) + w·mean_v CE(f_low + log p, y)
+
+    The argmin is taken over the batch, in float64 on the logits' device, and the gradient passes
+    through it. Logits are N×C; labels and weights are N.
+
+    After a call, `status` holds the high and the low model's solve status. `solves` and
+    `failures` count all solves so far, and a solve that does not converge also warns.
+
+    >>> logits = torch.zeros(4, 2, requires_grad=True)
+    >>> loss = MCELoss(num_classes=2)(logits, logits, torch.tensor([0, 1, 0, 1]))
+    >>> round(loss.item(), 4)  # (1 + w)·log 2
+    0.8318
+    """
+
+    def __init__(
+        self,
+        num_classes: int,
+        w: float = 0.2,
+        alpha: float = 0.002,
+        log_prior: Tensor | None = None,
+    ) -> None:
+        super().__init__()
+        if not 2 <= num_classes <= MAX_CLASSES:
+            raise InputError(
+                f"The MCE loss takes 2 to {MAX_CLASSES} classes, not {num_classes}. "
+                "With more, merge classes or use the method 'no-ci'."
+            )
+        if not 0 <= w < math.inf:
+            raise InputError(f"w must be zero or more, not {w}. The paper uses 0.2.")
+        if not 0 < alpha < math.inf:
+            raise InputError(f"alpha must be above zero, not {alpha}. The paper uses 0.002.")
+        prior = torch.zeros(num_classes) if log_prior is None else torch.as_tensor(log_prior)
+        if prior.shape != (num_classes,) or not prior.isfinite().all():
+            raise InputError(
+                f"log_prior must hold {num_classes} finite numbers, one a class. "
+                "A class with no examples has no prior: remove it."
+            )
+        self.num_classes, self.w, self.alpha = num_classes, w, alpha
+        # Not buffers: `.half()` on a model that holds this loss must not round them.
+        self.log_prior = prior.detach().double().log_softmax(0)
+        self.warm_starts: list[Tensor | None] = [None, None]
+        self.status: tuple[Status, ...] = ()
+        self.solves = self.failures = 0
+
+    def forward(
+        self, high_logits: Tensor, low_logits: Tensor, labels: Tensor, weights: Tensor | None = None
+    ) -> Tensor:
+        self._check(high_logits, low_logits, labels, weights)
+        precise = torch.float64 in (high_logits.dtype, low_logits.dtype)
+        labels = labels.long()
+        if weights is None:
+            weights = torch.ones_like(labels)
+        elif not (keep := weights > 0).all():
+            high_logits, low_logits = high_logits[keep], low_logits[keep]
+            labels, weights = labels[keep], weights[keep]
+        weights = weights.double() / weights.double().sum()
+        with torch.autocast(high_logits.device.type, enabled=False):
+            high, low = self.fit(high_logits, low_logits, labels, weights)
+            loss = ensemble_loss(
+                self._classify(high_logits, high).masked_fill(~high.present, -math.inf),
+                self._classify(low_logits, low).masked_fill(~low.present, -math.inf),
+                self.log_prior,
+                labels,
+                weights,
+                self.w,
+            )
+        return loss if precise else loss.float()
+
+    def fit(self, high: Tensor, low: Tensor, labels: Tensor, weights: Tensor) -> list[Fit]:
+        """Both models' optimal classifiers, for positive float64 weights that sum to one."""
+        prior = self.log_prior = self.log_prior.to(high.device)
+        fits = [
+            fit_classifier(logits, labels, weights, prior, self.alpha, warm)
+            for logits, warm in zip((high, low), self.warm_starts, strict=True)
+        ]
+        self.warm_starts = [fit.params.detach() for fit in fits]
+        self.status = tuple(fit.status for fit in fits)
+        self.solves += len(fits)
+        if failed := sum(not status.converged for status in self.status):
+            self.failures += failed
+            warnings.warn(
+                "The inner solve did not converge, so this gradient is inexact. "
+                "A larger alpha or batch helps.",
+                RuntimeWarning,
+                stacklevel=2,
+            )
+        return fits
+
+    def _classify(self, logits: Tensor, fit: Fit) -> Tensor:
+        return apply_classifier(logits, fit.params)
+
+    def _check(self, high: Tensor, low: Tensor, labels: Tensor, weights: Tensor | None) -> None:
+        if labels.ndim != 1 or not len(labels) or labels.is_floating_point():
+            raise InputError(
+                "labels must be a non-empty vector of integer class numbers, "
+                f"not {labels.dtype} of shape {tuple(labels.shape)}."
+            )
+        shape = (len(labels), self.num_classes)
+        for name, logits in (("high_logits", high), ("low_logits", low)):
+            if logits.shape != shape:
+                raise InputError(f"{name} must have shape {shape}, not {tuple(logits.shape)}.")
+            if not logits.isfinite().all():
+                raise InputError(
+                    f"{name} holds non-finite values (NaN or infinity). "
+                    "Check the inputs, or lower the learning rate."
+                )
+        if (outside := (labels < 0) | (labels >= self.num_classes)).any():
+            raise InputError(
+                f"The label {int(labels[outside][0])} is out of range: "
+                f"labels must run from 0 to {self.num_classes - 1}."
+            )
+        if weights is not None and not (
+            weights.shape == labels.shape
+            and (weights.isfinite() & (weights >= 0)).all()
+            and weights.any()
+        ):
+            raise InputError(
+                f"weights must be {len(labels)} finite, non-negative numbers, not all zero."
+            )

@@ -1,0 +1,20 @@
+"""The errors that users are meant to read."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """A request that cannot be carried out. The message names the cause and the fix."""
+
+
+class DivergedError(FloatingPointError):
+    """Training produced a value that is not finite."""
+
+
+def unknown(kind: str, name: str, choices: Iterable[str]) -> InputError:
+    """The error for a misspelt name, with the nearest real one."""
+    known = sorted(choices)
+    near = difflib.get_close_matches(name.lower(), known, n=1)
+    hint = f" Did you mean {near[0]!r}?" if near else ""
+    return InputError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(known)}.")

@@ -1,0 +1,88 @@
+"""What a method is given, and what it must provide."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, NamedTuple
+
+from torch import Tensor, nn
+
+from mce.settings import Settings
+
+
+class Outputs(NamedTuple):
+    """Both heads' logits (N×C) and the high-capacity model's last hidden layer, as asked for."""
+
+    high: Any
+    low: Any = None
+    features: Any = None
+
+
+class Targets(NamedTuple):
+    """All that is known of a batch but its inputs. `bias` is a bias-only model's log q, N×C."""
+
+    ids: Tensor
+    labels: Tensor
+    weights: Tensor
+    groups: Any = None
+    bias: Any = None
+
+
+class Scores(NamedTuple):
+    """N×C scores whose softmax is each predictor's distribution. `high` is the prediction."""
+
+    high: Tensor
+    low: Tensor | None = None
+    ensemble: Tensor | None = None
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One pass of the training loop, with a fresh optimiser, and the heads that it runs."""
+
+    high: bool = True
+    low: Literal["off", "trained", "frozen"] = "trained"
+
+
+class Method(nn.Module):
+    """A training loss and a way to predict. It always sees the whole batch.
+
+    A method's parameters are trained with the models', and its `state_dict` is checkpointed.
+    """
+
+    Config: ClassVar[type[Settings]] = Settings
+    stages: ClassVar[tuple[Stage, ...]] = (Stage(),)
+    # The ranges that `mce ablate --trials` tunes, written as for `--search`.
+    space: ClassVar[dict[str, str]] = {}
+    needs_bias: ClassVar[bool] = False
+    # Whether the low-capacity model is replaced by a second high-capacity one.
+    twin: ClassVar[bool] = False
+
+    def __init__(self, config: Any, log_prior: Tensor, feature_size: int) -> None:
+        super().__init__()
+        self.config = config
+        self.log_prior: Tensor
+        self.register_buffer("log_prior", log_prior)
+
+    @classmethod
+    def needs_features(cls, config: Any) -> bool:
+        return False
+
+    @classmethod
+    def uses_low(cls) -> bool:
+        return any(stage.low != "off" for stage in cls.stages)
+
+    def loss(self, outputs: Outputs, targets: Targets) -> Tensor:
+        raise NotImplementedError
+
+    def scores(self, outputs: Outputs, bias: Tensor | None) -> Scores:
+        """Predict, without labels."""
+        raise NotImplementedError
+
+    # Whether `calibrate` must see a training sample before `scores` can be used.
+    calibrated: ClassVar[bool] = False
+
+    def calibrate(self, outputs: Outputs, targets: Targets) -> None:
+        raise NotImplementedError
+
+    def counters(self) -> dict[str, float]:
+        """Counts for the run's record."""
+        return {}

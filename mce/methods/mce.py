@@ -1,0 +1,60 @@
+"""Mixed Capacity Ensembles (section 2.4): each head ends in its own optimal classifier."""
+
+from typing import Any, ClassVar
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from mce.core.classifier import apply_classifier
+from mce.core.loss import MCELoss
+from mce.methods.base import Outputs, Scores, Targets
+from mce.methods.no_ci import EnsembleConfig, NoCI
+
+
+class MCEConfig(EnsembleConfig):
+    alpha: float = Field(0.002, gt=0, description="penalty on the inner classifiers' weights")
+
+
+class MCE(NoCI):
+    Config = MCEConfig
+    calibrated = True
+    Loss: ClassVar[type[MCELoss]] = MCELoss
+
+    def __init__(self, config: MCEConfig, log_prior: Tensor, feature_size: int) -> None:
+        super().__init__(config, log_prior, feature_size)
+        classes = len(log_prior)
+        self.criterion = self.Loss(classes, config.w, config.alpha, log_prior)
+        self.classifiers: Tensor
+        self.register_buffer("classifiers", torch.zeros(2, classes + 1, classes).double())
+        self.kinks = 0
+
+    def loss(self, outputs: Outputs, targets: Targets) -> Tensor:
+        loss: Tensor = self.criterion(outputs.high, outputs.low, targets.labels, targets.weights)
+        self.kinks += sum(status.at_kink for status in self.criterion.status)
+        return loss
+
+    def calibrate(self, outputs: Outputs, targets: Targets) -> None:
+        weights = targets.weights.double() / targets.weights.double().sum()
+        fits = self.criterion.fit(outputs.high, outputs.low, targets.labels, weights)
+        self.classifiers = torch.stack([fit.params for fit in fits])
+
+    def scores(self, outputs: Outputs, bias: Tensor | None) -> Scores:
+        high = apply_classifier(outputs.high, self.classifiers[0])
+        low = apply_classifier(outputs.low, self.classifiers[1])
+        return super().scores(Outputs(high, low), bias)
+
+    def counters(self) -> dict[str, float]:
+        loss = self.criterion
+        return {"solves": loss.solves, "solver_failures": loss.failures, "kink_solves": self.kinks}
+
+    def get_extra_state(self) -> Any:
+        loss = self.criterion
+        return [loss.warm_starts, loss.solves, loss.failures, self.kinks]
+
+    def set_extra_state(self, state: Any) -> None:
+        loss = self.criterion
+        loss.warm_starts, loss.solves, loss.failures, self.kinks = state
+
+
+METHOD = MCE

@@ -1,0 +1,31 @@
+"""The ensemble without conditional independence (section 2.3): no inner classifier."""
+
+from typing import ClassVar
+
+from pydantic import Field
+from torch import Tensor
+
+from mce.core.loss import ensemble_loss
+from mce.methods.base import Method, Outputs, Scores, Targets
+from mce.settings import Settings
+
+
+class EnsembleConfig(Settings):
+    w: float = Field(0.2, ge=0, description="weight of the low-capacity model's own loss")
+
+
+class NoCI(Method):
+    Config: ClassVar[type[Settings]] = EnsembleConfig
+    space: ClassVar[dict[str, str]] = {"w": "log:0.01:2"}
+
+    def loss(self, outputs: Outputs, targets: Targets) -> Tensor:
+        return ensemble_loss(
+            outputs.high, outputs.low, self.log_prior, targets.labels, targets.weights, self.config.w
+        )
+
+    def scores(self, outputs: Outputs, bias: Tensor | None) -> Scores:
+        high, low, prior = outputs.high, outputs.low, self.log_prior
+        return Scores(high + prior, low + prior, high + low + prior)
+
+
+METHOD = NoCI

@@ -1,0 +1,59 @@
+"""An ensemble with a frozen model q that is told the shortcut (appendix C): the upper bound.
+
+    bias product:     CE(x + log q)
+    learned-mixin+H:  CE(x + g·log q) + h·entropy(softmax(g·log q)),  g = softplus(linear(hidden))
+"""
+
+from typing import ClassVar, Literal
+
+import torch.nn.functional as F
+from pydantic import Field
+from torch import Tensor, nn
+
+from mce.core.loss import weighted_cross_entropy
+from mce.methods.base import Method, Outputs, Scores, Stage, Targets
+from mce.settings import Settings
+
+
+class BiasConfig(Settings):
+    combine: Literal["product", "learned-mixin"] = Field(
+        "product", description="how the frozen model joins the ensemble"
+    )
+    entropy_weight: float = Field(0.1, ge=0, description="h, for the learned mixin")
+
+
+class PretrainedBias(Method):
+    Config = BiasConfig
+    stages: ClassVar[tuple[Stage, ...]] = (Stage(low="off"),)
+    needs_bias = True
+
+    def __init__(self, config: BiasConfig, log_prior: Tensor, feature_size: int) -> None:
+        super().__init__(config, log_prior, feature_size)
+        self.gate = nn.Linear(feature_size, 1) if self.needs_features(config) else None
+
+    @classmethod
+    def needs_features(cls, config: BiasConfig) -> bool:
+        return config.combine == "learned-mixin"
+
+    def loss(self, outputs: Outputs, targets: Targets) -> Tensor:
+        mixed = self._mixed(outputs, targets.bias)
+        loss = weighted_cross_entropy(outputs.high + mixed, targets.labels, targets.weights)
+        if self.gate is None:
+            return loss
+        entropy = weighted_cross_entropy(mixed, mixed.softmax(1), targets.weights)
+        return loss + float(self.config.entropy_weight) * entropy
+
+    def scores(self, outputs: Outputs, bias: Tensor | None) -> Scores:
+        # In a product, q holds the class prior, so x lacks it. A gate leaves x to learn it.
+        high = outputs.high + self.log_prior if self.gate is None else outputs.high
+        if bias is None:
+            return Scores(high)
+        return Scores(high, bias, outputs.high + self._mixed(outputs, bias))
+
+    def _mixed(self, outputs: Outputs, log_q: Tensor) -> Tensor:
+        if self.gate is None:
+            return log_q
+        return F.softplus(self.gate(outputs.features.to(self.gate.weight))) * log_q
+
+
+METHOD = PretrainedBias

@@ -1,0 +1,54 @@
+"""Choosing each image's mark, and painting it."""
+
+import numpy as np
+
+AGREEMENT = 0.9
+# matplotlib's tab10, written out so that the data cannot change with matplotlib.
+COLOURS = np.frombuffer(
+    bytes.fromhex("1f77b4 ff7f0e 2ca02c d62728 9467bd 8c564b e377c2 7f7f7f bcbd22 17becf"), np.uint8
+).reshape(10, 3)
+
+
+def choose_marks(
+    labels: np.ndarray, classes: int, in_domain: bool, rng: np.random.RandomState
+) -> np.ndarray:
+    """In domain, exactly 90% of a class carry its own mark; out of domain, all marks equally."""
+    marks = np.empty_like(labels)
+    for label in range(classes):
+        members = rng.permutation(np.flatnonzero(labels == label))
+        if in_domain:
+            shifts = rng.randint(1, classes, len(members))
+            shifts[: round(AGREEMENT * len(members))] = 0
+        else:
+            shifts = np.arange(len(members))
+        marks[members] = (label + shifts) % classes
+    return marks
+
+
+def background(digits: np.ndarray, marks: np.ndarray, rng: np.random.RandomState) -> np.ndarray:
+    """28×28. The background has the mark's colour."""
+    return _paint(digits, digits < 100, marks[:, None, None])
+
+
+def patch(digits: np.ndarray, marks: np.ndarray, rng: np.random.RandomState) -> np.ndarray:
+    """30×30. In a 5×5 grid of random colours, the top left cell has the mark's."""
+    cells = rng.randint(0, 10, (len(digits), 5, 5)).astype(np.uint8)
+    cells[:, 0, 0] = marks
+    padded = np.pad(digits, ((0, 0), (2, 0), (2, 0)))
+    return _paint(padded, padded == 0, cells.repeat(6, 1).repeat(6, 2))
+
+
+def split(digits: np.ndarray, marks: np.ndarray, rng: np.random.RandomState) -> np.ndarray:
+    """30×30. Of three stripes, the right one's colour is (the left one's + the mark) mod 4."""
+    stripes = rng.randint(0, 4, (len(digits), 1, 3))
+    stripes[:, 0, 2] = (stripes[:, 0, 0] + marks) % 4
+    padded = np.pad(digits, ((0, 0), (1, 1), (1, 1)))
+    return _paint(padded, padded < 100, stripes.repeat(10, 2))
+
+
+def _paint(digits: np.ndarray, where: np.ndarray, colours: np.ndarray) -> np.ndarray:
+    """N×H×W×3, uint8."""
+    return np.where(where[..., None], COLOURS[colours], digits[..., None])
+
+
+PAINTERS = {"background": background, "patch": patch, "split": split}

@@ -1,0 +1,41 @@
+"""The paper's two MNIST models. Both take N×H×W×3 images of bytes."""
+
+from pydantic import Field
+from torch import Tensor, nn
+
+from mce.settings import Settings
+
+
+class ModelConfig(Settings):
+    filters: int = Field(8, ge=1, description="7×7 filters of the high-capacity model")
+    width: int = Field(128, ge=1, description="hidden units of the high-capacity model")
+    low_width: int = Field(128, ge=1, description="hidden units of the low-capacity model")
+    dropout: float = Field(0.5, ge=0, lt=1, description="before both models' last layers")
+
+
+class Pixels(nn.Module):
+    """Bytes to [0, 1]."""
+
+    def forward(self, images: Tensor) -> Tensor:
+        return images.float().mul_(1 / 255)
+
+
+class ChannelsLastConv(nn.Conv2d):
+    """A convolution from N×H×W×C to N×H×W×C, which is the faster layout and needs no copy."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return super().forward(input.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
+
+
+def high_capacity(config: ModelConfig, side: int, classes: int) -> nn.Module:
+    head = _head(config.filters * (side - 6) ** 2, config.width, config.dropout, classes)
+    return nn.Sequential(Pixels(), ChannelsLastConv(3, config.filters, 7), nn.ReLU(), *head)
+
+
+def low_capacity(config: ModelConfig, side: int, classes: int) -> nn.Module:
+    return nn.Sequential(Pixels(), *_head(3 * side**2, config.low_width, config.dropout, classes))
+
+
+def _head(inputs: int, width: int, dropout: float, classes: int) -> list[nn.Module]:
+    hidden = [nn.Flatten(), nn.Linear(inputs, width), nn.ReLU(), nn.Dropout(dropout)]
+    return [*hidden, nn.Linear(width, classes)]

@@ -1,0 +1,90 @@
+"""Splits as Parquet files, read by example number without holding the data set."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from mce.storage import Folder
+from mce.training.examples import Batch, Examples
+
+# A batch is a random draw, and Parquet is read a row group at a time, so the groups are small.
+ROW_GROUP_BYTES = 2**16
+ROW_GROUPS_PER_FILE = 512
+
+
+def write_split(folder: Folder, tables: Iterable[pa.Table]) -> list[int]:
+    """Write numbered files, and return how many rows each holds."""
+    sizes: list[int] = []
+    for table in tables:
+        group = max(1, ROW_GROUP_BYTES * len(table) // max(1, table.nbytes))
+        for start in range(0, len(table), group * ROW_GROUPS_PER_FILE):
+            part, sink = table.slice(start, group * ROW_GROUPS_PER_FILE), pa.BufferOutputStream()
+            pq.write_table(
+                part, sink, group, compression="zstd", use_dictionary=False, write_statistics=False
+            )
+            folder.write(_file_name(len(sizes)), sink.getvalue().to_pybytes())
+            sizes.append(len(part))
+    return sizes
+
+
+def _file_name(index: int) -> str:
+    return f"{index:05}.parquet"
+
+
+class TableExamples(Examples):
+    """A split that is in memory."""
+
+    def __init__(self, table: pa.Table, decode: Callable[[pa.Table], Batch]) -> None:
+        self.table, self.decode = table.combine_chunks(), decode
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def labels(self) -> np.ndarray:
+        return np.asarray(self.table["label"], dtype=np.int64)
+
+    def load(self, ids: np.ndarray) -> Batch:
+        return self.decode(self.table.take(ids))
+
+
+class ParquetExamples(Examples):
+    """A split that `write_split` wrote. Only the row groups that a batch needs are read."""
+
+    def __init__(
+        self, folder: Folder, sizes: Sequence[int], decode: Callable[[pa.Table], Batch]
+    ) -> None:
+        self.folder, self.decode = folder, decode
+        self.starts = np.cumsum([0, *sizes])
+        self._labels: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return int(self.starts[-1])
+
+    def labels(self) -> np.ndarray:
+        if self._labels is None:
+            self._labels = np.asarray(self.read(["label"])["label"], dtype=np.int64)
+        return self._labels
+
+    def read(self, columns: list[str] | None = None) -> pa.Table:
+        files = range(len(self.starts) - 1)
+        return pa.concat_tables(self._open(i).read(columns, use_threads=False) for i in files)
+
+    def load(self, ids: np.ndarray) -> Batch:
+        wanted, order = np.unique(ids, return_inverse=True)
+        files = np.searchsorted(self.starts, wanted, side="right") - 1
+        parts = []
+        for index in np.unique(files):
+            file = self._open(index)
+            size = file.metadata.row_group(0).num_rows
+            groups, rows = np.divmod(wanted[files == index] - self.starts[index], size)
+            needed, place = np.unique(groups, return_inverse=True)
+            table = file.read_row_groups(needed.tolist(), use_threads=False)
+            parts.append(table.take(place * size + rows))
+        return self.decode(pa.concat_tables(parts).take(order))
+
+    def _open(self, index: int) -> pq.ParquetFile:
+        path = f"{self.folder.path}/{_file_name(index)}"
+        source = self.folder.filesystem.open_input_file(path)
+        return pq.ParquetFile(source, pre_buffer=not self.folder.is_local)

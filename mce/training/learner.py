@@ -1,0 +1,115 @@
+"""The models, the method and their optimiser: all that one step changes."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from mce.errors import DivergedError
+from mce.methods.base import Method, Outputs, Targets
+from mce.training.config import build_optimizer
+from mce.training.examples import Batch, Examples, Request
+from mce.training.metrics import Predictions
+from mce.training.passes import Passes
+
+OptimizerFactory = Callable[[list[nn.Parameter]], torch.optim.Optimizer]
+SchedulerFactory = Callable[[torch.optim.Optimizer], torch.optim.lr_scheduler.LRScheduler]
+
+
+class Learner:
+    def __init__(
+        self,
+        passes: Passes,
+        method: Method,
+        make_optimizer: OptimizerFactory | None,
+        make_scheduler: SchedulerFactory | None,
+    ) -> None:
+        self.passes, self.network, self.method = passes, passes.network, method
+        self._make_optimizer, self._make_scheduler = make_optimizer, make_scheduler
+        self.enter(0)
+
+    def enter(self, stage: int) -> None:
+        """Start a stage of the method, with a fresh optimiser."""
+        network, config = self.network, self.passes.config
+        network.enter(self.method.stages[stage])
+        trained = [*network.parameters(), *self.method.parameters()]
+        self.parameters = [p for p in trained if p.requires_grad]
+        if self._make_optimizer is not None:
+            self.optimizer = self._make_optimizer(self.parameters)
+        else:
+            main = {*network.high.parameters(), *self.method.parameters()}
+            self.optimizer = build_optimizer(
+                config,
+                [p for p in self.parameters if p in main],
+                [p for p in self.parameters if p not in main],
+            )
+        self.scheduler = self._make_scheduler(self.optimizer) if self._make_scheduler else None
+        device = self.passes.device.type
+        self.scaler = torch.amp.GradScaler(device, enabled=config.precision == "fp16")
+
+    def step(
+        self, batches: Sequence[Batch], requests: Sequence[Request], ids: np.ndarray, weights: Tensor
+    ) -> tuple[float, float]:
+        """One optimiser step on the whole batch `ids`. Returns the loss and the gradient norm."""
+        workers, config = self.passes.workers, self.passes.config
+        for parameter in self.parameters:
+            parameter.grad = None
+        with self.passes.whole_batch(batches, requests, len(ids)) as (outputs, known):
+            loss = self.method.loss(outputs, _targets(known, ids, weights))
+            if not loss.isfinite():
+                raise DivergedError("The loss is not finite. Lower the learning rate.")
+            self.scaler.scale(loss).backward()
+        for parameter in self.method.parameters():  # every worker holds these gradients whole
+            if parameter.grad is not None:
+                parameter.grad /= workers.count
+        workers.sum_gradients(self.parameters)
+        workers.average_statistics(self.network)
+
+        self.scaler.unscale_(self.optimizer)
+        gradients = [p.grad for p in self.parameters if p.grad is not None]
+        norm = nn.utils.get_total_norm([g.coalesce().values() if g.is_sparse else g for g in gradients])
+        if not (norm.isfinite() or self.scaler.is_enabled()):  # the scaler skips such a step
+            raise DivergedError("The gradient is not finite. Lower the learning rate.")
+        if config.clip_norm is not None:
+            nn.utils.clip_grads_with_norm_(self.parameters, config.clip_norm, norm)
+        self.scaler.step(self.optimizer)
+        self.scaler.update()
+        if self.scheduler is not None:
+            self.scheduler.step()
+        return loss.item(), norm.nan_to_num(0.0, 0.0).item()
+
+    @torch.no_grad()
+    def calibrate(self, examples: Examples, ids: np.ndarray, weights: Tensor, seed: int) -> None:
+        """Fit the prediction classifier, with dropout on as it is in training."""
+        if self.method.calibrated:
+            outputs, known = self.passes.infer(examples, ids, seed, dropout=True)
+            self.method.calibrate(outputs, _targets(known, ids, weights))
+
+    @torch.no_grad()
+    def predict(self, examples: Examples, ids: np.ndarray, seed: int) -> Predictions:
+        outputs: Outputs
+        outputs, known = self.passes.infer(examples, ids, seed)
+        high, low, ensemble = (
+            None if scores is None else scores.log_softmax(1).float()
+            for scores in self.method.scores(outputs, known.bias)
+        )
+        agrees = None if known.bias is None else known.bias.argmax(1) == known.labels
+        parts: list[Any] = [high, known.labels, low, ensemble, known.groups, agrees]
+        return Predictions(*(None if part is None else part.cpu() for part in parts))  # type: ignore[arg-type]
+
+    def state(self, optimizer: bool) -> dict[str, Any]:
+        names = ["network", "method"] + ["optimizer", "scheduler", "scaler"] * optimizer
+        parts = {name: getattr(self, name) for name in names}
+        return {name: part.state_dict() for name, part in parts.items() if part is not None}
+
+    def restore(self, state: dict[str, Any], stage: int) -> None:
+        self.enter(stage)
+        for name, saved in state.items():
+            getattr(self, name).load_state_dict(saved)
+
+
+def _targets(known: Batch, ids: np.ndarray, class_weights: Tensor) -> Targets:
+    weights = class_weights.to(known.labels.device)[known.labels]
+    return Targets(torch.from_numpy(ids), known.labels, weights, known.groups, known.bias)

@@ -1,0 +1,101 @@
+"""The training loop. There is no other: one process and many workers both run this."""
+
+import contextlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+
+from mce.errors import DivergedError
+from mce.training.examples import Examples, Request
+from mce.training.learner import Learner
+from mce.training.metrics import classification_metrics
+from mce.training.plan import BatchPlan
+from mce.training.progress import Progress
+from mce.training.seeds import derive, generator
+
+# Learning curves use a fixed sample of each monitored split, to keep the checks cheap.
+CURVE_EXAMPLES = 500
+
+
+@dataclass
+class Loop:
+    learner: Learner
+    train: Examples
+    plan: BatchPlan
+    seed: int
+    monitor: Mapping[str, Examples] = field(default_factory=dict)
+    progress: Progress = field(default_factory=Progress)
+
+    def run(self, after_step: Callable[[Progress], None], save: Callable[[Progress], None]) -> None:
+        """Train from `self.progress` to the end of the last stage, then fit the classifier."""
+        config, progress = self.learner.passes.config, self.progress
+        try:
+            self._stage(after_step, save)
+            while progress.stage + 1 < len(self.learner.method.stages):
+                progress.next_stage()
+                self.learner.enter(progress.stage)
+                self._stage(after_step, save)
+            # After the last checkpoint, so that training on from it equals an unbroken run.
+            if progress.stage_step % config.check_every:
+                self._check()
+        except DivergedError as error:
+            raise DivergedError(f"Training diverged at step {progress.step}. {error}") from None
+
+    def _stage(
+        self, after_step: Callable[[Progress], None], save: Callable[[Progress], None]
+    ) -> None:
+        config, progress = self.learner.passes.config, self.progress
+        weights = torch.from_numpy(self.plan.class_weights)
+        steps = range(progress.step, progress.step + config.max_steps - progress.stage_step)
+        ahead = (request for step in steps for request in self._planned(step)[1])
+        with contextlib.closing(self.train.stream(ahead)) as stream:
+            while not progress.stage_over(config):
+                ids, requests = self._planned(progress.step)
+                batches = [next(stream) for _ in requests]
+                loss, norm = self.learner.step(batches, requests, ids, weights)
+                progress.step += 1
+                progress.stage_step += 1
+                progress.losses.append(loss)
+                progress.gradient_norms.append(norm)
+                if progress.stage_step % config.check_every == 0:
+                    progress.observe(self._check(), config.min_gain)
+                if progress.step % config.checkpoint_every == 0 or progress.stage_over(config):
+                    save(progress)
+                after_step(progress)
+
+    def _planned(self, step: int) -> tuple[np.ndarray, list[Request]]:
+        ids = self.plan.batch(step)
+        return ids, self.learner.passes.split(ids, derive(self.seed, "step", step))
+
+    def _check(self) -> float:
+        """Refit the classifier, add a point to the curve, and return the ensemble's NLL."""
+        learner, progress = self.learner, self.progress
+        size, classes = learner.passes.config.fit_examples, len(self.plan.prior)
+        if len(self.train) <= size:
+            ids, class_weights = np.arange(len(self.train)), torch.ones(classes).double()
+        else:
+            sample_seed = derive(self.seed, "sample")
+            sample = BatchPlan(self.train.labels(), classes, max(size, classes), sample_seed)
+            ids, class_weights = sample.batch(0), torch.from_numpy(sample.class_weights)
+        seed = derive(self.seed, "check", progress.step)
+        learner.calibrate(self.train, ids, class_weights, seed)
+
+        found = learner.predict(self.train, ids, seed)
+        weights = class_weights[found.labels] / class_weights[found.labels].sum()
+        ensemble = found.high if found.ensemble is None else found.ensemble
+        nll = -float(weights @ ensemble.double().gather(1, found.labels[:, None])[:, 0])
+        since = int(progress.curve[-1]["step"]) if progress.curve else 0
+        point = {
+            "step": progress.step,
+            "loss": float(np.mean(progress.losses[since:])),
+            "train_nll": nll,
+            "train_accuracy": float(weights @ (found.high.argmax(1) == found.labels).double()),
+        }
+        for name, examples in self.monitor.items():
+            sample_ids = generator(0, "curve").permutation(len(examples))[:CURVE_EXAMPLES]
+            seen = learner.predict(examples, np.sort(sample_ids), seed)._replace(low=None)
+            point[f"{name}_accuracy"] = classification_metrics(seen)["accuracy"]
+        progress.curve.append(point)
+        return nll

@@ -1,0 +1,69 @@
+"""Metrics and diagnostics of per-example predictions."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+
+class Predictions(NamedTuple):
+    """Log-probabilities, N×C, and what is known of each example.
+
+    `agrees` says whether the known bias points to the right label.
+    """
+
+    high: Tensor
+    labels: Tensor
+    low: Tensor | None = None
+    ensemble: Tensor | None = None
+    groups: Tensor | None = None
+    agrees: Tensor | None = None
+
+
+def classification_metrics(predictions: Predictions) -> dict[str, float]:
+    labels = predictions.labels
+    right = (predictions.high.argmax(1) == labels).double()
+    metrics = {
+        "accuracy": right.mean(),
+        "nll": -predictions.high.double().gather(1, labels[:, None]).mean(),
+    }
+    for name, scores in (("low", predictions.low), ("ensemble", predictions.ensemble)):
+        if scores is not None:
+            metrics[f"{name}_accuracy"] = (scores.argmax(1) == labels).double().mean()
+    if predictions.low is not None:
+        metrics["dependence"] = dependence(predictions.high, predictions.low, labels)
+    if predictions.agrees is not None:
+        metrics["agree_accuracy"] = right[predictions.agrees].mean()
+        metrics["conflict_accuracy"] = right[~predictions.agrees].mean()
+    return {name: float(value) for name, value in metrics.items() if value.isfinite()}
+
+
+def dependence(first: Tensor, second: Tensor, labels: Tensor) -> Tensor:
+    """How much two models' scores vary together given the label: 0 for none, 1 for the same.
+
+    This is the RV coefficient (linear CKA) of the centred scores within each class, averaged by
+    class size. It is built from the unbiased HSIC of Song et al. (2012), so independent models
+    score 0 on average at any sample size. It sees linear dependence only, and is NaN when no
+    class has four examples.
+    """
+    total = count = torch.zeros((), dtype=torch.float64)
+    for label in labels.unique():
+        x, y = (scores[labels == label].double() for scores in (first, second))
+        if len(x) < 4:
+            continue
+        x, y = (z - z.mean(1, keepdim=True) for z in (x, y))
+        x, y = x - x.mean(0), y - y.mean(0)
+        scale = _hsic(x, x) * _hsic(y, y)
+        count = count + len(x)
+        if scale > 1e-24:
+            total = total + len(x) * _hsic(x, y) / scale.sqrt()
+    return total / count
+
+
+def _hsic(x: Tensor, y: Tensor) -> Tensor:
+    """Unbiased HSIC with linear kernels, for columns of mean zero, without the N×N matrices."""
+    n, xx, yy = len(x), x.square().sum(1), y.square().sum(1)
+    cross = (x.T @ y).square().sum()
+    return (cross - n / (n - 2) * (xx @ yy) + xx.sum() * yy.sum() / ((n - 1) * (n - 2))) / (
+        n * (n - 3)
+    )

@@ -1,0 +1,85 @@
+"""Which examples each step trains on: a function of the labels, the seed and the step alone."""
+
+import numpy as np
+
+from mce.errors import InputError
+from mce.training.seeds import generator
+
+CLASS_FLOOR = 4
+
+
+def class_counts(labels: np.ndarray, num_classes: int) -> np.ndarray:
+    """Examples in each class, refusing labels that the models could not learn."""
+    check_label_range(labels, num_classes)
+    counts = np.bincount(labels, minlength=num_classes)
+    if not counts.all():
+        empty = ", ".join(map(str, np.flatnonzero(counts == 0)[:10]))
+        raise InputError(
+            f"The models have {num_classes} outputs, but there are no training examples of class "
+            f"{empty}. Add examples, or renumber the labels and shrink the last layer."
+        )
+    return counts
+
+
+def check_label_range(labels: np.ndarray, num_classes: int) -> None:
+    if len(wrong := np.flatnonzero((labels < 0) | (labels >= num_classes))):
+        raise InputError(
+            f"The label {labels[wrong[0]]} of example {wrong[0]} is out of range: the models have "
+            f"{num_classes} outputs, so labels must run from 0 to {num_classes - 1}."
+        )
+
+
+class BatchPlan:
+    """Stratified batches of a fixed make-up.
+
+    Each class gets its training share of a batch, or the floor if that is more, and is read as an
+    endless chain of shuffles, so that every example is used before any is used twice. The weight
+    of a class is its prior over its share of the batch, so the weighted batch has the prior.
+    """
+
+    def __init__(self, labels: np.ndarray, num_classes: int, batch_size: int, seed: int) -> None:
+        counts = class_counts(labels, num_classes)
+        self.size = min(batch_size, len(labels))
+        if self.size < num_classes:
+            raise InputError(
+                f"A batch of {batch_size} cannot hold all {num_classes} classes. Raise batch_size; "
+                "micro_batch_size keeps the memory down."
+            )
+        self.seed = seed
+        self.prior = counts / counts.sum()
+        self.quotas = _apportion(counts, self.size, min(CLASS_FLOOR, self.size // num_classes))
+        self.class_weights = self.prior / (self.quotas / self.size)
+        self._members = np.split(np.argsort(labels, kind="stable"), counts.cumsum()[:-1])
+        self._shuffles: dict[int, tuple[int, np.ndarray]] = {}
+
+    def batch(self, step: int) -> np.ndarray:
+        """Example numbers, in a random order so that every shard holds a mix of classes."""
+        parts = []
+        for label, quota in enumerate(self.quotas):
+            size = len(self._members[label])
+            position, end = step * quota, (step + 1) * quota
+            while position < end:
+                epoch, start = divmod(position, size)
+                parts.append(self._shuffle(label, int(epoch))[start : start + end - position])
+                position += len(parts[-1])
+        return generator(self.seed, "batch", step).permutation(np.concatenate(parts))
+
+    def _shuffle(self, label: int, epoch: int) -> np.ndarray:
+        if label not in self._shuffles or self._shuffles[label][0] != epoch:
+            order = generator(self.seed, "order", label, epoch).permutation(self._members[label])
+            self._shuffles[label] = (epoch, order)
+        return self._shuffles[label][1]
+
+
+def _apportion(counts: np.ndarray, total: int, floor: int) -> np.ndarray:
+    """Largest-remainder shares of `total`, none below `floor`."""
+    raised = np.zeros(len(counts), dtype=bool)
+    while True:
+        room = total - floor * raised.sum()
+        shares = np.where(raised, floor, room * counts / counts[~raised].sum())
+        if not (shares < floor).any():
+            break
+        raised |= shares < floor
+    quotas = shares.astype(np.int64)
+    quotas[np.argsort(quotas - shares, kind="stable")[: total - quotas.sum()]] += 1
+    return quotas

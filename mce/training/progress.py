@@ -1,0 +1,47 @@
+"""How far a training has come, and when it should stop."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from mce.training.config import TrainConfig
+
+
+@dataclass
+class Progress:
+    """Plain data, saved in checkpoints. `step` counts all stages; `stage_step` this one."""
+
+    stage: int = 0
+    step: int = 0
+    stage_step: int = 0
+    best_nll: float | None = None
+    stale_checks: int = 0
+    losses: list[float] = field(default_factory=list)
+    gradient_norms: list[float] = field(default_factory=list)
+    curve: list[dict[str, float]] = field(default_factory=list)
+
+    def observe(self, nll: float, min_gain: float) -> None:
+        """Count a check as stale unless it beats the best so far by more than `min_gain`."""
+        gained = self.best_nll is None or self.best_nll - nll > min_gain
+        self.stale_checks = 0 if gained else self.stale_checks + 1
+        self.best_nll = nll if self.best_nll is None else min(nll, self.best_nll)
+
+    def converged(self, config: TrainConfig) -> bool:
+        return config.patience is not None and self.stale_checks >= config.patience
+
+    def stage_over(self, config: TrainConfig) -> bool:
+        return self.converged(config) or self.stage_step >= config.max_steps
+
+    def next_stage(self) -> None:
+        self.stage += 1
+        self.stage_step, self.best_nll, self.stale_checks = 0, None, 0
+
+    def smoothness(self) -> dict[str, float]:
+        """The mean rise of the loss in a step, and the largest gradient over the median one."""
+        norms = [norm for norm in self.gradient_norms if norm > 0]
+        if len(self.losses) < 2 or not norms:
+            return {}
+        return {
+            "loss_rise": float(np.diff(self.losses).clip(min=0).mean()),
+            "gradient_spike": float(max(norms) / np.median(norms)),
+        }

@@ -1,0 +1,266 @@
+"""`mce.Trainer`: checks what the user gives, and runs the loop on it."""
+
+import copy
+import dataclasses
+import hashlib
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from mce.errors import InputError, unknown
+from mce.methods import get_method
+from mce.storage import Folder
+from mce.training.bar import progress_bar
+from mce.training.checkpoint import pack, unpack
+from mce.training.config import TrainConfig
+from mce.training.examples import DatasetExamples, Examples, Request, tensors_in
+from mce.training.learner import Learner, OptimizerFactory, SchedulerFactory
+from mce.training.loop import Loop
+from mce.training.metrics import Predictions, classification_metrics
+from mce.training.network import Network
+from mce.training.passes import Passes
+from mce.training.plan import BatchPlan, check_label_range
+from mce.training.progress import Progress
+from mce.training.seeds import derive, seeded
+from mce.training.workers import Workers
+
+CHECKPOINT = "checkpoint.safetensors"
+
+
+class Trainer:
+    """Trains `high` beside `low`, in place, and predicts with `high` alone.
+
+    Give two modules that return logits, or one that returns `(high_logits, low_logits)`.
+    `**settings` takes the training settings (`lr`, `patience`, `micro_batch_size`, ...) and the
+    method's own (`w`, `alpha`, ...); docs/settings.md lists them. `optimizer` is a name, or a
+    function from parameters to an optimiser, and `scheduler` a function from that optimiser to a
+    scheduler that is stepped after every step. With `checkpoint_dir`, `fit` resumes exactly.
+    """
+
+    def __init__(
+        self,
+        high: nn.Module,
+        low: nn.Module | None = None,
+        *,
+        method: str = "mce",
+        batch_size: int = 512,
+        max_steps: int = 2000,
+        seed: int = 0,
+        optimizer: str | OptimizerFactory = "sgd",
+        scheduler: SchedulerFactory | None = None,
+        device: str | torch.device | None = None,
+        checkpoint_dir: str | os.PathLike[str] | Folder | None = None,
+        collate_fn: Callable[[list[Any]], Any] | None = None,
+        loader_workers: int = 0,
+        progress: bool = True,
+        **settings: Any,
+    ) -> None:
+        self._name, self._method, self._seed = method, get_method(method), seed
+        if not all(isinstance(model, nn.Module) for model in (high, high if low is None else low)):
+            raise InputError("The models must be torch.nn.Module instances, not classes or names.")
+        own = {*TrainConfig.model_fields, *self._method.Config.model_fields}
+        for name in settings.keys() - own - get_method("mce").Config.model_fields.keys():
+            raise unknown("setting", name, own)
+        settings.update(batch_size=batch_size, max_steps=max_steps)
+        if isinstance(optimizer, str):
+            settings["optimizer"] = optimizer
+        self._config = TrainConfig.pick(settings)
+        self._method_config = self._method.Config.pick(settings)
+        self._factories = (None if isinstance(optimizer, str) else optimizer, scheduler)
+        self._collate_fn, self._loader_workers, self._show = collate_fn, loader_workers, progress
+        if not isinstance(checkpoint_dir, Folder | None):
+            checkpoint_dir = Folder.open(checkpoint_dir)
+        self._checkpoints = checkpoint_dir
+
+        if self._method.twin:
+            low = _twin(high, low)
+        where = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+        workers = Workers()
+        network = Network(high, low, self._method.needs_features(self._method_config)).to(where)
+        if workers.count > 1 and where.type == "cuda":
+            nn.SyncBatchNorm.convert_sync_batchnorm(network)
+        self._passes = Passes(network, self._config, where, workers)
+        self._learner: Learner | None = None
+        self._feature_size = 0
+        self._progress = Progress()
+
+    def fit(
+        self,
+        train: Any,
+        monitor: Mapping[str, Any] | None = None,
+        *,
+        labels: Any = None,
+        callback: Callable[[int, list[dict[str, float]]], None] | None = None,
+    ) -> Self:
+        """Train on a map-style `Dataset` of `(input, label)`.
+
+        `monitor` names datasets whose accuracy joins `history`; they never affect training.
+        `labels` saves the first pass over the data. `callback(step, history)` follows each step.
+        """
+        examples = self._examples(train, labels)
+        watched = {name: self._examples(data) for name, data in (monitor or {}).items()}
+        classes, data_hash = self._probe(examples)
+        plan = BatchPlan(examples.labels(), classes, self._config.batch_size, self._seed)
+        for data in watched.values():
+            check_label_range(data.labels(), classes)
+        workers = self._passes.workers
+        if plan.size < workers.count:
+            raise InputError(f"A batch of {plan.size} cannot feed {workers.count} workers.")
+        learner = self._build(torch.from_numpy(np.log(plan.prior)))
+        workers.copy_first(nn.ModuleList([learner.network, learner.method]))
+        identity = self._identity(data_hash)
+        self._progress = self._resume(learner, identity)
+
+        def save(progress: Progress) -> None:
+            if self._checkpoints is not None and workers.rank == 0:
+                state = {"identity": identity, "progress": dataclasses.asdict(progress)}
+                self._checkpoints.write(CHECKPOINT, pack({**state, "learner": learner.state(True)}))
+
+        total = self._config.max_steps * len(self._method.stages)
+        with progress_bar(self._name, total, self._show and workers.rank == 0) as update:
+
+            def after_step(progress: Progress) -> None:
+                update(progress)
+                if callback is not None:
+                    callback(progress.step, progress.curve)
+
+            Loop(learner, examples, plan, self._seed, watched, self._progress).run(after_step, save)
+        self._learner = learner
+        return self
+
+    def predict(self, dataset: Any) -> Tensor:
+        """Class probabilities, N×C. Items are bare inputs, or tuples that start with the input."""
+        return self._predictions(self._examples(dataset, labelled=False)).high.exp()
+
+    def evaluate(self, dataset: Any) -> dict[str, float]:
+        """`accuracy` and `nll`, with the diagnostics that the method and the data allow."""
+        predictions = self._predictions(self._examples(dataset))
+        check_label_range(predictions.labels.numpy(), predictions.high.shape[1])
+        return classification_metrics(predictions)
+
+    @property
+    def history(self) -> list[dict[str, float]]:
+        """The learning curve: one point for each check."""
+        return self._progress.curve
+
+    @property
+    def summary(self) -> dict[str, float]:
+        """Steps taken, whether training converged, its smoothness and the solver's counts."""
+        return {
+            "steps": self._progress.step,
+            "converged": float(self._progress.converged(self._config)),
+            **self._progress.smoothness(),
+            **self._fitted().method.counters(),
+        }
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the weights, the fitted classifiers and the prior as one safetensors file."""
+        Folder.open(Path(path).parent).write(Path(path).name, self._weights())
+
+    def load(self, path: str | os.PathLike[str]) -> Self:
+        """Read what `save` wrote into these models, ready to predict."""
+        data = Folder.open(Path(path).parent).read(Path(path).name)
+        if data is None:
+            raise InputError(f"There is no file {path}. Give a path that `save` wrote.")
+        saved = unpack(data, str(path))
+        if saved.get("method") != self._name:
+            raise InputError(f"{path} is not a saved model of the method {self._name!r}.")
+        self._feature_size = saved["feature_size"]
+        learner = self._build(saved["learner"]["method"]["log_prior"])
+        try:
+            learner.restore(saved["learner"], len(self._method.stages) - 1)
+        except RuntimeError as error:
+            raise InputError(f"{path} was saved from other models. {error}") from error
+        self._learner, self._progress = learner, Progress(**saved["progress"])
+        return self
+
+    def _weights(self) -> bytes:
+        about = {"method": self._name, "feature_size": self._feature_size}
+        progress = dataclasses.asdict(self._progress)
+        return pack({**about, "progress": progress, "learner": self._fitted().state(False)})
+
+    def _predictions(self, examples: Examples) -> Predictions:
+        return self._fitted().predict(examples, np.arange(len(examples)), self._seed)
+
+    def _fitted(self) -> Learner:
+        if self._learner is None:
+            raise InputError("This trainer has not been trained. Call fit or load first.")
+        return self._learner
+
+    def _examples(self, data: Any, labels: Any = None, labelled: bool = True) -> Examples:
+        if isinstance(data, Examples):
+            return data
+        return DatasetExamples(data, labels, self._collate_fn, self._loader_workers, labelled)
+
+    def _build(self, log_prior: Tensor) -> Learner:
+        with seeded(derive(self._seed, "method")):
+            method = self._method(self._method_config, log_prior, self._feature_size)
+        return Learner(self._passes, method.to(self._passes.device), *self._factories)
+
+    @torch.no_grad()
+    def _probe(self, examples: Examples) -> tuple[int, str]:
+        """Run a few examples through the models. Returns the classes and a hash of the data."""
+        request = Request(np.linspace(0, len(examples) - 1, min(8, len(examples)), dtype=int), 0)
+        batch, network = examples[request], self._passes.network
+        network.enter(dataclasses.replace(self._method.stages[0], high=True))
+        network.set_mode(dropout=False, statistics=False)
+        outputs = self._passes.forward(batch, request)
+        classes = outputs.high.shape[1]
+        if classes < 2 or (outputs.low is not None and outputs.low.shape != outputs.high.shape):
+            raise InputError(
+                "Both models must return one logit for each of at least two classes, but the "
+                f"shapes are {[tuple(part.shape) for part in outputs[:2] if part is not None]}."
+            )
+        if self._method.needs_bias and getattr(batch.bias, "shape", None) != outputs.high.shape:
+            raise InputError(
+                f"The method {self._name!r} needs a bias-only model's {classes} log-probabilities "
+                "for each example. Make each item (input, label, {'bias': log_q})."
+            )
+        self._feature_size = 0 if outputs.features is None else outputs.features.shape[1]
+        digest = hashlib.sha256(examples.labels().tobytes())
+        for tensor in tensors_in(batch.inputs):
+            digest.update(tensor.detach().cpu().double().numpy().tobytes())
+        return classes, digest.hexdigest()
+
+    def _identity(self, data_hash: str) -> dict[str, Any]:
+        """What a checkpoint must share with this training. One stage may be given more steps."""
+        free = {"checkpoint_every"} | ({"max_steps"} if len(self._method.stages) == 1 else set())
+        return {
+            "method": self._name,
+            "seed": self._seed,
+            "data": data_hash,
+            "models": [list(p.shape) for p in self._passes.network.parameters()],
+            "custom optimiser or scheduler": [factory is not None for factory in self._factories],
+            **self._config.model_dump(exclude=free),
+            **self._method_config.model_dump(),
+        }
+
+    def _resume(self, learner: Learner, identity: dict[str, Any]) -> Progress:
+        folder, workers = self._checkpoints, self._passes.workers
+        if folder is None:
+            return Progress()
+        folder.require_writable("checkpoint_dir")
+        data = workers.from_first(folder.read(CHECKPOINT) if workers.rank == 0 else None)
+        if data is None:
+            return Progress()
+        saved = unpack(data, f"{folder}/{CHECKPOINT}")
+        progress = Progress(**saved["progress"])
+        changed = [key for key, value in identity.items() if saved["identity"].get(key) != value]
+        if changed or progress.stage_step > self._config.max_steps:
+            raise InputError(
+                f"The checkpoint in {folder} is of another training: it differs in "
+                f"{', '.join(changed) or 'max_steps'}. Give a new checkpoint_dir, or delete it."
+            )
+        learner.restore(saved["learner"], progress.stage)
+        return progress
+
+
+def _twin(high: nn.Module, low: nn.Module | None) -> nn.Module:
+    """`low` if it is already built like `high`, and otherwise a copy of `high`."""
+    shapes = [None if m is None else [p.shape for p in m.parameters()] for m in (high, low)]
+    return low if low is not None and shapes[0] == shapes[1] else copy.deepcopy(high)
