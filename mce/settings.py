@@ -20,7 +20,7 @@ class Settings(BaseModel):
             if name not in cls.model_fields:
                 raise unknown("setting", name, cls.model_fields)
         try:
-            return cls.model_validate(values)
+            return cls.model_validate({k: _none_from_text(v) for k, v in values.items()})
         except ValidationError as error:
             problem = error.errors()[0]
         message = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
@@ -35,3 +35,8 @@ class Settings(BaseModel):
     def pick(cls, values: Mapping[str, Any]) -> Self:
         """Validate those of `values` that belong to this group."""
         return cls.parse({k: v for k, v in values.items() if k in cls.model_fields})
+
+
+def _none_from_text(value: Any) -> Any:
+    """On the command line, `none` turns an optional setting off."""
+    return None if isinstance(value, str) and value.lower() == "none" else value

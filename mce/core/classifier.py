@@ -35,11 +35,11 @@ def fit_classifier(
 
     Shapes: logits N×C; labels N; weights N, positive, summing to one; log_prior C.
     """
-    x = logits.double().log_softmax(1)
-    classes = x.shape[1]
+    x = logits.double().T.contiguous().log_softmax(0)
+    classes = len(x)
     present = torch.bincount(labels, minlength=classes) > 0
-    inputs = torch.cat([x, torch.ones_like(x[:, :1])], 1)
-    offset, compact = (x + log_prior)[:, present], (present.cumsum(0) - 1)[labels]
+    inputs = torch.cat([x, torch.ones_like(x[:1])])
+    offset, compact = (x + log_prior[:, None])[present], (present.cumsum(0) - 1)[labels]
     problem = SoftmaxProblem(inputs, offset, compact, weights)
 
     # W = −I cancels the logits. That start is well conditioned however large they are.

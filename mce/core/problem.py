@@ -1,6 +1,6 @@
 """The inner problem of one head: a small, regularised softmax regression."""
 
-from functools import cached_property
+import functools
 
 import torch
 from torch import Tensor
@@ -15,36 +15,36 @@ def sum_zero_basis(size: int, like: Tensor) -> Tensor:
 
 
 class SoftmaxProblem:
-    """The data term  Σ vᵢ·CE(offsetᵢ + inputsᵢ·θ·Qᵀ, yᵢ),  where the weights v sum to one.
+    """The data term  Σ vᵢ·CE(offsetᵢ + Q·θᵀ·inputsᵢ, yᵢ),  where the weights v sum to one.
 
-    The last column of `inputs` is all ones, so the last row of θ is the free shift b and the
+    The last row of `inputs` is all ones, so the last row of θ is the free shift b and the
     other rows are the penalised W. A softmax ignores a constant added to every class, which
     would make the Hessian singular. θ therefore lives in the orthonormal sum-zero basis Q: that
     removes those directions exactly and leaves ‖W‖ unchanged at the optimum.
 
-    Shapes: inputs N×D, offset N×K, labels and weights N, θ D×(K−1).
+    Examples run along the last axis, which vectorises well when classes are few.
+    Shapes: inputs D×N, offset K×N, labels and weights N, θ D×(K−1).
     """
 
     def __init__(self, inputs: Tensor, offset: Tensor, labels: Tensor, weights: Tensor) -> None:
         self.inputs, self.offset, self.labels, self.weights = inputs, offset, labels, weights
-        self.basis = sum_zero_basis(offset.shape[1], offset)
+        self.basis = sum_zero_basis(len(offset), offset)
 
     def zeros(self) -> Tensor:
-        return self.offset.new_zeros(self.inputs.shape[1], self.basis.shape[1])
+        return self.offset.new_zeros(len(self.inputs), self.basis.shape[1])
 
     def shift_only(self) -> "SoftmaxProblem":
         """The same problem with W held at zero."""
-        return SoftmaxProblem(self.inputs[:, -1:], self.offset, self.labels, self.weights)
+        return SoftmaxProblem(self.inputs[-1:], self.offset, self.labels, self.weights)
 
     def log_probs(self, theta: Tensor) -> Tensor:
-        return torch.addmm(self.offset, self.inputs, theta @ self.basis.T).log_softmax(1)
+        return torch.addmm(self.offset, self.basis @ theta.T, self.inputs).log_softmax(0)
 
     def value(self, log_probs: Tensor) -> Tensor:
-        return -self.weights @ log_probs.gather(1, self.labels[:, None])[:, 0]
+        return -(self.weights @ log_probs.gather(0, self.labels[None])[0])
 
     def gradient(self, log_probs: Tensor) -> Tensor:
-        residual = (log_probs.exp() - self._one_hot) * self.weights[:, None]
-        return self.inputs.T @ residual @ self.basis
+        return self._weighted_inputs @ (log_probs.exp() - self._one_hot).T @ self.basis
 
     def hessian(self, log_probs: Tensor) -> Tensor:
         """Σ vᵢ·(xᵢxᵢᵀ) ⊗ Qᵀ(diag pᵢ − pᵢpᵢᵀ)Q, from one product over the examples.
@@ -52,20 +52,33 @@ class SoftmaxProblem:
         diag p − ppᵀ equals Σ_{k<l} p_k·p_l·(e_k − e_l)(e_k − e_l)ᵀ. That form has no
         cancellation, so the result stays positive when the softmax saturates.
         """
-        rows, size = self.inputs.shape[1], self.basis.shape[1]
-        first, second = torch.triu_indices(size + 1, size + 1, 1, device=log_probs.device)
-        probs = log_probs.exp().T.contiguous()
-        moments = self._input_products @ (probs[first] * probs[second]).T
-        between = moments.new_zeros(rows * rows, size + 1, size + 1)
-        between[:, first, second] = between[:, second, first] = moments
+        rows, classes, probs = len(self.inputs), len(log_probs), log_probs.exp()
+        first, second, class_pair = _pairs(classes, probs.device)
+        moments = self._input_products @ (probs.index_select(0, first) * probs.index_select(0, second)).T
+        between = moments.index_select(1, class_pair).view(-1, classes, classes)
+        between.diagonal(dim1=1, dim2=2).zero_()
         blocks = self.basis.T @ (between.sum(2).diag_embed() - between) @ self.basis
-        return blocks.view(rows, rows, size, size).transpose(1, 2).flatten(2).flatten(0, 1)
+        blocks = blocks.index_select(0, _pairs(rows, probs.device)[2]).unflatten(0, (rows, rows))
+        return blocks.transpose(1, 2).flatten(2).flatten(0, 1)
 
-    @cached_property
+    @functools.cached_property
     def _one_hot(self) -> Tensor:
-        return torch.zeros_like(self.offset).scatter_(1, self.labels[:, None], 1.0)
+        return torch.zeros_like(self.offset).scatter_(0, self.labels[None], 1.0)
 
-    @cached_property
+    @functools.cached_property
+    def _weighted_inputs(self) -> Tensor:
+        return self.inputs * self.weights
+
+    @functools.cached_property
     def _input_products(self) -> Tensor:
-        columns = self.inputs.T.contiguous()
-        return ((columns * self.weights)[:, None] * columns).flatten(0, 1)
+        first, second, _ = _pairs(len(self.inputs), self.inputs.device)
+        return self._weighted_inputs.index_select(0, first) * self.inputs.index_select(0, second)
+
+
+@functools.cache
+def _pairs(size: int, device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
+    """The unordered pairs of `size` things, and which of them each cell of a square is."""
+    first, second = torch.triu_indices(size, size, device=device)
+    number = first.new_empty(size, size)
+    number[first, second] = number[second, first] = torch.arange(len(first), device=device)
+    return first, second, number.flatten()

@@ -51,7 +51,24 @@ def solve(problem: SoftmaxProblem, alpha: float, guesses: Sequence[Tensor]) -> S
     )
     if not value < floor:
         start = _leave_kink(problem, alpha, origin, slope)
-    return _newton(problem, alpha, start)
+    solution = _newton(problem, alpha, start)
+    return solution if solution.status.converged else _follow_path(problem, alpha, solution)
+
+
+def _follow_path(problem: SoftmaxProblem, alpha: float, stuck: Solution) -> Solution:
+    """Approach a tiny effective penalty from above, as interior-point methods do.
+
+    Huge, separable logits make the data term a set of walls, along which Newton crawls.
+    """
+    theta, iterations = stuck.theta, stuck.status.iterations
+    penalty = max(alpha, 1 / float(theta[:-1].norm()))
+    while True:
+        solution = _newton(problem, penalty, theta)
+        theta, iterations = solution.theta, iterations + solution.status.iterations
+        if penalty == alpha:
+            break
+        penalty = max(alpha, penalty / 10)
+    return replace(solution, status=replace(solution.status, iterations=iterations))
 
 
 def _evaluate(problem: SoftmaxProblem, alpha: float, theta: Tensor) -> tuple[float, Tensor]:

@@ -1,6 +1,7 @@
 """The training loop. There is no other: one process and many workers both run this."""
 
 import contextlib
+import itertools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
@@ -49,10 +50,11 @@ class Loop:
         config, progress = self.learner.passes.config, self.progress
         weights = torch.from_numpy(self.plan.class_weights)
         steps = range(progress.step, progress.step + config.max_steps - progress.stage_step)
-        ahead = (request for step in steps for request in self._planned(step)[1])
+        planned, upcoming = itertools.tee(map(self._planned, steps))
+        ahead = (request for _, requests in upcoming for request in requests)
         with contextlib.closing(self.train.stream(ahead)) as stream:
             while not progress.stage_over(config):
-                ids, requests = self._planned(progress.step)
+                ids, requests = next(planned)
                 batches = [next(stream) for _ in requests]
                 loss, norm = self.learner.step(batches, requests, ids, weights)
                 progress.step += 1

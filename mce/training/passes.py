@@ -43,9 +43,8 @@ class Passes:
             torch.autocast(self.device.type, half, enabled=half is not None),
         ):
             outputs: Outputs = self.network(inputs)
-        if not all(part is None or part.isfinite().all() for part in outputs):
+        if not _finite(outputs):
             check_finite(batch.inputs, request.ids)
-            raise DivergedError("The models' outputs are not finite. Lower the learning rate.")
         return outputs
 
     @contextlib.contextmanager
@@ -73,7 +72,7 @@ class Passes:
             return self.workers.gather_rows(rows, start, size)
 
         outputs = Outputs(*_columns(local, lambda parts: gather(parts).requires_grad_()))
-        yield outputs, Batch(None, *_columns([batch[1:] for batch in batches], gather))
+        yield _checked(outputs), Batch(None, *_columns([batch[1:] for batch in batches], gather))
 
         for batch, request, first in zip(batches, requests, local, strict=True):
             rows = slice(start, start := start + len(request.ids))
@@ -101,13 +100,24 @@ class Passes:
             ]
         rows = [row for worker in self.workers.gather(local) for row in worker]
         columns = _columns(rows, lambda parts: torch.cat(list(parts)).to(self.device))
-        return Outputs(*columns[:3]), Batch(None, *columns[3:])
+        return _checked(Outputs(*columns[:3])), Batch(None, *columns[3:])
 
     def _requests(self, chunks: Sequence[np.ndarray], seed: int) -> list[Request]:
         return [
             Request(chunk, derive(seed, "part", self.workers.rank, index))
             for index, chunk in enumerate(chunks)
         ]
+
+
+def _finite(outputs: Outputs) -> bool:
+    return all(part is None or part.isfinite().all() for part in outputs)
+
+
+def _checked(gathered: Outputs) -> Outputs:
+    """Checked after gathering, so that all workers stop together."""
+    if not _finite(gathered):
+        raise DivergedError("The models' outputs are not finite. Lower the learning rate.")
+    return gathered
 
 
 def _columns(rows: Sequence[Sequence[Any]], join: Callable[[Sequence[Tensor]], Tensor]) -> list[Any]:

@@ -20,16 +20,16 @@ class Pixels(nn.Module):
         return images.float().mul_(1 / 255)
 
 
-class ChannelsLastConv(nn.Conv2d):
-    """A convolution from N×H×W×C to N×H×W×C, which is the faster layout and needs no copy."""
+class Convolution(nn.Conv2d):
+    """Convolution and ReLU from N×H×W×C to N×H×W×C: the faster layout, and it needs no copy."""
 
     def forward(self, input: Tensor) -> Tensor:
-        return super().forward(input.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
+        return super().forward(input.permute(0, 3, 1, 2)).relu_().permute(0, 2, 3, 1)
 
 
 def high_capacity(config: ModelConfig, side: int, classes: int) -> nn.Module:
     head = _head(config.filters * (side - 6) ** 2, config.width, config.dropout, classes)
-    return nn.Sequential(Pixels(), ChannelsLastConv(3, config.filters, 7), nn.ReLU(), *head)
+    return nn.Sequential(Pixels(), Convolution(3, config.filters, 7), *head)
 
 
 def low_capacity(config: ModelConfig, side: int, classes: int) -> nn.Module:

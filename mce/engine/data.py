@@ -1,0 +1,98 @@
+"""Ray Data as a source of planned batches: read and decoded ahead of the step, in order."""
+
+import itertools
+import logging
+import pickle
+from collections.abc import Generator, Iterable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import ray
+import ray.data
+import torch
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from mce.training.examples import Batch, Examples, Request
+
+# The plan is handed to Ray Data a window at a time, and a task decodes several small batches.
+WINDOW_REQUESTS = 1024
+TASK_BYTES = 8 << 20
+BUFFER_BYTES = 64 << 20
+
+
+class RayDataExamples(Examples):
+    """Streams any `Examples` that can be sent to another process, such as Parquet or image files.
+
+    Each worker has its own stream of the batches that the plan gives it, because Ray Data's
+    own split ignores any plan. Readers run on the worker's node and reserve no CPU: they share
+    those of the worker, so however many trials hold the cluster's CPUs, none waits for another.
+    """
+
+    def __init__(self, source: Examples, readers: int = 1) -> None:
+        self.source, self.readers = source, readers
+        self._shared: Any = None
+        self._example_bytes = 0
+
+    def __len__(self) -> int:
+        return len(self.source)
+
+    def labels(self) -> np.ndarray:
+        return self.source.labels()
+
+    def load(self, ids: np.ndarray) -> Batch:
+        return self.source.load(ids)
+
+    def stream(self, requests: Iterable[Request]) -> Generator[Batch, None, None]:
+        pending = iter(requests)
+        while window := list(itertools.islice(pending, WINDOW_REQUESTS)):
+            dataset = self._dataset(window)
+            blocks = iter(dataset.iter_internal_ref_bundles())
+            try:
+                for bundle in blocks:
+                    for block in ray.get(list(bundle.block_refs)):
+                        yield from (pickle.loads(row.as_buffer()) for row in block["batch"])
+            finally:
+                if (executor := dataset._current_executor) is not None:
+                    executor.shutdown(force=False)
+
+    def _dataset(self, window: list[Request]) -> Any:
+        if self._shared is None:
+            self._shared = ray.put(self.source)
+            sample = window[0]._replace(ids=window[0].ids[:8])
+            self._example_bytes = len(pickle.dumps(self.source[sample])) // len(sample.ids)
+        batch_bytes = self._example_bytes * len(window[0].ids)
+        # Small tasks at first, so that the first step need not wait for a large one.
+        most, tasks, start = max(1, TASK_BYTES // batch_bytes), [], 0
+        while start < len(window):
+            size = min(most, 4 ** (len(tasks) + 1))
+            tasks.append({"requests": pickle.dumps(window[start : (start := start + size)])})
+        dataset = ray.data.from_items(tasks, override_num_blocks=len(tasks))
+        _configure(dataset.context, max(BUFFER_BYTES, 4 * self.readers * batch_bytes))
+        node = ray.get_runtime_context().get_node_id()
+        return dataset.map_batches(
+            _decode,
+            fn_args=(self._shared,),
+            batch_size=None,
+            batch_format="pyarrow",
+            compute=ray.data.TaskPoolStrategy(size=self.readers),
+            num_cpus=0,
+            scheduling_strategy=NodeAffinitySchedulingStrategy(node, soft=False),
+        )
+
+
+def _configure(context: Any, buffer_bytes: int) -> None:
+    logging.getLogger("ray.data").setLevel(logging.ERROR)
+    context.enable_progress_bars = context.print_on_execution_start = False
+    context.execution_options.preserve_order = True
+    limits = ray.data.ExecutionResources.for_limits(object_store_memory=buffer_bytes)
+    context.execution_options.resource_limits = limits
+
+
+def _decode(block: pa.Table, shared: Any) -> pa.Table:
+    """Runs in a reader. The pickles are our own, and never leave the cluster's object store."""
+    torch.set_num_threads(1)
+    source = ray.get(shared) if isinstance(shared, ray.ObjectRef) else shared
+    requests = [request for row in block["requests"] for request in pickle.loads(row.as_py())]
+    batches = [pickle.dumps(source[request]) for request in requests]
+    return pa.table({"batch": pa.array(batches, pa.large_binary())})

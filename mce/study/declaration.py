@@ -1,0 +1,71 @@
+"""Studies as users write them. Nothing here loads data, torch or Ray."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal, NamedTuple
+
+Kind = Literal["sweep", "ablation", "run"]
+BASELINE = "none"
+SAMPLERS = ("tpe", "random", "grid")
+
+
+class Budget(NamedTuple):
+    trials: int
+    search_seeds: int
+    confirm_seeds: int
+    lag: int
+
+
+PRESETS = {
+    "smoke": Budget(trials=3, search_seeds=2, confirm_seeds=2, lag=2),
+    "quick": Budget(trials=8, search_seeds=2, confirm_seeds=4, lag=2),
+    "paper": Budget(trials=20, search_seeds=10, confirm_seeds=10, lag=4),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Study:
+    """Each field is the default of a flag, and None takes the preset's value.
+
+    `space` maps settings to ranges, written as for `--search`. `settings` is `--set`.
+    """
+
+    kind: ClassVar[Kind]
+    name: str
+    tasks: Sequence[str] = ("mnist-background",)
+    methods: Sequence[str] = ("mce",)
+    space: Mapping[str, str] = field(default_factory=dict)
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    preset: str = "quick"
+    data: str | None = None
+    trials: int | None = None
+    seeds: int | None = None
+    confirm_seeds: int | None = None
+    sampler: str = "tpe"
+    lag: int | None = None
+    tune_on: str = "ood_dev"
+    all_seeds: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sweep(Study):
+    """One search for each task. With several methods, the method is searched too."""
+
+    kind = "sweep"
+    name: str = "sweep"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ablation(Study):
+    """Tasks by methods by seeds. With `trials`, each method is also tuned on that budget."""
+
+    kind = "ablation"
+    name: str = "ablate"
+    methods: Sequence[str] = ("mce", "no-ci", "no-bp", "adversary", BASELINE, "pretrained-bias")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SingleRun(Study):
+    kind = "run"
+    name: str = "train"
+    seed: int = 0

@@ -1,0 +1,48 @@
+"""How long the runs that are missing will take."""
+
+import time
+from statistics import fmean
+
+from mce.methods import get_method
+from mce.study.run import SpecTrainer, prepare_process
+from mce.study.schedule import Schedule
+from mce.study.state import Arm
+from mce.tasks import get_task
+from mce.tasks.parquet import TableExamples
+
+WARM_UP_STEPS, TIMED_STEPS = 2, 4
+
+
+def remaining_seconds(schedule: Schedule, threads: int) -> float:
+    """The missing runs' time, one after another. It errs high where runs can stop early."""
+    state = schedule.state
+    missing = state.most_runs() - len(schedule.runs)
+    if not missing:
+        return 0.0
+    prepare_process(threads)
+    defaults = [arm for arm in state.arms if arm.rule == "default"]
+    each = {(arm.task, arm.method): _seconds(schedule, arm) for arm in defaults}
+    known = [each[job.spec.task, job.spec.method] for job in schedule.waiting.values()]
+    searched = [each[search.task, method] for search in state.searches for method in search.spaces]
+    return sum(known) + (missing - len(known)) * fmean(searched or [0.0])
+
+
+def _seconds(schedule: Schedule, arm: Arm) -> float:
+    """One run's time: from stored runs of the method, or else by timing a few steps here."""
+    stored = [
+        run.seconds
+        for run in schedule.runs.values()
+        if (run.spec.task, run.spec.method, run.status) == (arm.task, arm.method, "ok")
+    ]
+    if stored:
+        return fmean(stored)
+    short = {**arm.settings, "max_steps": WARM_UP_STEPS + TIMED_STEPS, "check_every": 1000}
+    trainer = SpecTrainer(schedule.plan.spec(arm.task, arm.method, short, 0), None, None)
+    rows = next(iter(schedule.plan.sources[arm.task].splits["train"]()))
+    times: list[float] = []
+    examples = TableExamples(rows, get_task(arm.task).decode)
+    trainer.fit(examples, callback=lambda step, curve: times.append(time.monotonic()))
+    check = time.monotonic() - times[-1]
+    step = (times[-1] - times[-1 - TIMED_STEPS]) / TIMED_STEPS
+    steps = arm.settings["max_steps"] * len(get_method(arm.method).stages)
+    return float(steps * step + (steps // arm.settings["check_every"] + 1) * check)

@@ -1,0 +1,182 @@
+"""From a declaration to a checked plan. Every mistake is found here, before any long work."""
+
+import re
+import typing
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from mce.errors import InputError, unknown
+from mce.methods import get_method
+from mce.study.declaration import BASELINE, PRESETS, SAMPLERS, SingleRun, Study
+from mce.study.sampler import grid_points
+from mce.study.space import Axis
+from mce.study.spec import RunSpec, digest, resolve_settings, setting_fields, user_code
+from mce.study.state import Arm, SearchState, StudyState, TaskState
+from mce.tasks import get_task
+from mce.tasks.base import DEV_SPLITS, Source
+
+MOST_SEEDS, MOST_TRIALS = 1_000, 10_000
+
+
+class Plan:
+    def __init__(self, study: Study) -> None:
+        _check_choices(study)
+        self.study, self.budget = study, PRESETS[study.preset]
+        self.tasks, self.methods = _names(study.tasks, "task"), _names(study.methods, "method")
+        self.compared = self.methods
+        if not isinstance(study, SingleRun):
+            self.compared = list(dict.fromkeys([*self.methods, BASELINE]))
+        self._check_names(study.settings, self.compared)
+        self._check_names(study.space, self.methods)
+        spaces = {task: {m: self._axes(task, m) for m in self.methods} for task in self.tasks}
+        arms = [
+            Arm(
+                task=task,
+                method=method,
+                params=self._defaults(task, method, spaces[task].get(method, {})),
+                settings=self.settings(task, method, {}),
+            )
+            for task in self.tasks
+            for method in self.compared
+        ]
+        self.sources: dict[str, Source] = {
+            task: get_task(task).source(study.preset, study.data) for task in self.tasks
+        }
+        searches = [search for task in self.tasks for search in self._searches(task, spaces[task])]
+        count = study.confirm_seeds or study.seeds or self.budget.confirm_seeds
+        seeds = [study.seed] if isinstance(study, SingleRun) else list(range(count))
+        # More seeds or trials continue a study, so their number is no part of its identity.
+        identity = [self.spec(arm.task, arm.method, arm.settings, seeds[0]).key for arm in arms]
+        name = re.sub(r"[^A-Za-z0-9_-]", "_", study.name)[:40]
+        self.state = StudyState(
+            id=f"{name}-{digest([identity, [search.key for search in searches]])[:8]}",
+            name=study.name,
+            kind=study.kind,
+            preset=study.preset,
+            data=study.data,
+            seeds=seeds,
+            tasks={
+                task: TaskState(data=source.fingerprint, description=source.description)
+                for task, source in self.sources.items()
+            },
+            searches=searches,
+            arms=arms,
+        )
+
+    def settings(self, task: str, method: str, params: Mapping[str, Any]) -> dict[str, Any]:
+        overrides = {**_for_method(self.study.settings, method), **params}
+        return resolve_settings(task, method, self.study.preset, overrides)
+
+    def spec(self, task: str, method: str, settings: dict[str, Any], seed: int) -> RunSpec:
+        data, code = self.sources[task].fingerprint, user_code(task, method)
+        return RunSpec(task=task, method=method, settings=settings, seed=seed, data=data, code=code)
+
+    def _check_names(self, values: Mapping[str, Any], methods: Sequence[str]) -> None:
+        """Each `KEY` or `METHOD.KEY` must mean something to a method of this study."""
+        for key in values:
+            method, _, name = key.rpartition(".")
+            if method and method not in methods:
+                raise unknown(f"method in {key!r}:", method, methods)
+            among = [method] if method else methods
+            known = {n for task in self.tasks for m in among for n in setting_fields(task, m)}
+            if name not in known:
+                raise unknown(f"setting for {' or '.join(among)}:", name, known)
+
+    def _axes(self, task: str, method: str) -> dict[str, Axis]:
+        study, fields = self.study, setting_fields(task, method)
+        fixed = _for_method(study.settings, method)
+        self.settings(task, method, {})  # a bad value is a clearer complaint than a clash
+        texts = {k: v for k, v in _for_method(study.space, method).items() if k in fields}
+        for name in texts.keys() & fixed.keys():
+            raise InputError(
+                f"{name} is searched, so --set cannot also fix it. "
+                f"To choose its values, use --search {name}=LOW:HIGH or {name}=A,B."
+            )
+        if study.kind == "ablation" or not study.space:
+            own = {k: v for k, v in get_method(method).space.items() if k not in fixed}
+            texts = own | texts
+        axes = {}
+        for name, text in texts.items():
+            kind = fields[name].annotation
+            axis = Axis.parse(name, text, int in (kind, *typing.get_args(kind)))
+            checked = [self.settings(task, method, {name: value})[name] for value in axis.choices]
+            for end in () if checked else (axis.low, axis.high):
+                self.settings(task, method, {name: end})
+            axes[name] = axis.model_copy(update={"choices": list(dict.fromkeys(checked))})
+        return axes
+
+    def _defaults(self, task: str, method: str, axes: Mapping[str, Axis]) -> dict[str, Any]:
+        settings = self.settings(task, method, {})
+        return {name: settings[name] for name in axes}
+
+    def _searches(self, task: str, spaces: dict[str, dict[str, Axis]]) -> list[SearchState]:
+        study = self.study
+        if study.kind == "sweep":
+            if len(spaces) == 1 and not any(spaces.values()):
+                raise InputError(
+                    f"There is nothing to search for {self.methods[0]!r}. "
+                    "Name a setting with --search KEY=LOW:HIGH, or use `mce ablate`."
+                )
+            return [self._search(task, spaces)]
+        if study.trials or study.space:
+            return [self._search(task, {method: axes}) for method, axes in spaces.items() if axes]
+        return []
+
+    def _search(self, task: str, spaces: dict[str, dict[str, Axis]]) -> SearchState:
+        study = self.study
+        search = SearchState(
+            key="",
+            task=task,
+            spaces=spaces,
+            defaults={method: self._defaults(task, method, spaces[method]) for method in spaces},
+            sampler=study.sampler,
+            lag=study.lag or self.budget.lag,
+            tune_on=study.tune_on,
+            budget=study.trials or self.budget.trials,
+            seeds=study.seeds or self.budget.search_seeds,
+            adaptive=not study.all_seeds,
+        )
+        if study.sampler == "grid":
+            size = len(grid_points(search, MOST_TRIALS + 1))
+            if size > MOST_TRIALS:
+                raise InputError(f"The grid has over {MOST_TRIALS:,} points. Use --sampler tpe.")
+            search.budget = min(size, study.trials or size)
+        fixed = [self.spec(task, m, self.settings(task, m, {}), 0).key for m in spaces]
+        shape = search.model_dump(include={"spaces", "sampler", "lag", "tune_on"})
+        search.key = digest([fixed, shape])
+        return search
+
+
+def _for_method(values: Mapping[str, Any], method: str) -> dict[str, Any]:
+    """Plain keys, with those written `METHOD.KEY` on top."""
+    own = {key.rpartition(".")[2]: v for key, v in values.items() if key.rpartition(".")[0] == method}
+    return {key: value for key, value in values.items() if "." not in key} | own
+
+
+def _names(names: Sequence[str], kind: str) -> list[str]:
+    found = list(dict.fromkeys([names] if isinstance(names, str) else names))
+    if not found:
+        raise InputError(f"The study has no {kind}. Name one with --{kind}.")
+    for name in found:
+        (get_task if kind == "task" else get_method)(name)
+    return found
+
+
+def _check_choices(study: Study) -> None:
+    for kind, value, choices in (
+        ("preset", study.preset, PRESETS),
+        ("sampler", study.sampler, SAMPLERS),
+        ("dev split to tune on:", study.tune_on, DEV_SPLITS),
+    ):
+        if value not in choices:
+            raise unknown(kind, value, choices)
+    for flag, number, most in (
+        ("--trials", study.trials, MOST_TRIALS),
+        ("--lag", study.lag, MOST_TRIALS),
+        ("--seeds", study.seeds, MOST_SEEDS),
+        ("--confirm-seeds", study.confirm_seeds, MOST_SEEDS),
+    ):
+        if number is not None and not 1 <= number <= most:
+            raise InputError(f"{flag} must be from 1 to {most:,}, not {number}.")
+    if isinstance(study, SingleRun) and len(study.tasks) * len(study.methods) > 1:
+        raise InputError("`mce train` takes one task and one method. For more, use `mce ablate`.")

@@ -1,0 +1,107 @@
+"""Optuna's suggestions, as a function of the trial number and the results it may see."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import optuna
+from optuna.trial import FrozenTrial, TrialState
+
+from mce.study.state import SearchState, Suggestion, Trial
+
+ATTEMPTS = 30
+
+
+def default_points(search: SearchState) -> list[Suggestion]:
+    return [
+        Suggestion(method=method, params=params, origin="default")
+        for method, params in search.defaults.items()
+    ]
+
+
+def grid_points(search: SearchState, most: int) -> list[Suggestion]:
+    """The defaults, then the rest of the grid."""
+
+    def rest() -> Iterator[Suggestion]:
+        for method, axes in search.spaces.items():
+            for values in itertools.product(*(axis.grid() for axis in axes.values())):
+                if (params := dict(zip(axes, values, strict=True))) != search.defaults[method]:
+                    yield Suggestion(method=method, params=params, origin="grid")
+
+    return list(itertools.islice(itertools.chain(default_points(search), rest()), most))
+
+
+def as_optuna(search: SearchState, trial: Trial, **fields: Any) -> FrozenTrial:
+    """A trial in Optuna's terms, without any default that lies outside its range."""
+    params: dict[str, Any] = {}
+    distributions: dict[str, optuna.distributions.BaseDistribution] = {}
+    if len(search.spaces) > 1:
+        params["method"] = trial.method
+        distributions["method"] = optuna.distributions.CategoricalDistribution(list(search.spaces))
+    for name, axis in search.spaces[trial.method].items():
+        if trial.params[name] in axis:
+            params[_name(search, trial.method, name)] = trial.params[name]
+            distributions[_name(search, trial.method, name)] = axis.distribution()
+    return optuna.trial.create_trial(params=params, distributions=distributions, **fields)
+
+
+def _name(search: SearchState, method: str, setting: str) -> str:
+    """In a joint search each method has its own parameters, since their best values differ."""
+    return f"{method}.{setting}" if len(search.spaces) > 1 else setting
+
+
+class Sampler:
+    def __init__(self, search: SearchState, seed: int = 0) -> None:
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        self.search, self.seed = search, seed
+        self.study = optuna.create_study(direction="maximize")
+        grid = search.sampler == "grid"
+        self.given = grid_points(search, search.budget) if grid else default_points(search)
+        # Optuna waits for ten results before it models them. That is more than a quick sweep has.
+        self.startup = len(search.spaces) + 1 + max(map(len, search.spaces.values()))
+
+    def uses_results(self, number: int) -> bool:
+        return self.search.sampler == "tpe" and number - self.search.lag + 1 >= self.startup
+
+    def tell(self, trial: Trial, mean: float | None, seeds: int) -> None:
+        """TPE ranks pruned trials below all complete ones, and those with no value last."""
+        if trial.state == "complete":
+            self.study.add_trial(as_optuna(self.search, trial, value=mean))
+        else:
+            seen = {} if mean is None else {seeds: mean}
+            pruned = as_optuna(self.search, trial, state=TrialState.PRUNED, intermediate_values=seen)
+            self.study.add_trial(pruned)
+
+    def ask(self, number: int) -> Suggestion | None:
+        """A setting that has not been tried, or None if none can be found."""
+        if number < len(self.given):
+            return self.given[number]
+        tried = [(trial.method, trial.params) for trial in self.search.trials]
+        for attempt in range(ATTEMPTS):
+            seed = ((self.seed * 100_003 + number) * ATTEMPTS + attempt) % 2**32
+            modelled = self.uses_results(number) and attempt < 5
+            self.study.sampler = (
+                optuna.samplers.TPESampler(n_startup_trials=1, seed=seed)
+                if modelled
+                else optuna.samplers.RandomSampler(seed)
+            )
+            method, params = self._draw()
+            if (method, params) not in tried:
+                return Suggestion(method=method, params=params, origin="tpe" if modelled else "random")
+        return None
+
+    def _draw(self) -> tuple[str, dict[str, Any]]:
+        trial, methods = self.study.ask(), list(self.search.spaces)
+        method = trial.suggest_categorical("method", methods) if methods[1:] else methods[0]
+        params = {}
+        for setting, axis in self.search.spaces[method].items():
+            name = _name(self.search, method, setting)
+            if axis.choices:
+                value = trial.suggest_categorical(name, axis.choices)
+            elif axis.integer:
+                value = trial.suggest_int(name, int(axis.low), int(axis.high), log=axis.log)
+            else:
+                value = trial.suggest_float(name, axis.low, axis.high, log=axis.log)
+            params[setting] = axis.tidy(value)
+        self.study.tell(trial, state=TrialState.FAIL)  # samplers ignore it; `tell` adds the result
+        return method, params

@@ -1,0 +1,134 @@
+"""Which runs a study needs next. The engine takes jobs from here and says when they end."""
+
+import functools
+import time
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from mce.study.plan import Plan
+from mce.study.records import Run
+from mce.study.search import Search
+from mce.study.spec import RunSpec
+from mce.study.state import FIRST_SEARCH_SEED, Arm, SearchState, Suggestion, Trial
+from mce.study.store import Store, read_model
+from mce.tasks.base import DEV_SPLITS
+
+
+class Job(NamedTuple):
+    spec: RunSpec
+    tested: bool
+
+
+class Schedule:
+    """Replays the study against the store, and so asks only for what is missing."""
+
+    def __init__(self, plan: Plan, store: Store, read_only: bool = False) -> None:
+        self.plan, self.store, self.state, self.read_only = plan, store, plan.state, read_only
+        self.runs: dict[str, Run] = {}
+        self.waiting: dict[str, Job] = {}
+        self.started: set[str] = set()
+        self.searches = [
+            Search(
+                state,
+                functools.partial(self._outcome, state.task),
+                functools.partial(self._remember, state),
+            )
+            for state in self.state.searches
+        ]
+        self._unconfirmed = list(self.searches)
+        self._saved_at, self._changed = 0.0, True
+        for arm in self.state.arms:
+            self._add_runs(arm)
+        self._advance()
+
+    @property
+    def finished(self) -> bool:
+        return not (self.waiting or self.started or self._unconfirmed)
+
+    def take(self, together: bool) -> list[Job]:
+        """The next run, or if `together` all its setting's waiting seeds. Empty means wait.
+
+        Searches come first. Tested runs start once the last setting has been suggested.
+        """
+        jobs = [job for job in self.waiting.values() if not job.tested]
+        if not jobs and all(search.all_suggested for search in self.searches):
+            # By seed, so that an unfinished table has about as many in every cell.
+            jobs = sorted(self.waiting.values(), key=lambda job: job.spec.seed)
+        if together and jobs:
+            first = jobs[0].spec
+            jobs = [j for j in jobs if j.spec.model_copy(update={"seed": first.seed}) == first]
+        else:
+            jobs = jobs[:1]
+        for job in jobs:
+            self.started.add(self.waiting.pop(job.spec.key).spec.key)
+        return jobs
+
+    def finish(self, jobs: Sequence[Job], error: str | None) -> None:
+        """Take results from the store. A run that is not there has failed with `error`."""
+        for spec, tested in jobs:
+            self.started.remove(spec.key)
+            run = self.store.find(spec.key, tested)
+            if run is None:
+                cause = self.state.errors[spec.key] = error or "The run ended without a result."
+                run = Run(spec=spec, status="failed", cause=cause)
+            self.runs[spec.key] = run
+        self._advance()
+
+    def save(self, at_most_every: float = 0.0) -> None:
+        """Publish the state for reports, if it has changed."""
+        if self._changed and time.monotonic() - self._saved_at >= at_most_every:
+            self.store.save_study(self.state)
+            self._saved_at, self._changed = time.monotonic(), False
+
+    def _advance(self) -> None:
+        for search in list(self._unconfirmed):
+            search.advance()
+            if search.finished:
+                self._unconfirmed.remove(search)
+                self._confirm(search)
+        self.state.finished, self._changed = self.finished, True
+
+    def _confirm(self, search: Search) -> None:
+        task = search.state.task
+        for split in DEV_SPLITS:
+            if (best := search.best(split)) is not None:
+                arm = Arm(task=task, rule=split, **best.model_dump(include=_SETTING))
+                self.state.arms.append(arm)
+                self._add_runs(arm)
+
+    def _add_runs(self, arm: Arm) -> None:
+        for seed in self.state.seeds:
+            spec = self.plan.spec(arm.task, arm.method, arm.settings, seed)
+            arm.runs.append(spec.key)
+            self._need(spec, tested=True)
+
+    def _need(self, spec: RunSpec, tested: bool) -> Run | None:
+        key = spec.key
+        if key not in self.runs and key not in self.waiting and key not in self.started:
+            if (run := self.store.find(key, tested)) is None:
+                self.waiting[key] = Job(spec, tested)
+            else:
+                self.runs[key] = run
+        return self.runs.get(key)
+
+    def _outcome(self, task: str, trial: Trial, index: int) -> dict[str, float] | None:
+        if index == len(trial.runs):
+            trial.settings = self.plan.settings(task, trial.method, trial.params)
+            spec = self.plan.spec(task, trial.method, trial.settings, FIRST_SEARCH_SEED + index)
+            trial.runs.append(spec.key)
+            self._need(spec, tested=False)
+        if (run := self.runs.get(trial.runs[index])) is None:
+            return None
+        return {split: metrics["accuracy"] for split, metrics in run.metrics.items()}
+
+    def _remember(
+        self, search: SearchState, number: int, make: Callable[[], Suggestion | None]
+    ) -> Suggestion | None:
+        folder, name = self.store.root / "searches" / search.key, f"{number}.json"
+        suggestion = read_model(folder, name, Suggestion)
+        if suggestion is None and (suggestion := make()) is not None and not self.read_only:
+            folder.write(name, suggestion.model_dump_json())
+        return suggestion
+
+
+_SETTING = {"method", "params", "settings"}

@@ -1,0 +1,114 @@
+"""A search as a function of stored results, so that timing and interruptions cannot change it."""
+
+from collections.abc import Callable
+from statistics import fmean
+
+from mce.study import racing
+from mce.study.sampler import Sampler
+from mce.study.state import SearchState, Suggestion, Trial
+
+# A trial's accuracy on each dev split for its n-th seed: empty if it failed, None if unfinished.
+Outcome = Callable[[Trial, int], dict[str, float] | None]
+# The stored suggestion for a trial number, or else the one that the function makes.
+Memory = Callable[[int, Callable[[], Suggestion | None]], Suggestion | None]
+
+
+class Search:
+    """Trial k is suggested, and judged, from the results of trials up to k − lag alone."""
+
+    def __init__(
+        self,
+        state: SearchState,
+        outcome: Outcome,
+        memory: Memory = lambda number, make: make(),
+        seed: int = 0,
+    ) -> None:
+        self.state, self.outcome, self.memory = state, outcome, memory
+        self.sampler = Sampler(state, seed)
+        self.scores: list[list[dict[str, float]]] = []
+        self._settled = 0  # all trials before this one have ended
+        self._told = 0
+
+    @property
+    def all_suggested(self) -> bool:
+        return len(self.state.trials) >= self.state.budget
+
+    @property
+    def finished(self) -> bool:
+        return self.all_suggested and self._settled == len(self.state.trials)
+
+    def advance(self) -> None:
+        """Go as far as the finished runs allow, asking `outcome` for each run that is needed."""
+        trials = self.state.trials
+        while True:
+            for trial in trials[self._settled :]:
+                self._review(trial)
+                if trial.number == self._settled and trial.state != "running":
+                    self._settled += 1
+            if not self._suggest():
+                return
+            while self._suggest():
+                pass
+
+    def best(self, split: str) -> Trial | None:
+        """The choice of a selection rule. Only means over the same seeds are compared.
+
+        On the split that steered the search, the candidates are the settings with every seed.
+        On the other split, they are all that did not fail, on the seeds that all of them had.
+        """
+        states = ("complete",) if split == self.state.tune_on else ("complete", "stopped")
+        candidates = [trial for trial in self.state.trials if trial.state in states]
+        shared = min((len(self.scores[trial.number]) for trial in candidates), default=0)
+        return max(candidates, key=lambda t: fmean(self._column(t, split)[:shared]), default=None)
+
+    def _column(self, trial: Trial, split: str | None = None) -> list[float]:
+        return [score[split or self.state.tune_on] for score in self.scores[trial.number]]
+
+    def _suggest(self) -> bool:
+        state, number = self.state, len(self.state.trials)
+        if self.all_suggested:
+            return False
+        if self.sampler.uses_results(number):
+            visible = number - state.lag + 1
+            if self._settled < visible:
+                return False
+            for trial in state.trials[self._told : visible]:
+                mean = None if trial.state == "failed" else fmean(self._column(trial))
+                self.sampler.tell(trial, mean, len(self.scores[trial.number]))
+            self._told = visible
+        suggestion = self.memory(number, lambda: self.sampler.ask(number))
+        if suggestion is None:  # every value has been tried
+            state.budget = number
+            return False
+        state.trials.append(Trial(number=number, **dict(suggestion)))
+        self.scores.append([])
+        return True
+
+    def _review(self, trial: Trial) -> None:
+        state, scores = self.state, self.scores[trial.number]
+        raced = state.adaptive and trial.number > 0
+        while trial.state == "running":
+            if scores:
+                visible = max(1, trial.number - state.lag + 1)
+                if self._settled < visible:
+                    return
+                if self._is_behind(trial, state.trials[:visible]):
+                    trial.state = "stopped"
+                    return
+            rung = racing.next_rung(len(scores), state.seeds) if raced else state.seeds
+            found = [self.outcome(trial, index) for index in range(len(scores), rung)]
+            if None in found:
+                return
+            scores.extend(score or {} for score in found)
+            if not all(scores):
+                trial.state = "failed"
+            elif rung == state.seeds:
+                trial.state = "complete"
+
+    def _is_behind(self, trial: Trial, earlier: list[Trial]) -> bool:
+        complete = [other for other in earlier if other.state == "complete"]
+        if not complete:
+            return False
+        leader = max(complete, key=lambda other: fmean(self._column(other)))
+        others = [self._column(t) for t in earlier if t.state != "failed" and t is not leader]
+        return racing.is_behind(self._column(trial), self._column(leader), others)

@@ -1,0 +1,72 @@
+"""A run spec: one small value that says everything about one training."""
+
+import functools
+import hashlib
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+from pydantic.fields import FieldInfo
+
+from mce.methods import get_method
+from mce.plugins import code_hash
+from mce.settings import Settings
+from mce.tasks import get_task
+from mce.training.config import TrainConfig
+
+# Raise this when a change to the code changes results, so that no stale run is reused.
+NUMERICS = 1
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+class RunSpec(BaseModel):
+    """`data` and `code` are hashes, and `settings` holds every setting, defaults included."""
+
+    model_config = ConfigDict(frozen=True)
+
+    task: str
+    method: str
+    settings: dict[str, Any]
+    seed: int
+    data: str
+    code: str
+    numerics: int = NUMERICS
+
+    @property
+    def key(self) -> str:
+        return digest(self.model_dump(exclude={"settings": {"checkpoint_every"}}))
+
+
+def _groups(task: str, method: str) -> tuple[type[Settings], ...]:
+    return get_method(method).Config, TrainConfig, get_task(task).Config
+
+
+@functools.cache
+def setting_fields(task: str, method: str) -> dict[str, FieldInfo]:
+    """The settings that have an effect on this method. So baselines are shared among them."""
+    cls = get_method(method)
+    unused = set() if cls.uses_low() else {"low_lr"}
+    if cls.twin or not cls.uses_low():
+        unused |= {name for name in get_task(task).Config.model_fields if name.startswith("low_")}
+    fields = (item for group in _groups(task, method) for item in group.model_fields.items())
+    return {name: field for name, field in fields if name not in unused}
+
+
+def resolve_settings(
+    task: str, method: str, preset: str, overrides: Mapping[str, Any]
+) -> dict[str, Any]:
+    """The preset with `overrides` on top, validated. Overrides for other methods are left out."""
+    values = {**get_task(task).defaults(preset, method), **overrides}
+    resolved: dict[str, Any] = {}
+    for group in _groups(task, method):
+        resolved |= group.pick(values).model_dump()
+    return {name: resolved[name] for name in setting_fields(task, method)}
+
+
+@functools.cache
+def user_code(task: str, method: str) -> str:
+    return code_hash(type(get_task(task)), get_method(method))

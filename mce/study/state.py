@@ -1,0 +1,92 @@
+"""A study as it is stored: what was planned, and which runs belong to what."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from mce.study.declaration import Kind
+from mce.study.space import Axis
+
+# Confirm and fixed runs use seeds 0, 1, ...; a search uses this one and those after it.
+FIRST_SEARCH_SEED = 1_000_000
+
+
+class Suggestion(BaseModel):
+    method: str
+    params: dict[str, Any]
+    origin: Literal["default", "random", "tpe", "grid"]
+
+
+class Trial(Suggestion):
+    """A setting in a search. `stopped` means that it fell behind and got no more seeds."""
+
+    number: int
+    state: Literal["running", "complete", "stopped", "failed"] = "running"
+    settings: dict[str, Any] = {}
+    runs: list[str] = []
+
+
+class SearchState(BaseModel):
+    """`spaces` has the axes of each method, and `defaults` where the untuned methods lie."""
+
+    key: str
+    task: str
+    spaces: dict[str, dict[str, Axis]]
+    defaults: dict[str, dict[str, Any]]
+    sampler: str
+    lag: int
+    tune_on: str
+    budget: int
+    seeds: int
+    adaptive: bool
+    trials: list[Trial] = []
+
+
+class Arm(BaseModel):
+    """A setting that is tested. `rule` is `default`, or the dev split on which it was chosen."""
+
+    task: str
+    method: str
+    rule: str = "default"
+    params: dict[str, Any] = {}
+    settings: dict[str, Any] = {}
+    runs: list[str] = []
+
+
+class TaskState(BaseModel):
+    data: str
+    description: str
+
+
+class StudyState(BaseModel):
+    """`errors` holds the cause for each run that crashed. The next command tries those again."""
+
+    id: str
+    name: str
+    kind: Kind
+    preset: str
+    data: str | None = None
+    seeds: list[int]
+    tasks: dict[str, TaskState]
+    searches: list[SearchState]
+    arms: list[Arm]
+    errors: dict[str, str] = {}
+    finished: bool = False
+
+    @property
+    def phase(self) -> str:
+        """Of the tested runs."""
+        return "confirm" if self.searches else "fixed"
+
+    def most_runs(self) -> int:
+        """The runs in the study, counting those that seed stopping may yet save."""
+        known = {key for arm in self.arms for key in arm.runs}
+        unknown = 0
+        for search in self.searches:
+            known.update(key for trial in search.trials for key in trial.runs)
+            running = [trial for trial in search.trials if trial.state == "running"]
+            unsuggested = search.budget - len(search.trials)
+            unknown += unsuggested * search.seeds
+            unknown += sum(search.seeds - len(trial.runs) for trial in running)
+            unknown += 2 * len(self.seeds) * bool(running or unsuggested)
+        return len(known) + unknown
