@@ -46,7 +46,9 @@ class Folder:
         return self.path if self.is_local else f"{scheme}://{self.path}"
 
     def exists(self, name: str) -> bool:
-        return bool(self.filesystem.get_file_info(f"{self.path}/{name}").type != fs.FileType.NotFound)
+        return bool(
+            self.filesystem.get_file_info(f"{self.path}/{name}").type != fs.FileType.NotFound
+        )
 
     def names(self) -> list[str]:
         """What the folder holds, sorted, without files that are still being written."""

@@ -54,7 +54,9 @@ class SoftmaxProblem:
         """
         rows, classes, probs = len(self.inputs), len(log_probs), log_probs.exp()
         first, second, class_pair = _pairs(classes, probs.device)
-        moments = self._input_products @ (probs.index_select(0, first) * probs.index_select(0, second)).T
+        moments = (
+            self._input_products @ (probs.index_select(0, first) * probs.index_select(0, second)).T
+        )
         between = moments.index_select(1, class_pair).view(-1, classes, classes)
         between.diagonal(dim1=1, dim2=2).zero_()
         blocks = self.basis.T @ (between.sum(2).diag_embed() - between) @ self.basis

@@ -22,4 +22,6 @@ def run_here(jobs: Sequence[Job], store: Store, layout: Layout) -> str | None:
 
 def describe(error: BaseException) -> str:
     lines = str(error).strip().splitlines() or [""]
-    return lines[0] if isinstance(error, InputError) else f"{type(error).__name__}: {lines[0]}"[:400]
+    return (
+        lines[0] if isinstance(error, InputError) else f"{type(error).__name__}: {lines[0]}"[:400]
+    )

@@ -22,7 +22,9 @@ def run_on_ray(schedule: Schedule, layout: Layout) -> None:
     store, slots = schedule.store, layout.at_once
 
     def trial(config: dict[str, Any]) -> dict[str, Any]:
-        jobs = [Job(RunSpec.model_validate_json(spec), config["tested"]) for spec in config["specs"]]
+        jobs = [
+            Job(RunSpec.model_validate_json(spec), config["tested"]) for spec in config["specs"]
+        ]
         return {"cause": _run(jobs, store, layout) or ""}
 
     if layout.workers is None:
@@ -106,7 +108,9 @@ class _Reporter(tune.Callback):
     def __init__(self, feed: _Feed) -> None:
         self.feed = feed
 
-    def on_trial_result(self, iteration: int, trials: Any, trial: Any, result: Any, **info: Any) -> None:
+    def on_trial_result(
+        self, iteration: int, trials: Any, trial: Any, result: Any, **info: Any
+    ) -> None:
         self.feed.causes[trial.trial_id] = result.get("cause", "")
 
     def on_step_end(self, iteration: int, trials: Any, **info: Any) -> None:

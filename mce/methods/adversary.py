@@ -22,6 +22,7 @@ class AdversaryConfig(EnsembleConfig):
 
 class Adversary(NoCI):
     Config = AdversaryConfig
+    tuned_by_paper = True
     space: ClassVar[dict[str, str]] = {**NoCI.space, "adversary_weight": "log:0.002:0.3"}
 
     def __init__(self, config: AdversaryConfig, log_prior: Tensor, feature_size: int) -> None:

@@ -55,6 +55,10 @@ class Method(nn.Module):
     needs_bias: ClassVar[bool] = False
     # Whether the low-capacity model is replaced by a second high-capacity one.
     twin: ClassVar[bool] = False
+    # Whether `calibrate` must see a training sample before `scores` can be used.
+    calibrated: ClassVar[bool] = False
+    # Whether the tasks' defaults for it were tuned on out-of-domain data. Tables mark that.
+    tuned_by_paper: ClassVar[bool] = False
 
     def __init__(self, config: Any, log_prior: Tensor, feature_size: int) -> None:
         super().__init__()
@@ -76,9 +80,6 @@ class Method(nn.Module):
     def scores(self, outputs: Outputs, bias: Tensor | None) -> Scores:
         """Predict, without labels."""
         raise NotImplementedError
-
-    # Whether `calibrate` must see a training sample before `scores` can be used.
-    calibrated: ClassVar[bool] = False
 
     def calibrate(self, outputs: Outputs, targets: Targets) -> None:
         raise NotImplementedError

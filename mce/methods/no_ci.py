@@ -20,7 +20,12 @@ class NoCI(Method):
 
     def loss(self, outputs: Outputs, targets: Targets) -> Tensor:
         return ensemble_loss(
-            outputs.high, outputs.low, self.log_prior, targets.labels, targets.weights, self.config.w
+            outputs.high,
+            outputs.low,
+            self.log_prior,
+            targets.labels,
+            targets.weights,
+            self.config.w,
         )
 
     def scores(self, outputs: Outputs, bias: Tensor | None) -> Scores:

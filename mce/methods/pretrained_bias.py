@@ -1,7 +1,7 @@
 """An ensemble with a frozen model q that is told the shortcut (appendix C): the upper bound.
 
-    bias product:     CE(x + log q)
-    learned-mixin+H:  CE(x + g·log q) + h·entropy(softmax(g·log q)),  g = softplus(linear(hidden))
+bias product:     CE(x + log q)
+learned-mixin+H:  CE(x + g·log q) + h·entropy(softmax(g·log q)),  g = softplus(linear(hidden))
 """
 
 from typing import ClassVar, Literal

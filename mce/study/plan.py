@@ -30,12 +30,7 @@ class Plan:
         self._check_names(study.space, self.methods)
         spaces = {task: {m: self._axes(task, m) for m in self.methods} for task in self.tasks}
         arms = [
-            Arm(
-                task=task,
-                method=method,
-                params=self._defaults(task, method, spaces[task].get(method, {})),
-                settings=self.settings(task, method, {}),
-            )
+            self.arm(task, method, self._defaults(task, method, spaces[task].get(method, {})))
             for task in self.tasks
             for method in self.compared
         ]
@@ -67,9 +62,39 @@ class Plan:
         overrides = {**_for_method(self.study.settings, method), **params}
         return resolve_settings(task, method, self.study.preset, overrides)
 
+    def arm(self, task: str, method: str, params: dict[str, Any], rule: str = "default") -> Arm:
+        settings, cls = self.settings(task, method, params), get_method(method)
+        given = _for_method(self.study.settings, method).keys() | params.keys()
+        tuned = {name: value for name, value in params.items() if name in cls.space}
+        as_published = (
+            self.study.preset == "paper"
+            and rule != "id_dev"
+            and settings == resolve_settings(task, method, "paper", tuned)
+        )
+        return Arm(
+            task=task,
+            method=method,
+            rule=rule,
+            starred=rule == "ood_dev" or (rule == "default" and cls.tuned_by_paper),
+            published=get_task(task).published(method, rule != "default") if as_published else {},
+            params=params,
+            changed={name: value for name, value in settings.items() if name in given},
+            settings=settings,
+        )
+
     def spec(self, task: str, method: str, settings: dict[str, Any], seed: int) -> RunSpec:
         data, code = self.sources[task].fingerprint, user_code(task, method)
         return RunSpec(task=task, method=method, settings=settings, seed=seed, data=data, code=code)
+
+    def check_batches(self, workers: int) -> None:
+        """Refuse now a batch that the trainer would refuse in every run."""
+        for arm in self.state.arms:
+            classes, size = self.sources[arm.task].classes, arm.settings["batch_size"]
+            if size < max(classes, workers):
+                raise InputError(
+                    f"batch_size={size} is too small: a batch must hold all {classes} classes of "
+                    f"{arm.task}, and an example for each worker."
+                )
 
     def _check_names(self, values: Mapping[str, Any], methods: Sequence[str]) -> None:
         """Each `KEY` or `METHOD.KEY` must mean something to a method of this study."""
@@ -132,7 +157,7 @@ class Plan:
             sampler=study.sampler,
             lag=study.lag or self.budget.lag,
             tune_on=study.tune_on,
-            budget=study.trials or self.budget.trials,
+            budget=study.trials or self.budget.trials + 2 * (len(spaces) - 1),
             seeds=study.seeds or self.budget.search_seeds,
             adaptive=not study.all_seeds,
         )
@@ -149,7 +174,9 @@ class Plan:
 
 def _for_method(values: Mapping[str, Any], method: str) -> dict[str, Any]:
     """Plain keys, with those written `METHOD.KEY` on top."""
-    own = {key.rpartition(".")[2]: v for key, v in values.items() if key.rpartition(".")[0] == method}
+    own = {
+        key.rpartition(".")[2]: v for key, v in values.items() if key.rpartition(".")[0] == method
+    }
     return {key: value for key, value in values.items() if "." not in key} | own
 
 

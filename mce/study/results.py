@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from mce.study import statistics
 from mce.study.declaration import BASELINE
-from mce.study.records import Run
+from mce.study.records import LiveRun, Run
 from mce.study.spec import RunSpec
 from mce.study.state import FIRST_SEARCH_SEED, Arm, StudyState, Trial
 from mce.study.statistics import Estimate
@@ -33,7 +33,9 @@ class Comparison:
 class Results:
     """`known` holds runs that were read before, and is filled in."""
 
-    def __init__(self, store: Store, state: StudyState, known: dict[str, Run] | None = None) -> None:
+    def __init__(
+        self, store: Store, state: StudyState, known: dict[str, Run] | None = None
+    ) -> None:
         self.store, self.state = store, state
         self.runs: dict[str, Run] = {}
         self.phases: dict[str, str] = {}
@@ -47,12 +49,23 @@ class Results:
                 elif key in state.errors:
                     seed = state.seeds[index] if tested else FIRST_SEARCH_SEED + index
                     about = setting.model_dump(include={"method", "settings"})
-                    spec = RunSpec(task=task, seed=seed, data=state.tasks[task].data, code="", **about)
+                    spec = RunSpec(
+                        task=task, seed=seed, data=state.tasks[task].data, code="", **about
+                    )
                     self.runs[key] = Run(spec=spec, status="failed", cause=state.errors[key])
+
+    @functools.cached_property
+    def live(self) -> dict[str, LiveRun]:
+        """This study's runs that have started and not finished."""
+        started = self.phases.keys() & (self.store.root / "running").names()
+        unfinished = sorted(started - self.runs.keys())
+        return {key: live for key in unfinished if (live := self.store.live(key))}
 
     def settings(self) -> list[tuple[str, Trial | Arm]]:
         """Every searched and tested setting, with its task."""
-        searched = [(search.task, trial) for search in self.state.searches for trial in search.trials]
+        searched = [
+            (search.task, trial) for search in self.state.searches for trial in search.trials
+        ]
         return [*searched, *((arm.task, arm) for arm in self.state.arms)]
 
     def finished_runs(self, setting: Trial | Arm) -> list[Run]:
@@ -62,12 +75,18 @@ class Results:
         runs = self.runs.values() if setting is None else self.finished_runs(setting)
         return [run for run in runs if run.status == "failed"]
 
-    def values(self, setting: Trial | Arm, split: str, metric: str = "accuracy") -> dict[int, float]:
+    def values(
+        self, setting: Trial | Arm, split: str, metric: str = "accuracy"
+    ) -> dict[int, float]:
         """By seed. The split `train` holds each run's summary."""
-        found = ((run.spec.seed, by_split(run).get(split, {})) for run in self.finished_runs(setting))
+        found = (
+            (run.spec.seed, by_split(run).get(split, {})) for run in self.finished_runs(setting)
+        )
         return {seed: metrics[metric] for seed, metrics in found if metric in metrics}
 
-    def estimate(self, setting: Trial | Arm, split: str, metric: str = "accuracy") -> Estimate | None:
+    def estimate(
+        self, setting: Trial | Arm, split: str, metric: str = "accuracy"
+    ) -> Estimate | None:
         return statistics.estimate(list(self.values(setting, split, metric).values()))
 
     def default(self, task: str, method: str = BASELINE) -> Arm | None:
@@ -91,7 +110,9 @@ class Results:
 
     def split_sizes(self, task: str) -> dict[str, int]:
         prepared = self.store.prepared(self.state.tasks[task].data)
-        return {} if prepared is None else {name: sum(rows) for name, rows in prepared.files.items()}
+        return (
+            {} if prepared is None else {name: sum(rows) for name, rows in prepared.files.items()}
+        )
 
     @functools.cached_property
     def _baseline_families(self) -> dict[str, dict[str, Comparison]]:
@@ -99,12 +120,16 @@ class Results:
         splits = {split for run in self.runs.values() for split in run.metrics}
         return {split: self._compare(pairs, split) for split in splits}
 
-    def _compare(self, pairs: Sequence[tuple[Arm, Arm | None]], split: str) -> dict[str, Comparison]:
+    def _compare(
+        self, pairs: Sequence[tuple[Arm, Arm | None]], split: str
+    ) -> dict[str, Comparison]:
         """By first run, so that a setting that two rules chose counts once."""
         gains = {
             arm.runs[0]: gain
             for arm, other in pairs
-            if other is not None and other.runs != arm.runs and (gain := self.gain(arm, other, split))
+            if other is not None
+            and other.runs != arm.runs
+            and (gain := self.gain(arm, other, split))
         }
         raw = {key: p for key, gain in gains.items() if (p := statistics.p_value(gain)) is not None}
         adjusted = dict(zip(raw, statistics.holm(list(raw.values())), strict=True))

@@ -69,7 +69,9 @@ class Sampler:
             self.study.add_trial(as_optuna(self.search, trial, value=mean))
         else:
             seen = {} if mean is None else {seeds: mean}
-            pruned = as_optuna(self.search, trial, state=TrialState.PRUNED, intermediate_values=seen)
+            pruned = as_optuna(
+                self.search, trial, state=TrialState.PRUNED, intermediate_values=seen
+            )
             self.study.add_trial(pruned)
 
     def ask(self, number: int) -> Suggestion | None:
@@ -87,7 +89,9 @@ class Sampler:
             )
             method, params = self._draw()
             if (method, params) not in tried:
-                return Suggestion(method=method, params=params, origin="tpe" if modelled else "random")
+                return Suggestion(
+                    method=method, params=params, origin="tpe" if modelled else "random"
+                )
         return None
 
     def _draw(self) -> tuple[str, dict[str, Any]]:

@@ -92,7 +92,7 @@ class Schedule:
         task = search.state.task
         for split in DEV_SPLITS:
             if (best := search.best(split)) is not None:
-                arm = Arm(task=task, rule=split, **best.model_dump(include=_SETTING))
+                arm = self.plan.arm(task, best.method, best.params, rule=split)
                 self.state.arms.append(arm)
                 self._add_runs(arm)
 
@@ -129,6 +129,3 @@ class Schedule:
         if suggestion is None and (suggestion := make()) is not None and not self.read_only:
             folder.write(name, suggestion.model_dump_json())
         return suggestion
-
-
-_SETTING = {"method", "params", "settings"}

@@ -43,11 +43,19 @@ class SearchState(BaseModel):
 
 
 class Arm(BaseModel):
-    """A setting that is tested. `rule` is `default`, or the dev split on which it was chosen."""
+    """A setting that is tested. `rule` is `default`, or the dev split on which it was chosen.
+
+    `starred` marks one that was tuned out of domain, here or by the paper. `published` is the
+    paper's accuracy by split, where the protocol is the paper's. `params` are the searched
+    settings, `changed` those and the ones from `--set`, and `settings` all of them.
+    """
 
     task: str
     method: str
     rule: str = "default"
+    starred: bool = False
+    published: dict[str, float] = {}
+    changed: dict[str, Any] = {}
     params: dict[str, Any] = {}
     settings: dict[str, Any] = {}
     runs: list[str] = []

@@ -103,7 +103,9 @@ class Store:
         if len(matches) == 1:
             state = read_model(self.root / "studies", f"{matches[0]}.json", StudyState)
         if state is None:
-            raise InputError(f"No one study matches {wanted!r}. Give --study one of: {', '.join(ids)}.")
+            raise InputError(
+                f"No one study matches {wanted!r}. Give --study one of: {', '.join(ids)}."
+            )
         return state
 
     def run_folder(self, key: str) -> Folder:

@@ -27,6 +27,7 @@ class Source:
     fingerprint: str
     splits: Mapping[str, Callable[[], Iterable[pa.Table]]]
     description: str
+    classes: int
 
 
 class Task(ABC):

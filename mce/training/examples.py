@@ -133,7 +133,9 @@ class DatasetExamples(Examples):
                 "Put several inputs in one tuple or dict: ((a, b), label)."
             )
         group, bias = (
-            torch.stack([torch.as_tensor(item[2][key]) for item in items]) if key in extras else None
+            torch.stack([torch.as_tensor(item[2][key]) for item in items])
+            if key in extras
+            else None
             for key in ("group", "bias")
         )
         inputs = self.collate([item[0] for item in items])

@@ -50,7 +50,11 @@ class Learner:
         self.scaler = torch.amp.GradScaler(device, enabled=config.precision == "fp16")
 
     def step(
-        self, batches: Sequence[Batch], requests: Sequence[Request], ids: np.ndarray, weights: Tensor
+        self,
+        batches: Sequence[Batch],
+        requests: Sequence[Request],
+        ids: np.ndarray,
+        weights: Tensor,
     ) -> tuple[float, float]:
         """One optimiser step on the whole batch `ids`. Returns the loss and the gradient norm."""
         workers, config = self.passes.workers, self.passes.config
@@ -69,7 +73,9 @@ class Learner:
 
         self.scaler.unscale_(self.optimizer)
         gradients = [p.grad for p in self.parameters if p.grad is not None]
-        norm = nn.utils.get_total_norm([g.coalesce().values() if g.is_sparse else g for g in gradients])
+        norm = nn.utils.get_total_norm(
+            [g.coalesce().values() if g.is_sparse else g for g in gradients]
+        )
         if not (norm.isfinite() or self.scaler.is_enabled()):  # the scaler skips such a step
             raise DivergedError("The gradient is not finite. Lower the learning rate.")
         if config.clip_norm is not None:

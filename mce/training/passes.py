@@ -120,5 +120,7 @@ def _checked(gathered: Outputs) -> Outputs:
     return gathered
 
 
-def _columns(rows: Sequence[Sequence[Any]], join: Callable[[Sequence[Tensor]], Tensor]) -> list[Any]:
+def _columns(
+    rows: Sequence[Sequence[Any]], join: Callable[[Sequence[Tensor]], Tensor]
+) -> list[Any]:
     return [None if column[0] is None else join(column) for column in zip(*rows, strict=True)]

@@ -4,6 +4,7 @@ import copy
 import dataclasses
 import hashlib
 import os
+import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Self
@@ -25,7 +26,7 @@ from mce.training.metrics import Predictions, classification_metrics
 from mce.training.network import Network
 from mce.training.passes import Passes
 from mce.training.plan import BatchPlan, check_label_range
-from mce.training.progress import Progress
+from mce.training.progress import DEGENERATE, Progress
 from mce.training.seeds import derive, seeded
 from mce.training.workers import Workers
 
@@ -131,6 +132,8 @@ class Trainer:
 
             Loop(learner, examples, plan, self._seed, watched, self._progress).run(after_step, save)
         self._learner = learner
+        if self.summary.get("degenerate"):
+            warnings.warn(DEGENERATE, RuntimeWarning, stacklevel=2)
         return self
 
     def predict(self, dataset: Any) -> Tensor:
@@ -151,12 +154,7 @@ class Trainer:
     @property
     def summary(self) -> dict[str, float]:
         """Steps taken, whether training converged, its smoothness and the solver's counts."""
-        return {
-            "steps": self._progress.step,
-            "converged": float(self._progress.converged(self._config)),
-            **self._progress.smoothness(),
-            **self._fitted().method.counters(),
-        }
+        return self._progress.summary(self._config, self._fitted().method.counters())
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the weights, the fitted classifiers and the prior as one safetensors file."""

@@ -56,6 +56,7 @@ class BiasedMNIST(Task):
             hashlib.sha256(recipe + images.tobytes() + digits.tobytes()).hexdigest()[:20],
             {name: functools.partial(build, name, *span) for name, span in spans.items()},
             f"{origin}: {TRAIN_PER_DIGIT} train, {held:,} dev and {held:,} test images a digit",
+            self.classes,
         )
 
     def _table(self, split: str, images: np.ndarray, digits: np.ndarray) -> pa.Table:
@@ -68,7 +69,9 @@ class BiasedMNIST(Task):
 
     def decode(self, rows: pa.Table) -> Batch:
         labels, marks = (torch.tensor(rows[name].to_numpy()) for name in ("label", "mark"))
-        log_q = torch.full((len(rows), self.classes), math.log((1 - AGREEMENT) / (self.classes - 1)))
+        log_q = torch.full(
+            (len(rows), self.classes), math.log((1 - AGREEMENT) / (self.classes - 1))
+        )
         log_q.scatter_(1, marks[:, None], math.log(AGREEMENT))
         groups = labels * self.classes + marks
         return Batch(torch.from_numpy(self._images(rows).copy()), labels, groups, log_q)

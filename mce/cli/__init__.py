@@ -1,0 +1,71 @@
+"""The `mce` command, and the same flags for the scripts in `studies/`."""
+
+import argparse
+import sys
+from collections.abc import Callable, Sequence
+
+from mce.cli import flags
+from mce.errors import InputError
+from mce.study.declaration import Ablation, SingleRun, Study, Sweep
+
+__all__ = ["main", "run_study"]
+
+COMMANDS: dict[str, tuple[Study, str]] = {
+    "train": (SingleRun(), "train and test one run"),
+    "sweep": (Sweep(), "search settings on a dev split, then test the winner on fresh seeds"),
+    "ablate": (Ablation(), "compare methods on tasks over seeds"),
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Exit status: 0 when all ran, 1 when runs failed, 2 for bad input."""
+    parser = flags.Parser(prog="mce", description="Train models that ignore dataset shortcuts.")
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, (study, about) in COMMANDS.items():
+        flags.add_study_flags(commands.add_parser(name, help=about, description=about), study)
+    about = "rebuild a study's tables, figures and W&B view from its folder"
+    report = commands.add_parser("report", help=about, description=about)
+    report.add_argument("folder", metavar="DIR", help="the study's --out")
+    report.add_argument("--study", metavar="ID", help="which study there (default: the latest)")
+    args = parser.parse_args(argv)
+    if args.command == "report":
+        return _guarded(lambda: _report(args))
+    return _guarded(lambda: _run(COMMANDS[args.command][0], args))
+
+
+def run_study(
+    study: Study, description: str | None = None, argv: Sequence[str] | None = None
+) -> int:
+    """Run a declared study, with the command line on top. Returns the exit status."""
+    parser = flags.Parser(description=description)
+    flags.add_study_flags(parser, study)
+    args = parser.parse_args(argv)
+    return _guarded(lambda: _run(study, args))
+
+
+def _run(declared: Study, args: argparse.Namespace) -> int:
+    study, layout = flags.apply(declared, args), flags.layout(args)
+    from mce.cli.commands import run  # loads torch, so only after the flags have passed
+
+    return run(study, layout, args.out, args.dry_run)
+
+
+def _report(args: argparse.Namespace) -> int:
+    from mce.cli.commands import report
+
+    return report(args.folder, args.study)
+
+
+def _guarded(command: Callable[[], int]) -> int:
+    kept = "Finished runs are stored; the same command goes on from them."
+    try:
+        return command()
+    except InputError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print(f"\nInterrupted. {kept}", file=sys.stderr)
+        return 130
+    except OSError as error:
+        print(f"Error: {error}. {kept}", file=sys.stderr)
+        return 1

@@ -1,0 +1,85 @@
+"""What the commands do, from a checked request to the printed result."""
+
+import contextlib
+import math
+
+from rich.console import Console
+
+from mce.cli.places import resolve_out, wandb_folder
+from mce.cli.plan_text import describe_layout, describe_plan
+from mce.engine.launch import carry_out, fit_layout
+from mce.engine.resources import Layout
+from mce.report import words
+from mce.report.files import write_files
+from mce.report.terminal import LiveProgress, make_console, print_results
+from mce.report.watch import SafeWandb, watching
+from mce.study.declaration import Study
+from mce.study.estimate import remaining_seconds
+from mce.study.plan import Plan
+from mce.study.results import Results
+from mce.study.schedule import Schedule
+from mce.study.store import Store
+from mce.tasks import get_task
+
+
+def run(study: Study, layout: Layout, out: str | None, dry_run: bool) -> int:
+    console, plan = make_console(), Plan(study)
+    store = Store(resolve_out(f"results/{study.name}" if out is None else out))
+    plan.check_batches(layout.workers or 1)
+    store.exists() if dry_run else store.create()
+    schedule = Schedule(plan, store, read_only=dry_run)
+    console.print("\n".join(describe_plan(schedule)))
+    if dry_run:
+        _print_estimate(console, schedule, fit_layout(layout))
+        return 0
+
+    wandb = SafeWandb(console, store, wandb_folder(store.out))
+    with contextlib.closing(wandb):
+        with contextlib.ExitStack() as stack:
+
+            def start(fitted: Layout) -> None:
+                console.print("\n".join(describe_layout(schedule, fitted)), end="\n\n")
+                for task, source in plan.sources.items():
+                    store.prepare(get_task(task), source)
+                schedule.save()
+                progress = stack.enter_context(LiveProgress(console, schedule.runs))
+                stack.enter_context(watching(store, plan.state.id, progress.update))
+                stack.enter_context(watching(store, plan.state.id, wandb.update))
+                stack.callback(schedule.save)
+
+            carry_out(schedule, layout, start)
+        schedule.save()
+        results = Results(store, plan.state, schedule.runs)
+        _publish(console, results, wandb)
+    return 1 if results.failures() else 0
+
+
+def report(folder: str, study: str | None) -> int:
+    console, store = make_console(), Store(resolve_out(folder))
+    results = Results(store, store.study(study))
+    store.out.require_writable("folder, by copying this one")
+    # An unfinished study may be running, and then its own process has the W&B runs open.
+    wandb = SafeWandb(console, store, wandb_folder(store.out)) if results.state.finished else None
+    _publish(console, results, wandb)
+    if others := [found for found in store.study_ids() if found != results.state.id]:
+        console.print(f"{'Also':<8}--study {', '.join(others)}")
+    return 0
+
+
+def _publish(console: Console, results: Results, wandb: SafeWandb | None) -> None:
+    print_results(console, results)
+    written, out = write_files(results), results.store.out
+    console.print(f"\n{'Report':<8}{out}/report.html\n{'Runs':<8}{out}/results.parquet")
+    console.print(f"{'More':<8}{written.folder} (Markdown, CSV, LaTeX, figures)")
+    if wandb is not None and (where := wandb.finish(results, written.pictures)):
+        console.print(f"{'W&B':<8}{where}")
+
+
+def _print_estimate(console: Console, schedule: Schedule, layout: Layout) -> None:
+    console.print("\n".join(describe_layout(schedule, layout)))
+    missing = schedule.state.most_runs() - len(schedule.runs)
+    rounds = math.ceil(missing / layout.at_once)
+    seconds = remaining_seconds(schedule, layout.cpus) * rounds / max(missing, 1)
+    about = "if every run takes all its steps, at this machine's speed, plus Ray's start-up"
+    estimate = f"about {words.duration(seconds)}, {about}" if missing else "nothing to train"
+    console.print(f"{'Time':<8}{estimate}")

@@ -1,0 +1,82 @@
+"""Flags in, a study and a layout out."""
+
+import argparse
+import dataclasses
+from typing import Any, NoReturn
+
+from mce.engine.resources import Layout
+from mce.errors import InputError
+from mce.study.declaration import PRESETS, SAMPLERS, Study
+
+
+class Parser(argparse.ArgumentParser):
+    """One line for a mistake, and no abbreviations: `--seed` must never pass for `--seeds`."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(allow_abbrev=False, **options)
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"Error: {message}. See `{self.prog} --help`.\n")
+
+
+def add_study_flags(parser: argparse.ArgumentParser, study: Study) -> None:
+    single = study.kind == "run"
+    add = parser.add_argument_group("what to run").add_argument
+    for flag, names in (("task", study.tasks), ("method", study.methods)):
+        about = f"{'one name' if single else 'one or more'} (default: {' '.join(names)})"
+        add(f"--{flag}", dest=f"{flag}s", action="extend", nargs="+", metavar="NAME", help=about)
+    add("--preset", metavar="|".join(PRESETS), help=f"data and budgets (default: {study.preset})")
+    add("--set", action="extend", nargs="+", default=[], metavar="KEY=VALUE",
+        help="change a setting; METHOD.KEY=VALUE changes it for one method")  # fmt: skip
+    add("--data", metavar="PATH", help="folder of the task's files")
+    add("--out", metavar="PATH", help=f"folder, s3:// or gs:// (default: results/{study.name})")
+    add("--dry-run", action="store_true", help="show the plan, what is stored and the time")
+    if single:
+        add("--seed", type=int, metavar="N", help="default: 0")
+    else:
+        add("--seeds", type=int, metavar="N", help="seeds for each setting")
+        add = parser.add_argument_group("search").add_argument
+        add("--trials", type=int, metavar="N", help="settings to try in each search")
+        add("--search", action="extend", nargs="+", default=[], metavar="KEY=RANGE",
+            help="search a setting over LOW:HIGH, log:LOW:HIGH or A,B,C")  # fmt: skip
+        add("--sampler", metavar="|".join(SAMPLERS), help=f"default: {study.sampler}")
+        add("--tune-on", metavar="ood_dev|id_dev", help=f"default: {study.tune_on}")
+        add("--confirm-seeds", type=int, metavar="N", help="seeds for tested runs, if not --seeds")
+        add("--all-seeds", action="store_true", default=None,
+            help="give every seed even to settings that fall behind")  # fmt: skip
+        add("--lag", type=int, metavar="N", help="settings that TPE may have in flight")
+    add = parser.add_argument_group("where to run").add_argument
+    add("--workers", type=int, metavar="N", help="make each run a Ray Train job of N workers")
+    add("--gpus-per-worker", type=float, metavar="X", help="0 to 1 (default: 1 if there are GPUs)")
+    add("--cpus-per-worker", type=int, default=1, metavar="N", help="threads and data readers")
+    add("--max-concurrent", type=int, metavar="N", help="most runs at a time")
+    add("--retries", type=int, default=3, metavar="N", help="after a lost worker (default: 3)")
+
+
+def apply(study: Study, args: argparse.Namespace) -> Study:
+    """The declaration, with the flags that were given on top."""
+    fields = {field.name for field in dataclasses.fields(study)}
+    given = {
+        name: value for name, value in vars(args).items() if name in fields and value is not None
+    }
+    for name in given.keys() & {"tasks", "methods"}:
+        given[name] = [part for value in given[name] for part in value.split(",") if part]
+    given["settings"] = {**study.settings, **_pairs("--set", args.set)}
+    given["space"] = {**study.space, **_pairs("--search", getattr(args, "search", []))}
+    return dataclasses.replace(study, **given)
+
+
+def layout(args: argparse.Namespace) -> Layout:
+    return Layout(
+        args.workers, args.cpus_per_worker, args.gpus_per_worker, args.max_concurrent, args.retries
+    )
+
+
+def _pairs(flag: str, items: list[str]) -> dict[str, str]:
+    pairs = {}
+    for item in items:
+        key, _, value = (part.strip() for part in item.partition("="))
+        if not (key and value):
+            raise InputError(f"{flag} takes KEY=VALUE with no spaces, not {item!r}.")
+        pairs[key] = value
+    return pairs

@@ -1,0 +1,48 @@
+"""The plan, as it is printed before a study and by `--dry-run`."""
+
+from mce.engine.resources import Layout
+from mce.report import words
+from mce.study.schedule import Schedule
+
+
+def describe_plan(schedule: Schedule) -> list[str]:
+    state = schedule.state
+    rows = [("Study", f"{state.id}, preset {state.preset}")]
+    rows += [("Data", f"{task}, from {about.description}") for task, about in state.tasks.items()]
+    for search in state.searches:
+        space = "; ".join(
+            f"{method} over {', '.join(f'{name} = {axis}' for name, axis in axes.items()) or 'nothing'}"
+            for method, axes in search.spaces.items()
+        )
+        size = f"{words.count(search.budget, 'setting')} × {words.count(search.seeds, 'seed')}"
+        rows.append(
+            ("Search", f"{search.task}: {space}: {size}, {search.sampler} on {search.tune_on}")
+        )
+    methods = ", ".join(dict.fromkeys(arm.method for arm in state.arms))
+    tested = f"{methods} at the defaults, and the winners" if state.searches else methods
+    seeds = (
+        f"seed {state.seeds[0]}" if state.kind == "run" else words.count(len(state.seeds), "seed")
+    )
+    rows.append(("Test", f"{tested}, with {seeds}"))
+    stored = len(schedule.runs)
+    bound = "at most " if state.searches and not state.finished else ""
+    rows.append(("Runs", f"{stored} stored, {bound}{state.most_runs() - stored} to train"))
+    rows.append(("Out", str(schedule.store.out)))
+    return [f"{label:<8}{text}" for label, text in rows]
+
+
+def describe_layout(schedule: Schedule, layout: Layout) -> list[str]:
+    each = words.count(layout.cpus, "CPU") + (f" and {layout.gpus:g} GPU" if layout.gpus else "")
+    where = f"{words.count(layout.workers, 'worker')} of {each}" if layout.workers else each
+    lines = [f"{'Layout':<8}{where} a run, {words.count(layout.at_once, 'run')} at a time"]
+    searches = schedule.state.searches
+    if searches and all(
+        search.sampler == "tpe" and search.lag < search.budget for search in searches
+    ):
+        busy = sum(search.lag * (1 if layout.workers else search.seeds) for search in searches)
+        if busy < layout.at_once:
+            lines.append(
+                f"Warning: with --lag {searches[0].lag}, the search keeps at most {busy} of the "
+                f"{layout.at_once} places busy. A larger --lag fills them, but is a new search."
+            )
+    return lines

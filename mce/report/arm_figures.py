@@ -1,0 +1,118 @@
+"""Figures of the tested settings: paired gains, the trade-off and learning curves."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from mce.report import words
+from mce.report.curves import average_curves
+from mce.report.figure import COLOURS, GREY, Picture, panels, render
+from mce.report.tables import ordered_arms
+from mce.report.words import ID, OOD
+from mce.study.declaration import BASELINE
+from mce.study.results import Results
+from mce.study.state import Arm
+
+Series = list[tuple[Arm, str]]
+
+
+def arm_figures(results: Results) -> Iterator[Picture]:
+    series = {task: found for task in results.state.tasks if (found := _series(results, task))}
+    if not series:
+        return
+    compared = {task: found for task, found in series.items() if len(found) > 1}
+    if compared:
+        rows = max(map(len, compared.values()))
+        figure, plots = panels(1, len(compared), height=1.1 + 0.34 * rows)
+        for plot, (task, found) in zip(plots, compared.items(), strict=True):
+            _gains(plot, results, found)
+            plot.set_title(task)
+        caption = "Out-of-domain gain over plain training: each seed, and the mean's 95% interval."
+        yield render("gains", caption, figure)
+    for name, draw, caption in (
+        (
+            "trade-off",
+            _trade_off,
+            _TRADE_OFF + _CROSSES * any(a.published for a in results.state.arms),
+        ),
+        ("curves", _curves, _CURVES),
+    ):
+        figure, plots = panels(len(series), height=4.2)
+        legend = {}
+        for plot, (task, found) in zip(plots, series.items(), strict=True):
+            for arm, colour in found:
+                draw(plot, results, arm, colour)
+                label = words.name(arm) if len(series) == 1 else _role(arm)
+                legend[label] = plot.plot([], [], "o", color=colour)[0]
+            plot.set_title(task)
+        figure.legend(
+            legend.values(), legend, loc="outside lower center", ncols=1 + 2 * len(series)
+        )
+        yield render(name, caption, figure)
+
+
+_TRADE_OFF = "In-domain against out-of-domain test accuracy, with 95% intervals over seeds."
+_CROSSES = " Crosses are the paper's figures."
+_CURVES = (
+    "Accuracy on a sample of ood_dev during training: the mean ± one standard deviation over "
+    "seeds. The line is dotted once some seeds have stopped."
+)
+
+
+def _role(arm: Arm) -> str:
+    return arm.method + ("" if arm.rule == "default" else f" tuned on {arm.rule}")
+
+
+def _series(results: Results, task: str) -> Series:
+    """Distinct settings with results. A role has the same colour in every task."""
+    roles = dict.fromkeys(_role(arm) for arm in results.state.arms if _role(arm) != BASELINE)
+    colours = dict(zip(roles, itertools.cycle(COLOURS)))
+    distinct: dict[str, Arm] = {}
+    for arm in ordered_arms(results, task):
+        if results.values(arm, OOD):
+            distinct.setdefault(arm.runs[0], arm)
+    return [(arm, colours.get(_role(arm), GREY)) for arm in distinct.values()]
+
+
+def _gains(plot: Any, results: Results, series: Series) -> None:
+    labels: list[str] = []
+    for arm, colour in series:
+        baseline, versus = results.default(arm.task), results.versus_baseline(arm, OOD)
+        if baseline is None or versus is None:
+            continue
+        ours, theirs = results.values(arm, OOD), results.values(baseline, OOD)
+        gains = [100 * (ours[seed] - theirs[seed]) for seed in ours if seed in theirs]
+        row, half = len(labels), 100 * (versus.gain.half_width or 0)
+        plot.plot(gains, [row + 0.25] * len(gains), "|", color=colour, alpha=0.6)
+        plot.errorbar(100 * versus.gain.mean, row, xerr=half, fmt="o", color=colour, capsize=3)
+        labels.append(words.name(arm))
+    plot.axvline(0, color=GREY, linewidth=1)
+    plot.set_yticks(range(len(labels)), labels)
+    plot.set(xlabel="Gain over none (points)", ylim=(len(labels) - 0.4, -0.6))
+
+
+def _trade_off(plot: Any, results: Results, arm: Arm, colour: str) -> None:
+    x, y = results.estimate(arm, ID), results.estimate(arm, OOD)
+    if x is not None and y is not None:
+        errors = {"xerr": 100 * (x.half_width or 0), "yerr": 100 * (y.half_width or 0)}
+        plot.errorbar(100 * x.mean, 100 * y.mean, fmt="o", color=colour, elinewidth=1, **errors)
+    if arm.published:
+        plot.plot(100 * arm.published[ID], 100 * arm.published[OOD], "x", color=colour)
+    plot.set(xlabel="In-domain accuracy (%)", ylabel="Out-of-domain accuracy (%)")
+
+
+def _curves(plot: Any, results: Results, arm: Arm, colour: str) -> None:
+    curve = average_curves(run.curve for run in results.finished_runs(arm) if run.status == "ok")
+    step, seeds, mean, spread = (
+        np.array([point.get(key, 0) for point in curve])
+        for key in ("step", "seeds", "ood_dev_accuracy", "ood_dev_accuracy_std")
+    )
+    full = seeds == seeds.max()
+    plot.fill_between(
+        step, 100 * (mean - spread), 100 * (mean + spread), color=colour, alpha=0.15, lw=0
+    )
+    plot.plot(step, 100 * mean, ":", color=colour)
+    plot.plot(step[full], 100 * mean[full], color=colour, marker="." if full.sum() < 12 else "")
+    plot.set(xlabel="Step", ylabel="ood_dev accuracy (%)")

@@ -1,0 +1,113 @@
+"""Results for other programs: Parquet, CSV and an Optuna database."""
+
+import csv
+import io
+import json
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import optuna
+import pyarrow as pa
+import pyarrow.parquet as pq
+from optuna.trial import TrialState
+
+from mce.report.tables import ordered_arms
+from mce.study.results import Results, by_split
+from mce.study.sampler import as_optuna
+from mce.study.state import SearchState
+
+SCHEMA = pa.schema(
+    {
+        **dict.fromkeys(("run_id", "task", "method", "params"), pa.string()),
+        "seed": pa.int64(),
+        **dict.fromkeys(("phase", "status", "split", "metric"), pa.string()),
+        "value": pa.float64(),
+        "cause": pa.string(),
+    },
+    metadata={"mce_format": "1"},
+)
+SUMMARY_COLUMNS = (
+    "task method params chosen_by split seeds failed_seeds mean low high "
+    "gain gain_low gain_high p_holm paper"
+)
+
+
+def results_parquet(results: Results) -> bytes:
+    """A row for each run, split and metric. A failed run has one row, with no value."""
+    rows: list[dict[str, Any]] = []
+    for key, run in results.runs.items():
+        about = {
+            **run.spec.model_dump(include={"task", "method", "seed"}),
+            "run_id": key,
+            "params": json.dumps(run.spec.settings, sort_keys=True),
+            "phase": results.phases[key],
+            "status": run.status,
+        }
+        found = [
+            {"split": split, "metric": metric, "value": value}
+            for split, metrics in by_split(run).items()
+            for metric, value in metrics.items()
+        ]
+        rows += [about | row for row in found or [{"cause": run.cause}]]
+    sink = pa.BufferOutputStream()
+    pq.write_table(pa.Table.from_pylist(rows, SCHEMA), sink)
+    return bytes(sink.getvalue().to_pybytes())
+
+
+def summary_csv(results: Results) -> str:
+    """A row for each tested setting and split, with accuracies as fractions."""
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(SUMMARY_COLUMNS.split())
+    for task in results.state.tasks:
+        splits = [split for split in results.split_sizes(task) if split != "train"]
+        for arm in ordered_arms(results, task):
+            for split in splits:
+                value, versus = results.estimate(arm, split), results.versus_baseline(arm, split)
+                row: list[Any] = [task, arm.method, json.dumps(arm.params), arm.rule, split]
+                row = [spreadsheet_text(cell) for cell in row]
+                row += [value.seeds if value else 0, len(results.failures(arm))]
+                for part in (value, versus.gain if versus else None):
+                    known = part is not None and part.half_width is not None
+                    row += [
+                        part and part.mean,
+                        *((part.low, part.high) if part and known else (None, None)),
+                    ]
+                writer.writerow([*row, versus and versus.p, arm.published.get(split)])
+    return text.getvalue()
+
+
+def spreadsheet_text(text: str) -> str:
+    """Keep a spreadsheet from reading text as a formula."""
+    return f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text
+
+
+def optuna_database(results: Results) -> bytes:
+    """SQLite, with a study for each search, for optuna-dashboard."""
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "optuna.db")
+        storage = optuna.storages.RDBStorage(f"sqlite:///{path}")
+        for search in results.state.searches:
+            title = f"{search.task} {' '.join(search.spaces)}"
+            study = optuna.create_study(storage=storage, study_name=title, direction="maximize")
+            study.add_trials(_optuna_trials(results, search))
+        storage.engine.dispose()
+        return path.read_bytes()
+
+
+def _optuna_trials(results: Results, search: SearchState) -> list[optuna.trial.FrozenTrial]:
+    trials = []
+    for trial in search.trials:
+        score = results.estimate(trial, search.tune_on)
+        fields: dict[str, Any] = {"state": TrialState.RUNNING}
+        if trial.state == "failed":
+            fields = {"state": TrialState.FAIL}
+        elif trial.state == "stopped" and score:
+            fields = {"state": TrialState.PRUNED, "intermediate_values": {score.seeds: score.mean}}
+        elif trial.state == "complete" and score:
+            fields = {"value": score.mean}
+        about = {"origin": trial.origin, "seeds": score.seeds if score else 0, "runs": trial.runs}
+        trials.append(as_optuna(search, trial, user_attrs=about, **fields))
+    return trials

@@ -1,0 +1,51 @@
+"""Everything that a study writes under `--out`, beside the store."""
+
+from dataclasses import dataclass
+
+import matplotlib
+
+from mce.report import exports, html, markup, tables, words
+from mce.report.arm_figures import arm_figures
+from mce.report.figure import STYLE, Picture
+from mce.report.search_figures import search_figures
+from mce.storage import Folder
+from mce.study.results import Results
+
+
+@dataclass(frozen=True)
+class Written:
+    folder: Folder
+    pictures: list[Picture]
+
+
+def write_files(results: Results) -> Written:
+    """Write the study's own folder, and copy its two main files to the top of `--out`."""
+    state, out = results.state, results.store.out
+    folder = out / "studies" / state.id
+    parquet = exports.results_parquet(results)
+    for place in (folder, out):  # first, so that nothing below can cost the numbers
+        place.write("results.parquet", parquet)
+    headline = tables.headline_tables(results)
+    paragraphs = [*words.verdicts(results), *words.warnings(results)]
+    everything = [*headline, *tables.detail_tables(results)]
+    folder.write("report.md", markup.markdown(state.name, paragraphs, everything))
+    folder.write("tables.tex", markup.latex(headline))
+    folder.write("summary.csv", exports.summary_csv(results))
+    if state.searches:
+        folder.write("optuna.db", exports.optuna_database(results))
+    pictures = draw_figures(results)
+    for picture in pictures:
+        folder.write(f"figures/{picture.name}.png", picture.png)
+        folder.write(f"figures/{picture.name}.pdf", picture.pdf)
+    page = html.page(results, pictures)
+    for place in (folder, out):
+        place.write("report.html", page)
+    return Written(folder, pictures)
+
+
+def draw_figures(results: Results) -> list[Picture]:
+    searches, pictures = results.state.searches, list[Picture]()
+    with matplotlib.rc_context(STYLE):
+        for number, search in enumerate(searches, 1):
+            pictures += search_figures(results, search, f"search{number}-" * (len(searches) > 1))
+        return [*pictures, *arm_figures(results)]

@@ -1,0 +1,59 @@
+"""The self-contained HTML report."""
+
+import base64
+import shlex
+from collections.abc import Sequence
+
+import jinja2
+
+from mce.report import tables, words
+from mce.report.figure import Picture
+from mce.study.results import Results
+from mce.study.state import Arm, StudyState
+
+SAMPLES = {
+    "id_dev": "In domain, the shortcut mostly gives the label away. Each column is a class.",
+    "ood_dev": "Out of domain, it is independent of the label.",
+}
+
+
+def page(results: Results, pictures: Sequence[Picture]) -> str:
+    state, runs = results.state, results.runs.values()
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("mce.report", "."),
+        autoescape=True,
+        trim_blocks=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    environment.filters["image"] = lambda png: (
+        f"data:image/png;base64,{base64.b64encode(png).decode()}"
+    )
+    folders = {task: results.store.data_folder(about.data) for task, about in state.tasks.items()}
+    versions = {f"{name} {version}" for run in runs for name, version in run.versions.items()}
+    seconds = sum(run.seconds for run in runs)
+    return environment.get_template("page.html").render(
+        state=state,
+        cost=f"{words.count(len(runs), 'run')}, {words.duration(seconds)} of training",
+        verdicts=words.verdicts(results),
+        warnings=words.warnings(results),
+        headline=tables.headline_tables(results),
+        details=tables.detail_tables(results),
+        pictures=pictures,
+        samples={
+            task: {
+                text: png for split, text in SAMPLES.items() if (png := folder.read(f"{split}.png"))
+            }
+            for task, folder in folders.items()
+        },
+        versions=", ".join(sorted(versions)) or "none yet",
+        commands=dict.fromkeys(repeat_command(state, arm) for arm in state.arms),
+    )
+
+
+def repeat_command(state: StudyState, arm: Arm) -> str:
+    command = ["mce", "train", "--task", arm.task, "--method", arm.method]
+    command += ["--preset", state.preset, "--seed", str(state.seeds[0])]
+    command += ["--data", state.data] if state.data else []
+    for name, value in arm.changed.items():
+        command += ["--set", f"{name}={value}"]
+    return shlex.join(command)

@@ -1,0 +1,64 @@
+"""Tables as Markdown and LaTeX. Whatever is in a cell stays text."""
+
+import re
+from collections.abc import Sequence
+
+from mce.report.tables import Table
+
+_LATEX = {
+    **{character: f"\\{character}" for character in "&%$#_{}"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",
+    "]": "{]}",
+    "*": "{*}",
+    "±": r"$\pm$",
+    "–": "--",
+    "\n": " ",
+}
+
+
+def markdown(title: str, paragraphs: Sequence[str], tables: Sequence[Table]) -> str:
+    blocks = [f"# {_markdown_text(title)}", *map(_markdown_text, paragraphs)]
+    for table in tables:
+        rule = ["---" if i < table.labels else "---:" for i in range(len(table.header))]
+        header, *rows = [list(map(_markdown_text, row)) for row in (table.header, *table.rows)]
+        lines = [f"| {' | '.join(row)} |" for row in (header, rule, *rows)]
+        blocks += [f"## {_markdown_text(table.title)}", "\n".join(lines)]
+        blocks += map(_markdown_text, table.notes)
+    return "\n\n".join(blocks) + "\n"
+
+
+def latex(tables: Sequence[Table]) -> str:
+    """Floats to `\\input`. A table that is wider than the text is scaled to fit."""
+    lines = [r"% Needs \usepackage{booktabs,graphicx}."]
+    for table in tables:
+        columns = "l" * table.labels + "r" * (len(table.header) - table.labels)
+        header, *rows = [
+            " & ".join(map(_latex_text, row)) + r" \\" for row in (table.header, *table.rows)
+        ]
+        caption = _latex_text(" ".join([f"{table.title}.", *table.notes]))
+        lines += [
+            r"\begin{table*}[htbp]",
+            r"\centering",
+            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+            rf"\begin{{tabular}}{{{columns}}}",
+            *(r"\toprule", header, r"\midrule", *rows, r"\bottomrule"),
+            r"\end{tabular}}",
+            rf"\caption{{{caption}}}",
+            r"\end{table*}",
+            "",
+        ]
+    return "\n".join(lines)
+
+
+def _markdown_text(text: str) -> str:
+    return re.sub(r"[\\`*\[\]<>|&$~]|(?<!\w)_|_(?!\w)", r"\\\g<0>", text.replace("\n", " "))
+
+
+def _latex_text(text: str) -> str:
+    return "".join(_LATEX.get(character, character) for character in text)

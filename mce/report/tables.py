@@ -1,0 +1,217 @@
+"""The study's tables as plain text cells, ready for any format."""
+
+from dataclasses import dataclass, field
+
+from mce.report import words
+from mce.report.words import ID, MISSING, OOD
+from mce.study.results import Results
+from mce.study.state import Arm, SearchState, Trial
+from mce.study.statistics import sampling_error
+from mce.tasks.base import DEV_SPLITS
+
+STAR = "* Tuned on out-of-domain data, which a real deployment may not have."
+INTERVALS = "Accuracy in percent, ± the 95% t interval over seeds."
+
+
+@dataclass(frozen=True)
+class Table:
+    """The first `labels` columns hold names, and the rest figures."""
+
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    notes: list[str] = field(default_factory=list)
+    labels: int = 1
+
+    def without_empty_columns(self) -> "Table":
+        keep = [
+            column
+            for column in range(len(self.header))
+            if column < self.labels or any(row[column] not in ("", MISSING) for row in self.rows)
+        ]
+        header, *rows = [[row[column] for column in keep] for row in (self.header, *self.rows)]
+        return Table(self.title, header, rows, self.notes, self.labels)
+
+
+def main_tables(results: Results) -> list[Table]:
+    return [_test_table(results, task) for task in results.state.tasks]
+
+
+def headline_tables(results: Results) -> list[Table]:
+    wide = [_wide_table(results)] if len(results.state.tasks) > 1 else []
+    return [*wide, *main_tables(results)]
+
+
+def detail_tables(results: Results) -> list[Table]:
+    state = results.state
+    return [
+        *(search_table(results, search) for search in state.searches),
+        *(_diagnostics_table(results, task) for task in state.tasks),
+        *failure_tables(results),
+    ]
+
+
+def search_table(results: Results, search: SearchState) -> Table:
+    smoothness = any("alpha" in axes for axes in search.spaces.values())
+    rows = []
+    for trial in search.trials:
+        row = [words.name(trial), trial.origin, trial.state, _seeds(results, trial)]
+        row += [_mean(results, trial, split, "accuracy", "{:.1f}", 100) for split in DEV_SPLITS]
+        row += _smoothness(results, trial) if smoothness else []
+        rows.append(row)
+    header = ["Setting", "From", "State", "Seeds", *DEV_SPLITS] + _SMOOTHNESS * smoothness
+    notes = ["Mean dev accuracy in percent. The best of these is optimistic; quote the test table."]
+    if any(trial.state == "stopped" for trial in search.trials):
+        notes.append("A stopped setting fell behind on paired seeds. It has fewer, and cannot win.")
+    title = f"Search on {search.task}: {', '.join(search.spaces)}"
+    return Table(title, header, rows, notes, labels=3)
+
+
+def failure_tables(results: Results) -> list[Table]:
+    rows = {
+        run.spec.key: [task, words.name(setting), str(run.spec.seed), run.cause]
+        for task, setting in results.settings()
+        for run in results.failures(setting)
+    }
+    header = ["Task", "Setting", "Seed", "Cause"]
+    return [Table("Failed runs", header, list(rows.values()), labels=4)] if rows else []
+
+
+def ordered_arms(results: Results, task: str) -> list[Arm]:
+    arms = [arm for arm in results.state.arms if arm.task == task]
+    methods = list(dict.fromkeys(arm.method for arm in arms))
+    rules = ["ood_dev", "id_dev", "default"]
+    return sorted(arms, key=lambda arm: (methods.index(arm.method), rules.index(arm.rule)))
+
+
+def _test_table(results: Results, task: str) -> Table:
+    arms, rows = ordered_arms(results, task), []
+    for arm in arms:
+        comparison = results.versus_baseline(arm, OOD)
+        rows.append(
+            [
+                words.name(arm),
+                arm.rule if results.state.searches else "",
+                _seeds(results, arm, len(results.state.seeds)),
+                words.percent(results.estimate(arm, ID)),
+                words.percent(results.estimate(arm, OOD)),
+                words.percent(comparison.gain, "+") if comparison else "",
+                words.judgement(comparison),
+                " / ".join(_published(arm, split) for split in (ID, OOD)) if arm.published else "",
+            ]
+        )
+    header = ["Setting", "Chosen by", "Seeds", "ID test", "OOD test", "OOD gain", "Against none"]
+    notes = [_interval_note(results, task, arms), _budget_note(results, arms)]
+    notes += [STAR] * any(arm.starred for arm in arms)
+    table = Table(f"Test accuracy on {task}", [*header, "Paper ID / OOD"], rows, notes)
+    return table.without_empty_columns()
+
+
+def _wide_table(results: Results) -> Table:
+    """Methods by tasks, as the paper's Table 1."""
+    tasks, cells = list(results.state.tasks), dict[str, dict[str, list[str]]]()
+    for task in tasks:
+        for arm in ordered_arms(results, task):
+            rule = "" if arm.rule == "default" else f" tuned on {arm.rule}"
+            row = cells.setdefault(f"{arm.method}{'*' * arm.starred}{rule}", {})
+            row[task] = [_cell(results, arm, split) for split in (OOD, ID)]
+    rows = [
+        [label, *(cell for task in tasks for cell in row.get(task, [MISSING] * 2))]
+        for label, row in cells.items()
+    ]
+    header = ["Method", *(f"{task} {domain}" for task in tasks for domain in ("OOD", "ID"))]
+    paper = " The paper's figure is in square brackets." * any(
+        a.published for a in results.state.arms
+    )
+    notes = [f"{INTERVALS} The number of seeds is in round brackets.{paper}"]
+    notes += [STAR] * any(arm.starred for arm in results.state.arms)
+    return Table("Test accuracy", header, rows, notes)
+
+
+def _cell(results: Results, arm: Arm, split: str) -> str:
+    value = results.estimate(arm, split)
+    paper = f" [{_published(arm, split)}]" if arm.published else ""
+    return f"{words.percent(value)} ({value.seeds if value else 0}){paper}"
+
+
+def _diagnostics_table(results: Results, task: str) -> Table:
+    columns = {
+        "Low ID": (ID, "low_accuracy"),
+        "Low OOD": (OOD, "low_accuracy"),
+        "Ensemble ID": (ID, "ensemble_accuracy"),
+        "Agree": (OOD, "agree_accuracy"),
+        "Conflict": (OOD, "conflict_accuracy"),
+        "Train": ("train", "final_accuracy"),
+    }
+    rows = {
+        arm.runs[0]: [
+            words.name(arm),
+            *(_mean(results, arm, *source, "{:.1f}", 100) for source in columns.values()),
+            _mean(results, arm, ID, "dependence", "{:.3f}"),
+            _mean(results, arm, "train", "steps", "{:.0f}"),
+            _mean(results, arm, "train", "solver_failures", "{:.1f}"),
+        ]
+        for arm in ordered_arms(results, task)
+    }
+    note = (
+        "Means over seeds. Low and Ensemble are those predictors' test accuracies. Agree and "
+        "Conflict are the OOD accuracy where the shortcut points to the right and to a wrong "
+        "label. Dependence is between the two models given the label, in domain, from 0 to 1."
+    )
+    header = ["Setting", *columns, "Dependence", "Steps", "Failed solves"]
+    table = Table(f"Diagnostics on {task}", header, list(rows.values()), [note])
+    return table.without_empty_columns()
+
+
+_SMOOTHNESS = ["Loss rise", "Gradient spike", "Failed solves"]
+
+
+def _smoothness(results: Results, trial: Trial) -> list[str]:
+    forms = {"loss_rise": "{:.4f}", "gradient_spike": "{:.1f}", "solver_failures": "{:.1f}"}
+    return [_mean(results, trial, "train", metric, form) for metric, form in forms.items()]
+
+
+def _mean(
+    results: Results, setting: Trial | Arm, split: str, metric: str, form: str, scale: float = 1
+) -> str:
+    value = results.estimate(setting, split, metric)
+    return MISSING if value is None else form.format(scale * value.mean)
+
+
+def _published(arm: Arm, split: str) -> str:
+    return f"{100 * arm.published[split]:.2f}"
+
+
+def _seeds(results: Results, setting: Trial | Arm, planned: int | None = None) -> str:
+    failed, finished = len(results.failures(setting)), len(results.finished_runs(setting))
+    if failed:
+        return f"{finished - failed}, and {failed} failed"
+    return f"{finished} of {planned}" if planned and finished < planned else str(finished)
+
+
+def _interval_note(results: Results, task: str, arms: list[Arm]) -> str:
+    size = results.split_sizes(task).get(OOD)
+    means = [value.mean for arm in arms if (value := results.estimate(arm, OOD))]
+    note = INTERVALS + " Gains are paired by seed, and p is Holm-corrected." * (len(arms) > 1)
+    if size and means:
+        error = max(sampling_error(mean, size) for mean in means)
+        note += (
+            f" Intervals cover seeds only: the {size:,} OOD test examples have their own "
+            f"sampling error of up to ± {100 * error:.1f}."
+        )
+    return note
+
+
+def _budget_note(results: Results, arms: list[Arm]) -> str:
+    budgets: dict[str, dict[str, None]] = {}
+    for arm in arms:
+        limit = "" if arm.settings["patience"] is None else "at most "
+        budget = f"{limit}{arm.settings['max_steps']:,} steps of {arm.settings['batch_size']:,}"
+        budgets.setdefault(budget, {})[arm.method] = None
+    listed = "; ".join(f"{budget} for {', '.join(methods)}" for budget, methods in budgets.items())
+    caveat = {
+        "smoke": " It only checks that the code runs: these figures mean nothing.",
+        "quick": " Its budgets were picked on dev accuracy; do not compare it with the paper.",
+    }
+    preset = results.state.preset
+    return f"Preset {preset}: {listed}.{caveat.get(preset, '')}"

@@ -1,0 +1,111 @@
+"""Results and live progress on the terminal, or as plain lines when there is none."""
+
+import time
+from collections.abc import Iterable
+from types import TracebackType
+from typing import Self
+
+from rich import box, progress
+from rich import table as rich_table
+from rich.console import Console
+
+from mce.report import tables, words
+from mce.report.tables import Table
+from mce.study.results import Results
+
+SECONDS_BETWEEN_HEARTBEATS = 60
+
+
+def make_console() -> Console:
+    """Users' text is never read as markup, and a log file's lines are not wrapped."""
+    console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+    if not console.is_terminal:
+        console.width = 200
+    return console
+
+
+def print_results(console: Console, results: Results) -> None:
+    state = results.state
+    searches = [tables.search_table(results, s) for s in state.searches if state.kind == "sweep"]
+    short = [table for table in searches if len(table.rows) <= 30]
+    _print_tables(console, [*short, *tables.failure_tables(results), *tables.main_tables(results)])
+    console.print()
+    for warning in words.warnings(results):
+        console.print(f"Warning: {warning}", style="yellow")
+    for verdict in words.verdicts(results):
+        console.print(verdict, style="bold")
+
+
+def _print_tables(console: Console, shown: Iterable[Table]) -> None:
+    for table in shown:
+        grid = rich_table.Table(
+            box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0)
+        )
+        for column, title in enumerate(table.header):
+            short = max((len(row[column]) for row in table.rows), default=0) < 16
+            text = column < table.labels or not short
+            grid.add_column(
+                title, justify="left" if text else "right", no_wrap=short, overflow="fold"
+            )
+        for row in table.rows:
+            grid.add_row(*row)
+        console.print(f"\n{table.title}", style="bold")
+        console.print(grid, soft_wrap=False)
+        for note in table.notes:
+            console.print(note, style="dim")
+
+
+class LiveProgress:
+    """A line for each run as it ends, above a bar on a terminal."""
+
+    def __init__(self, console: Console, already_stored: Iterable[str]) -> None:
+        self.console, self.seen, self.last_line = console, set(already_stored), time.monotonic()
+        self.bar = progress.Progress(
+            progress.SpinnerColumn(),
+            progress.BarColumn(bar_width=24),
+            progress.MofNCompleteColumn(),
+            progress.TimeElapsedColumn(),
+            progress.TextColumn("{task.description}", markup=False),
+            console=console,
+            transient=True,
+            refresh_per_second=4,
+            disable=not console.is_terminal,
+        )
+        self.task = self.bar.add_task("starting", total=None)
+
+    def __enter__(self) -> Self:
+        if self.console.is_terminal:
+            self.bar.start()
+        return self
+
+    def __exit__(self, kind: object, error: object, trace: TracebackType | None) -> None:
+        if self.console.is_terminal:
+            self.bar.stop()
+
+    def update(self, results: Results) -> None:
+        total = results.state.most_runs()
+        for task, setting in results.settings():
+            for key in setting.runs:
+                if key in results.runs and key not in self.seen:
+                    self.seen.add(key)
+                    run = results.runs[key]
+                    if run.status == "ok":
+                        score = 100 * run.metrics["ood_dev"]["accuracy"]
+                        outcome = f"ood_dev {score:.1f}  ({words.duration(run.seconds)})"
+                    else:
+                        outcome = f"FAILED: {run.cause}"
+                    label = words.name(setting).replace("*", "", 1)
+                    label = f"{task} {label}" if len(results.state.tasks) > 1 else label
+                    self._line(
+                        f"{results.phases[key]}  {label}  seed {run.spec.seed}  {outcome}", total
+                    )
+        steps = ", ".join(str(live.step) for live in list(results.live.values())[:4])
+        doing = f"{len(results.live)} training, at step {steps}" if steps else "starting runs"
+        self.bar.update(self.task, completed=len(self.seen), total=total, description=doing)
+        quiet = time.monotonic() - self.last_line > SECONDS_BETWEEN_HEARTBEATS
+        if quiet and not self.console.is_terminal:
+            self._line(doing, total)
+
+    def _line(self, text: str, total: int) -> None:
+        self.last_line = time.monotonic()
+        self.console.print(f"[{len(self.seen):>{len(str(total))}}/{total}] {text}")
