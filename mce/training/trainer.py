@@ -219,6 +219,8 @@ class Trainer:
                 f"The method {self._name!r} needs a bias-only model's {classes} log-probabilities "
                 "for each example. Make each item (input, label, {'bias': log_q})."
             )
+        if not np.array_equal(batch.labels, examples.labels()[request.ids]):
+            raise InputError("The `labels` given do not match the dataset's. Leave them out.")
         self._feature_size = 0 if outputs.features is None else outputs.features.shape[1]
         digest = hashlib.sha256(examples.labels().tobytes())
         for tensor in tensors_in(batch.inputs):

@@ -1,0 +1,85 @@
+"""No test sends anything off the machine: these switches are set before Ray or W&B is loaded."""
+
+import os
+import secrets
+import site
+import tempfile
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import settings
+
+_home = tempfile.TemporaryDirectory(prefix="mce-test-")
+# With this file in HOME, Ray's dashboard does not ask cloud metadata services where it is.
+Path(_home.name, "ray_bootstrap_config.yaml").write_text("{}")
+for name in list(os.environ):
+    if name.startswith(("WANDB_", "RAY_", "AWS_", "MCE_HOME", "XDG_", "NETRC")):
+        del os.environ[name]
+os.environ.update(
+    PYTHONUSERBASE=site.getuserbase(),
+    HOME=_home.name,
+    PYTHONPATH=str(Path(__file__).parent.parent),
+    RAY_AUTH_MODE="token",
+    RAY_AUTH_TOKEN=secrets.token_hex(16),
+    RAY_USAGE_STATS_ENABLED="0",
+    RAY_USAGE_STATS_REPORT_URL="off",
+    RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
+    RAY_worker_niceness="0",
+    GLOO_SOCKET_IFNAME="lo",
+    AWS_EC2_METADATA_DISABLED="true",
+    WANDB_MODE="offline",
+    WANDB_ERROR_REPORTING="false",
+    WANDB_X_DISABLE_STATS="true",
+    WANDB_X_DISABLE_META="true",
+    WANDB_X_DISABLE_MACHINE_INFO="true",
+)
+torch.set_num_threads(1)
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def cpu_unless_asked(request, monkeypatch):
+    """Only the GPU tests use a GPU, so that the others compare like with like."""
+    if "gpu" not in request.node.keywords:
+        monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+        monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
+    elif not torch.cuda.is_available():
+        pytest.skip("needs a CUDA GPU")
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """Run `mce` in this process, with a plain loop where Tune would be, and W&B off.
+
+    The tests under tests/engine run the same commands on real Ray.
+    """
+    from mce.cli import commands, main
+    from mce.engine.jobs import run_here
+
+    def carry_out(schedule, layout, on_start):
+        if not schedule.finished:
+            on_start(layout)
+        while jobs := schedule.take(together=False):
+            run.trained += [job.spec for job in jobs]
+            schedule.finish(jobs, run_here(jobs, schedule.store, layout))
+
+    def run(*args):
+        run.trained = []
+        try:
+            status = main([str(arg) for arg in args])
+        except SystemExit as stop:
+            status = stop.code
+        run.out, run.err = capsys.readouterr()
+        return status
+
+    monkeypatch.setattr(commands, "carry_out", carry_out)
+    monkeypatch.setenv("WANDB_MODE", "disabled")
+    return run
+
+
+@pytest.fixture
+def no_figures(monkeypatch):
+    """Drawing takes most of a small study's time."""
+    monkeypatch.setattr("mce.report.files.draw_figures", lambda results: [])
