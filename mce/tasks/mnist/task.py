@@ -95,7 +95,7 @@ class BiasedMNIST(Task):
             settings = {"batch_size": 200, "max_steps": 6, "check_every": 3}
         elif get_method(method).calibrated:
             # The inner classifier needs large batches, and converges in few steps.
-            settings = {"batch_size": 1000, "max_steps": 80, "check_every": 40, "patience": None}
+            settings = {"batch_size": 1000, "max_steps": 80, "check_every": 20, "patience": None}
         else:
             # The others need many steps, which small batches make affordable.
             settings = {"batch_size": 100, "max_steps": 1000, "check_every": 200, "patience": None}

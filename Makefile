@@ -1,0 +1,37 @@
+# Needs Python 3.11 or 3.12. To choose one: make sweep PYTHON=python3.12
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/.installed
+
+.PHONY: install sweep test test-namespaces lint bench
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.version_info[:2] in ((3, 11), (3, 12)) or \
+	  sys.exit("mce needs Python 3.11 or 3.12. Name one: make PYTHON=python3.12")'
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev]'
+	touch $@
+
+sweep: $(INSTALLED)
+	$(BIN)/python studies/sweep_w.py $(ARGS)
+
+test: $(INSTALLED)
+	$(BIN)/pytest $(ARGS)
+
+# Needs root, iproute2 and SeaweedFS.
+test-namespaces: $(INSTALLED)
+	$(BIN)/pytest -m namespaces $(ARGS)
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(INSTALLED)
+	$(BIN)/python benchmarks/seeding.py
+	$(BIN)/python benchmarks/streaming.py
+	$(BIN)/python benchmarks/train_overhead.py

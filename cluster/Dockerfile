@@ -1,0 +1,12 @@
+# The image for cluster/kuberay.yaml. From the repository's root:
+#   docker build -f cluster/Dockerfile -t YOUR_REGISTRY/mce:0.1.0 .
+# torch's wheels bring their own CUDA libraries, so the nodes need only the driver.
+FROM python:3.11-slim
+# KubeRay's health probes call wget.
+RUN apt-get update && apt-get install -y --no-install-recommends wget && rm -rf /var/lib/apt/lists/*
+WORKDIR /opt/mce
+COPY pyproject.toml constraints.txt README.md LICENSE ./
+COPY mce mce
+RUN pip install --no-cache-dir -c constraints.txt .
+COPY studies studies
+ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility RAY_USAGE_STATS_ENABLED=0
