@@ -24,6 +24,7 @@ from torch.utils.data import DataLoader
 
 from mce.engine.session import ray_session
 from mce.storage import Folder
+from mce.study.run import prepare_process
 from mce.tasks.images import read_images
 from mce.tasks.parquet import ParquetExamples, write_split
 from mce.training.examples import Batch, Request
@@ -62,7 +63,7 @@ def decode(root: Folder, kind: str, rows: pa.Table) -> Batch:
 
 def one_epoch(root: Path, kind: str, loader: str, pause: float) -> None:
     """Print the seconds to the first batch, and the examples a second after it."""
-    torch.set_num_threads(1)
+    prepare_process(threads=1)
     folder, sizes = Folder.open(root), json.loads((root / "sizes.json").read_text())
     source: Any = ParquetExamples(folder, sizes, functools.partial(decode, folder, kind))
     plan = BatchPlan(source.labels(), CLASSES, BATCH, seed=0)
@@ -114,7 +115,7 @@ def main() -> None:
                 f"ratio {ours / plain:.2f}; first batch after {first:.1f} s"
             )
             # A consumer slower than the reader, so that only back-pressure bounds the memory.
-            less, more = (run(root, kind, "ray", 1.5 * BATCH / ours)[2] for root in (small, large))
+            less, more = (run(root, kind, "ray", 1.2 * BATCH / ours)[2] for root in (small, large))
             print(
                 f"{kind}: peak {less:.2f} GiB, and {more:.2f} at 10 times, ratio {more / less:.2f}"
             )

@@ -17,7 +17,7 @@ from mce.training.examples import Batch
 
 
 def make(count, agreement, seed, shares=(0.5, 0.5)):
-    """The label is an XOR of two inputs, which a linear model cannot see. A third is the shortcut."""
+    """The label is an XOR of two inputs, which no linear model sees. A third is the shortcut."""
     rng = np.random.RandomState(seed)
     labels = (np.arange(count) >= round(shares[0] * count)).astype(np.int64)
     first = rng.choice([-1, 1], count)

@@ -75,8 +75,8 @@ def layout(args: argparse.Namespace) -> Layout:
 def _pairs(flag: str, items: list[str]) -> dict[str, str]:
     pairs = {}
     for item in items:
-        key, _, value = (part.strip() for part in item.partition("="))
-        if not (key and value):
+        key, equals, value = (part.strip() for part in item.partition("="))
+        if not (key and equals):
             raise InputError(f"{flag} takes KEY=VALUE with no spaces, not {item!r}.")
         pairs[key] = value
     return pairs

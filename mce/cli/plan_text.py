@@ -10,14 +10,11 @@ def describe_plan(schedule: Schedule) -> list[str]:
     rows = [("Study", f"{state.id}, preset {state.preset}")]
     rows += [("Data", f"{task}, from {about.description}") for task, about in state.tasks.items()]
     for search in state.searches:
-        space = "; ".join(
-            f"{method} over {', '.join(f'{name} = {axis}' for name, axis in axes.items()) or 'nothing'}"
-            for method, axes in search.spaces.items()
-        )
         size = f"{words.count(search.budget, 'setting')} × {words.count(search.seeds, 'seed')}"
-        rows.append(
-            ("Search", f"{search.task}: {space}: {size}, {search.sampler} on {search.tune_on}")
-        )
+        rows.append(("Search", f"{search.task}: {size}, {search.sampler} on {search.tune_on}"))
+        for method, axes in search.spaces.items():
+            ranges = "; ".join(f"{name} = {axis}" for name, axis in axes.items())
+            rows.append(("", f"  {method}: {ranges or 'its defaults'}"))
     methods = ", ".join(dict.fromkeys(arm.method for arm in state.arms))
     tested = f"{methods} at the defaults, and the winners" if state.searches else methods
     seeds = (

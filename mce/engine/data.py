@@ -1,5 +1,6 @@
 """Ray Data as a source of planned batches: read and decoded ahead of the step, in order."""
 
+import io
 import itertools
 import logging
 import pickle
@@ -11,14 +12,14 @@ import pyarrow as pa
 import ray
 import ray.data
 import torch
-from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from mce.study.run import prepare_process
 from mce.training.examples import Batch, Examples, Request
 
 # The plan is handed to Ray Data a window at a time, and a task decodes several small batches.
 WINDOW_REQUESTS = 1024
-TASK_BYTES = 8 << 20
-BUFFER_BYTES = 64 << 20
+TASK_BYTES = 32 << 20
+BUFFER_BYTES = 128 << 20
 
 
 class RayDataExamples(Examples):
@@ -63,9 +64,9 @@ class RayDataExamples(Examples):
             self._example_bytes = len(pickle.dumps(self.source[sample])) // len(sample.ids)
         batch_bytes = self._example_bytes * len(window[0].ids)
         # Small tasks at first, so that the first step need not wait for a large one.
-        most, tasks, start = max(1, TASK_BYTES // batch_bytes), [], 0
+        most, tasks, start = max(1, TASK_BYTES // batch_bytes), list[dict[str, bytes]](), 0
         while start < len(window):
-            size = min(most, 4 ** (len(tasks) + 1))
+            size = min(most, 4 ** min(len(tasks) + 1, 5))
             tasks.append({"requests": pickle.dumps(window[start : (start := start + size)])})
         dataset = ray.data.from_items(tasks, override_num_blocks=len(tasks))
         _configure(dataset.context, max(BUFFER_BYTES, 4 * self.readers * batch_bytes))
@@ -77,7 +78,7 @@ class RayDataExamples(Examples):
             batch_format="pyarrow",
             compute=ray.data.TaskPoolStrategy(size=self.readers),
             num_cpus=0,
-            scheduling_strategy=NodeAffinitySchedulingStrategy(node, soft=False),
+            label_selector={"ray.io/node-id": node},
         )
 
 
@@ -91,8 +92,26 @@ def _configure(context: Any, buffer_bytes: int) -> None:
 
 def _decode(block: pa.Table, shared: Any) -> pa.Table:
     """Runs in a reader. The pickles are our own, and never leave the cluster's object store."""
-    torch.set_num_threads(1)
+    prepare_process(threads=1)
     source = ray.get(shared) if isinstance(shared, ray.ObjectRef) else shared
     requests = [request for row in block["requests"] for request in pickle.loads(row.as_py())]
-    batches = [pickle.dumps(source[request]) for request in requests]
-    return pa.table({"batch": pa.array(batches, pa.large_binary())})
+    sink, ends = io.BytesIO(), [0]
+    for request in requests:
+        _BatchPickler(sink, protocol=5).dump(source[request])
+        ends.append(sink.tell())
+    buffers = [None, pa.py_buffer(np.array(ends, np.int64)), pa.py_buffer(sink.getbuffer())]
+    return pa.table({"batch": pa.Array.from_buffers(pa.large_binary(), len(requests), buffers)})
+
+
+class _BatchPickler(pickle.Pickler):
+    """Copies a tensor's bytes once, where torch's own pickling copies them three times."""
+
+    def reducer_override(self, obj: Any) -> Any:
+        if type(obj) is not torch.Tensor or obj.is_sparse or not obj.numel():
+            return NotImplemented
+        flat = obj.detach().contiguous().flatten().view(torch.uint8).numpy()
+        return _tensor, (pickle.PickleBuffer(flat.data), obj.dtype, tuple(obj.shape))
+
+
+def _tensor(data: bytearray, dtype: torch.dtype, shape: tuple[int, ...]) -> torch.Tensor:
+    return torch.frombuffer(data, dtype=dtype).view(shape)

@@ -63,8 +63,8 @@ class Layout:
         if room < workers:
             cpus, cards = (sum(nodes[i] * nodes.number for nodes in cluster) for i in (0, 1))
             raise InputError(
-                f"A run needs {workers} worker(s) with {self.cpus} CPU(s) and {gpus:g} GPU(s) each, "
-                f"but the cluster's {cpus:g} CPU(s) and {cards:g} GPU(s) can hold {room}. "
+                f"A run needs {workers} worker(s) with {self.cpus} CPU(s) and {gpus:g} GPU(s) "
+                f"each, but the cluster's {cpus:g} CPU(s) and {cards:g} GPU(s) can hold {room}. "
                 "Lower --workers, --cpus-per-worker or --gpus-per-worker, or add nodes."
             )
         return replace(self, gpus=gpus, room=room // workers)

@@ -6,7 +6,7 @@ import shutil
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import urlparse
 
 from mce.report import tables, words
@@ -27,13 +27,13 @@ SWITCHES = {
 }
 
 
-def choose_mode() -> str:
-    """`WANDB_MODE` if it is set. Otherwise online with a key and offline without: never a prompt."""
+def choose_mode() -> Literal["online", "offline", "disabled"]:
+    """Online with a key and offline without, so never a prompt. `WANDB_MODE` may turn it off."""
     asked = os.environ.get("WANDB_MODE", "")
-    if asked in ("offline", "disabled"):
-        return asked
+    if asked in ("offline", "dryrun", "disabled"):
+        return "disabled" if asked == "disabled" else "offline"
     if os.environ.get("WANDB_API_KEY") or os.environ.get("WANDB_IDENTITY_TOKEN_FILE"):
-        return "offline" if asked == "dryrun" else "online"
+        return "online"
     host = urlparse(os.environ.get("WANDB_BASE_URL", "https://api.wandb.ai")).netloc
     try:
         return "online" if host in netrc.netrc(os.environ.get("NETRC")).hosts else "offline"
@@ -125,7 +125,9 @@ class WandbView:
             mode=self.mode,
             resume="allow" if self.mode == "online" else None,
             reinit="create_new",
-            settings=wandb.Settings(console="off", init_timeout=30, disable_git=True),
+            settings=wandb.Settings(
+                console="off", init_timeout=30, disable_git=True, x_save_requirements=False
+            ),
         )
         for series in ("live", "curve"):
             run.define_metric(f"{series}/*", step_metric=f"{series}/step", summary="none")

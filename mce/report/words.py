@@ -65,8 +65,8 @@ def warnings(results: Results) -> list[str]:
     found, runs = [], list(results.runs.values())
     if failed := results.failures():
         found.append(
-            f"{count(len(failed), 'run')} failed. A searched setting with a failed seed cannot win, "
-            "and a tested setting's mean is over the seeds that finished, as its row says."
+            f"{count(len(failed), 'run')} failed. A searched setting with a failed seed cannot "
+            "win, and a tested setting's mean is over the seeds that finished, as its row says."
         )
     if unsolved := sum(run.summary.get("solver_failures", 0) > 0 for run in runs):
         found.append(
@@ -87,7 +87,7 @@ def _settle(comparison: Comparison) -> str:
 def _points(comparison: Comparison) -> str:
     gain = comparison.gain
     if gain.half_width is None:
-        return f"{100 * gain.mean:+.1f} points; one seed, so no interval"
+        return f"{100 * gain.mean:+.1f} points on one seed, so no interval"
     interval = f"95% interval {100 * gain.low:+.1f} to {100 * gain.high:+.1f}"
     return f"{100 * gain.mean:+.1f} points, {interval}, {count(gain.seeds, 'seed')}"
 
@@ -96,7 +96,7 @@ def _against(comparison: Comparison | None, other: str) -> str:
     if comparison is None:
         return f"could not be compared with {other}, because runs failed"
     if comparison.p is None:
-        return f"differs from {other} by {_points(comparison)},"
+        return f"is untested against {other} ({_points(comparison)})"
     if comparison.distinguishable:
         verb = "beats" if comparison.gain.mean > 0 else "loses to"
         return f"{verb} {other} ({_points(comparison)})"
@@ -123,7 +123,7 @@ def _sweep_verdict(results: Results, search: SearchState) -> str:
         if (failed := results.failures(winner))
         else ""
     )
-    outcome = " and ".join(clauses).rstrip(",")
+    outcome = " and ".join(clauses)
     return f"On {task}, the best setting is {label}{note}: out of domain it {outcome}."
 
 
@@ -138,5 +138,5 @@ def _table_verdict(results: Results, task: str) -> str:
     opening = f"On {task}, {name(best)} has the highest out-of-domain mean, {percent(score)}%"
     if best.method == BASELINE and best.rule == "default":
         return f"{opening}."
-    clause = _against(results.versus_baseline(best, OOD), "plain training").rstrip(",")
+    clause = _against(results.versus_baseline(best, OOD), "plain training")
     return f"{opening}, and {clause}."

@@ -22,9 +22,8 @@ def read_images(folder: Folder, names: Sequence[str], side: int) -> Tensor:
             image = ImageOps.exif_transpose(Image.open(io.BytesIO(content)))
             if image.mode.startswith("I;16"):  # Pillow would clip these to white
                 image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-            batch[index] = ImageOps.fit(
-                image.convert("RGB"), (side, side), Image.Resampling.BILINEAR
-            )
+            fitted = ImageOps.fit(image.convert("RGB"), (side, side), Image.Resampling.BILINEAR)
+            batch[index] = np.asarray(fitted)
         except (OSError, ValueError, Image.DecompressionBombError) as error:
             raise InputError(
                 f"Cannot read the image {folder}/{name} ({error}). Replace it or drop its row."

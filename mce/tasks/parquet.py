@@ -10,8 +10,9 @@ from mce.storage import Folder
 from mce.training.examples import Batch, Examples
 
 # A batch is a random draw, and Parquet is read a row group at a time, so the groups are small.
+# So are the files, because each read parses a footer that lists every group.
 ROW_GROUP_BYTES = 2**16
-ROW_GROUPS_PER_FILE = 512
+ROW_GROUPS_PER_FILE = 128
 
 
 def write_split(folder: Folder, tables: Iterable[pa.Table]) -> list[int]:

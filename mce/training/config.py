@@ -1,6 +1,6 @@
 """The settings of the training loop, and the optimiser that they describe."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from pydantic import Field
@@ -30,7 +30,10 @@ class TrainConfig(Settings):
 def build_optimizer(
     config: TrainConfig, parameters: list[nn.Parameter], low_only: list[nn.Parameter]
 ) -> torch.optim.Optimizer:
-    groups = [{"params": parameters}, {"params": low_only, "lr": config.low_lr or config.lr}]
+    groups: list[dict[str, Any]] = [
+        {"params": parameters},
+        {"params": low_only, "lr": config.low_lr or config.lr},
+    ]
     if config.optimizer == "sgd":
         return torch.optim.SGD(groups, config.lr, config.momentum, weight_decay=config.weight_decay)
     adam = torch.optim.AdamW if config.optimizer == "adamw" else torch.optim.Adam

@@ -112,8 +112,9 @@ def _call(model: nn.Module, inputs: Any) -> Any:
     if not isinstance(inputs, Mapping | tuple | list):
         return model(inputs)
     args, kwargs = ((), inputs) if isinstance(inputs, Mapping) else (inputs, {})
+    kind: Any = type(getattr(model, "_orig_mod", model))  # looks through torch.compile
     try:
-        _signature(type(getattr(model, "_orig_mod", model))).bind(model, *args, **kwargs)
+        _signature(kind).bind(model, *args, **kwargs)
     except TypeError:
         return model(inputs)
     return model(*args, **kwargs)

@@ -1,0 +1,79 @@
+"""Whole commands, each on its own embedded Ray."""
+
+import ipaddress
+import os
+import shutil
+import signal
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests.engine.conftest import SMOKE_SWEEP
+from tests.processes import ROOT, Program, rows, run, values
+from tests.wandb_files import run_folders
+
+pytestmark = pytest.mark.ray
+
+
+def test_the_output_is_plain_lines_without_rays_noise(unbroken):
+    out, output = unbroken
+    assert "\x1b" not in output and "\r" not in output
+    assert not [word for word in ("INFO", "WARNING", "pid=", "Warning", "ray.") if word in output]
+    assert "[ 1/14] search  mce w=0.2  seed 100000" in output
+    assert "the best setting is mce w=" in output and f"{out}/report.html" in output
+    assert {row["status"] for row in rows(out)} == {"ok"}
+
+
+def test_a_killed_study_goes_on_and_ends_as_an_unbroken_one(unbroken, tmp_path):
+    def finished():
+        markers = [
+            *tmp_path.glob("store/runs/*/dev.json"),
+            *tmp_path.glob("store/runs/*/tested.json"),
+        ]
+        return {path: path.read_text() for path in markers}
+
+    with Program(*SMOKE_SWEEP, "--out", tmp_path) as program:
+        program.until(lambda: len(finished()) >= 2)
+        os.killpg(program.process.pid, signal.SIGINT)
+        assert "Traceback" not in program.wait(status=130)
+    with Program(*SMOKE_SWEEP, "--out", tmp_path) as program:
+        program.until(lambda: len(finished()) >= 5)
+    before = finished()
+    files = {path: sorted(path.parent.iterdir()) for path in before}
+    output = run(*SMOKE_SWEEP, "--out", tmp_path)
+
+    assert len(before) < len(finished()) and f"{len(before)} stored" in output
+    assert before.items() <= finished().items()
+    assert files == {path: sorted(path.parent.iterdir()) for path in before}
+    assert values(tmp_path) == values(unbroken[0])
+    assert len(run_folders(tmp_path)) == len(run_folders(unbroken[0]))
+
+
+def test_installed_from_a_wheel_it_sweeps_in_an_empty_folder_on_loopback_only(tmp_path):
+    source, site, empty = tmp_path / "source", tmp_path / "site", tmp_path / "empty"
+    shutil.copytree(ROOT / "mce", source / "mce", ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, source)
+    run(sys.executable, "-m", "build", "--wheel", "--no-isolation", source, cwd=tmp_path)
+    (wheel,) = source.glob("dist/*.whl")
+    run(sys.executable, "-m", "pip", "install", "--no-deps", "--no-index", "--target", site, wheel)
+    empty.mkdir()
+    where = run(sys.executable, "-c", "import mce; print(mce.__file__)", cwd=empty, PYTHONPATH=site)
+    assert where.startswith(str(site))
+
+    command = (site / "bin/mce", "sweep", "--preset", "smoke", "--trials", 1, "--seeds", 1)
+    with Program(*command, cwd=empty, PYTHONPATH=site) as program:
+        program.until(lambda: list(empty.glob("results/sweep/store/running/*")))
+        family = program.process.children(recursive=True)
+        # The dashboard must have the HOME that stops it asking the clouds' metadata services.
+        (dashboard,) = [p for p in family if "dashboard.py" in " ".join(p.cmdline())]
+        home = Path(dashboard.environ()["HOME"])
+        assert home != Path.home() and (home / "ray_bootstrap_config.yaml").exists()
+        ours = {process.pid for process in family}
+        peers = [c.raddr.ip for c in psutil.net_connections() if c.pid in ours and c.raddr]
+        assert peers
+        assert all(ipaddress.ip_address(ip.removeprefix("::ffff:")).is_loopback for ip in peers)
+        program.wait()
+    assert "<img" in (empty / "results/sweep/report.html").read_text()

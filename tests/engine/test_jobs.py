@@ -1,0 +1,83 @@
+"""Studies on a head that was started as the README says."""
+
+import contextlib
+import json
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import pytest
+
+from tests.processes import MCE, RAY, ROOT, Program, free_port, rows, run, values
+from tests.toy import TOY
+from tests.wandb_files import read_run, run_folders
+
+pytestmark = pytest.mark.ray
+SWEEP = ("--", "python", "studies/sweep_w.py", "--preset", "smoke")
+
+
+@pytest.fixture(scope="module")
+def head():
+    """The environment of a client. The folder is short, because Ray puts sockets in it."""
+    with tempfile.TemporaryDirectory(prefix="mce-", ignore_cleanup_errors=True) as home:
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+        env = {"HOME": home, "RAY_AUTH_TOKEN": None, "TOY_SWITCHES": home}
+        run(RAY, "get-auth-token", "--generate", **env)
+        port, dashboard = free_port(), free_port()
+        ports = (f"--port={port}", f"--dashboard-port={dashboard}")
+        ports += (f"--dashboard-agent-listen-port={free_port()}", f"--temp-dir={home}/ray")
+        start = (RAY, "start", "--head", "--block", "--num-cpus=2", "--disable-usage-stats", *ports)
+        with Program(*start, PYTHONUNBUFFERED=1, **env) as server:
+            server.until(lambda: "This command will now block" in server.output)
+            time.sleep(2)  # the job agent registers a moment later
+            jobs = {"RAY_API_SERVER_ADDRESS": f"http://127.0.0.1:{dashboard}"}
+            yield {**env, **jobs, "RAY_ADDRESS": f"127.0.0.1:{port}"}
+
+
+def test_a_submitted_job_gives_the_embedded_result(head, unbroken, tmp_path):
+    output = run(RAY, "job", "submit", *SWEEP, "--out", tmp_path, **head)
+    assert "the best setting is" in output and "pid=" not in output
+    assert values(tmp_path) == values(unbroken[0])
+
+
+def test_tune_over_train_over_data_from_an_uploaded_copy(head):
+    flags = ("--workers", 2, "--trials", 1, "--seeds", 1, "--out", "mine")
+    submit = (ROOT / "cluster/submit.sh", "--working-dir", ".", *SWEEP, *flags)
+    output = run(*submit, WANDB_PROJECT="from-the-shell", **head)
+    out = Path(head["HOME"], "mce/mine")
+    assert f"{out}/report.html" in output and not (ROOT / "mine").exists()
+    records = [json.loads(path.read_text()) for path in out.glob("store/runs/*/[dt]*.json")]
+    layouts = [record["layout"]["workers"] for record in records if "layout" in record]
+    assert layouts == [2, 2, 2]
+    assert read_run(run_folders(out)[0])[0]["project"] == "from-the-shell"
+
+
+def test_every_other_script_runs_at_once_on_one_out(head, tmp_path):
+    """They compete for two CPUs, and several need the very same runs."""
+    scripts = sorted(set((ROOT / "studies").glob("*.py")) - {ROOT / "studies/sweep_w.py"})
+    assert len(scripts) >= 4
+    flags = ("--preset", "smoke", "--seeds", 1, "--set", "max_steps=3", "--out", tmp_path)
+    with contextlib.ExitStack() as stack:
+        programs = [
+            stack.enter_context(Program(sys.executable, s, *flags, **head)) for s in scripts
+        ]
+        for program in programs:
+            program.wait()
+    seen = {}
+    for script in scripts:
+        (folder,) = tmp_path.glob(f"studies/{script.stem}-*")
+        assert (folder / "report.html").exists()
+        for (run_id, _, *what), value in values(folder).items():
+            assert value is not None and seen.setdefault((run_id, *what), value) == value
+    assert list(tmp_path.glob("studies/sweep_alpha-*/figures/smoothness.png"))
+    assert list(tmp_path.glob("studies/sweep_adversary-*/figures/contour-1.png"))
+
+
+def test_a_worker_that_keeps_dying_is_a_failed_run(head, tmp_path):
+    Path(head["HOME"], "KILL").touch()
+    flags = ("--method", "tests.toy:Fragile", "--set", "w=0.5", "--retries", 1, "--out", tmp_path)
+    output = run(*MCE, "train", *TOY, *flags, status=1, **head)
+    (row,) = rows(tmp_path)
+    assert row["status"] == "failed" and "worker died" in row["cause"]
+    assert "Traceback" not in output

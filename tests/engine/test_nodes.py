@@ -1,0 +1,56 @@
+"""A head and two worker nodes, each with its own raylet, on loopback."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.engine.node_loss import lose_a_node, only_run
+from tests.processes import MCE, Program, run
+from tests.toy import TOY
+
+pytestmark = pytest.mark.ray
+QUICK_TO_NOTICE = {
+    "health_check_initial_delay_ms": 0,
+    "health_check_period_ms": 1000,
+    "health_check_failure_threshold": 3,
+}
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    from ray.cluster_utils import Cluster
+
+    nodes = Cluster()
+    try:
+        nodes.add_node(num_cpus=0, include_dashboard=False, _system_config=QUICK_TO_NOTICE)
+        for _ in range(2):
+            nodes.add_node(num_cpus=1, num_gpus=0)
+        yield nodes
+    finally:
+        for node in nodes.list_all_nodes()[::-1]:
+            node.kill_all_processes(check_alive=False, wait=True)
+
+
+@pytest.mark.skipif(not Path("/proc/self/cwd").exists(), reason="needs Linux")
+def test_storage_that_the_other_nodes_cannot_see_is_refused(cluster, tmp_path):
+    command = (*MCE, "train", *TOY, "--out", "/proc/self/cwd/out")  # another folder on each node
+    output = run(*command, status=2, cwd=tmp_path, RAY_ADDRESS=cluster.address)
+    assert "cannot see" in output and not list(tmp_path.glob("out/store/runs/*"))
+
+
+def test_a_run_survives_the_loss_of_a_node(cluster, cli, no_figures, tmp_path):
+    command = ("train", *TOY, "--set", "dropout=0", "max_steps=60", "check_every=30", "lr=0.05")
+    cli(*command, "--out", tmp_path / "alone")
+
+    def replace_node():
+        cluster.remove_node(next(iter(cluster.worker_nodes)), allow_graceful=False)
+        cluster.add_node(num_cpus=1, num_gpus=0)
+
+    out = tmp_path / "broken"
+    spread = ("pause=0.15", "checkpoint_every=10", "--workers", 2, "--out", out)
+    with Program(*MCE, *command, *spread, RAY_ADDRESS=cluster.address) as program:
+        lose_a_node(program, out, replace_node)
+    found, expected = only_run(out), only_run(tmp_path / "alone")
+    assert found.layout["workers"] == 2 and found.summary["steps"] == 60
+    for split, metrics in expected.metrics.items():
+        assert found.metrics[split] == pytest.approx(metrics, abs=1e-4)

@@ -1,0 +1,107 @@
+"""Ray Train and Ray Data, called directly on one Ray."""
+
+import functools
+import itertools
+import os
+from unittest import mock
+
+import numpy as np
+import pyarrow as pa
+import pytest
+import torch
+from PIL import Image
+
+from mce.engine.jobs import run_here
+from mce.engine.resources import Layout
+from mce.engine.session import ray_session
+from mce.methods import method_names
+from mce.storage import Folder
+from mce.study import Ablation
+from mce.study.plan import Plan
+from mce.study.schedule import Job
+from mce.study.store import Store
+from mce.tasks.images import read_images
+from mce.tasks.parquet import ParquetExamples, write_split
+from mce.training.checkpoint import unpack
+from mce.training.examples import Batch, Request
+from mce.training.plan import BatchPlan
+from tests.toy import Toy
+
+pytestmark = pytest.mark.ray
+
+
+@pytest.fixture(scope="module", autouse=True)
+def ray():
+    with mock.patch.dict(os.environ), ray_session():
+        import ray
+
+        yield ray
+
+
+def test_data_follows_the_plan_from_any_step_while_every_cpu_is_taken(ray, tmp_path, monkeypatch):
+    from mce.engine.data import RayDataExamples
+
+    def decode(folder, rows):
+        images = read_images(folder, rows["file"].to_pylist(), 4)
+        noise = torch.rand(len(rows)).bfloat16()
+        return Batch({"image": images, "noise": noise}, torch.tensor(rows["label"].to_numpy()))
+
+    for index in range(50):
+        Image.new("L", (6, 6), index).save(tmp_path / f"{index}.png")
+    table = pa.table({"file": [f"{i}.png" for i in range(50)], "label": np.arange(50) % 3})
+    folder = Folder.open(tmp_path)
+    source = ParquetExamples(
+        folder, write_split(folder, [table]), functools.partial(decode, folder)
+    )
+    plan = BatchPlan(source.labels(), 3, 12, seed=0)
+    monkeypatch.setattr("mce.engine.data.WINDOW_REQUESTS", 10)
+
+    everything = ray.util.placement_group([{"CPU": ray.cluster_resources()["CPU"]}])
+    ray.get(everything.ready())
+    try:
+        stream = RayDataExamples(source).stream(
+            Request(plan.batch(s), s) for s in itertools.count(3)
+        )
+        for step, batch in zip(range(3, 18), stream, strict=False):
+            assert batch.inputs["image"][:, 0, 0, 0].tolist() == plan.batch(step).tolist()
+            expected = source[Request(plan.batch(step), step)]
+            assert torch.equal(batch.inputs["noise"], expected.inputs["noise"])
+        stream.close()
+    finally:
+        ray.util.remove_placement_group(everything)
+
+
+def train_both_ways(tmp_path, methods, layout):
+    """For each method, the distance between Ray Train's parameters and one process's."""
+    from mce.engine.train import run_on_workers
+
+    settings = {"dropout": 0, "max_steps": 20, "check_every": 20, "lr": 0.05, "batch_size": 67}
+    plan = Plan(Ablation(tasks=["tests.toy:Toy"], methods=methods, settings=settings))
+    jobs = [Job(plan.spec(a.task, a.method, a.settings, 0), True) for a in plan.state.arms]
+    found = []
+    for train, where in ((run_here, Layout(gpus=0)), (run_on_workers, layout)):
+        store = Store(Folder.open(tmp_path / train.__name__))
+        store.prepare(Toy(), plan.sources["tests.toy:Toy"])
+        assert train(jobs, store, where) is None
+        vectors = []
+        for job in jobs:
+            run = store.find(job.spec.key, tested=True)
+            assert run.layout["workers"] == (where.workers or 1)
+            saved = store.run_folder(job.spec.key).read(f"{run.attempt}.weights.safetensors")
+            network = unpack(saved, "weights")["learner"]["network"]
+            vectors.append(torch.cat([tensor.flatten() for tensor in network.values()]))
+        found.append(vectors)
+    return [float((ours - alone).norm() / alone.norm()) for alone, ours in zip(*found, strict=True)]
+
+
+def test_train_over_data_reproduces_one_process_for_every_method(tmp_path):
+    distances = train_both_ways(tmp_path, method_names(), Layout(workers=2, gpus=0))
+    assert len(distances) == len(method_names()) and max(distances) < 1e-4
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    "layout", [Layout(workers=1, gpus=1), Layout(workers=2, gpus=0.5)], ids=["nccl", "shared"]
+)
+def test_train_on_a_gpu(tmp_path, layout):
+    assert max(train_both_ways(tmp_path, ["mce"], layout)) < 1e-4

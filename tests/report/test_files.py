@@ -1,0 +1,118 @@
+import csv
+import re
+import shutil
+import subprocess
+import sys
+
+import optuna
+import pytest
+from scipy import stats
+
+from mce.report import markup
+from mce.report.exports import spreadsheet_text
+from mce.report.tables import Table
+from mce.storage import Folder
+from mce.study import Sweep
+from mce.study.plan import Plan
+from mce.study.schedule import Schedule
+from mce.study.store import Store
+from tests.processes import rows
+from tests.toy import TOY
+
+NASTY = ["<script>x</script>", "=1+1", r"50%_a&b|\input{x}$^~#", "[b]*c*"]
+
+
+def test_a_search_draws_every_figure_and_opens_in_optuna(cli, tmp_path):
+    space = ("--search", "w=log:0.01:2", "alpha=log:1e-4:1", "note=<script>x</script>,$a^$")
+    assert cli("sweep", *TOY, *space, "--trials", 6, "--out", tmp_path) == 0
+    (folder,) = tmp_path.glob("studies/*")
+    expected = {"accuracy-w", "accuracy-alpha", "accuracy-note", "smoothness", "contour-1"}
+    expected |= {"importance", "gains", "trade-off", "curves"}
+    for kind, magic in (("png", b"\x89PNG"), ("pdf", b"%PDF")):
+        drawn = {p.stem for p in folder.glob(f"figures/*.{kind}") if p.read_bytes()[:4] == magic}
+        assert drawn == expected
+    page = (tmp_path / "report.html").read_text()
+    assert "<script" not in page and "&lt;script&gt;" in page
+    assert all(source.startswith("data:") for source in re.findall(r'(?:src|href)="([^"]*)', page))
+
+    storage = optuna.storages.RDBStorage(f"sqlite:///{folder}/optuna.db")
+    study = optuna.load_study(study_name=None, storage=storage)
+    runs = study.trials[3].user_attrs["runs"]
+    scores = [
+        row["value"]
+        for row in rows(tmp_path)
+        if row["run_id"] in runs and (row["split"], row["metric"]) == ("ood_dev", "accuracy")
+    ]
+    assert len(scores) == 2 and study.trials[3].value == pytest.approx(sum(scores) / 2)
+
+    import optuna_dashboard
+
+    statuses = []
+    request = {"REQUEST_METHOD": "GET", "PATH_INFO": "/api/studies/1", "wsgi.errors": sys.stderr}
+    body = b"".join(
+        optuna_dashboard.wsgi(storage)(request, lambda status, *_: statuses.append(status))
+    )
+    assert statuses == ["200 OK"] and runs[0].encode() in body
+
+
+def test_the_summary_agrees_with_scipy_on_the_raw_rows(cli, tmp_path, no_figures):
+    cli("ablate", *TOY, "--method", "mce", "no-ci", "--seeds", 4, "--out", tmp_path)
+    scores = {}
+    for row in sorted(rows(tmp_path), key=lambda row: row["seed"]):
+        if (row["split"], row["metric"]) == ("ood_test", "accuracy"):
+            scores.setdefault(row["method"], []).append(row["value"])
+    tests = {method: stats.ttest_rel(scores[method], scores["none"]) for method in ("mce", "no-ci")}
+    surest = min(tests, key=lambda method: tests[method].pvalue)
+    (path,) = tmp_path.glob("studies/*/summary.csv")
+    summary = {(r["method"], r["split"]): r for r in csv.DictReader(path.read_text().splitlines())}
+    row = summary[surest, "ood_test"]
+    interval = [float(row[column]) for column in ("gain_low", "gain_high")]
+    assert interval == pytest.approx(list(tests[surest].confidence_interval()))
+    assert float(row["p_holm"]) == pytest.approx(min(1, 2 * tests[surest].pvalue))
+    assert row["seeds"] == "4" and "301 OOD test examples" in cli.out
+
+
+def test_report_rebuilds_everything_without_ray(cli, tmp_path):
+    cli("train", *TOY, "--out", tmp_path)
+    written = {path: path.read_bytes() for path in tmp_path.glob("studies/**/*.*")}
+    shutil.rmtree(tmp_path / "studies")
+    code = f"import sys; sys.modules['ray'] = None; import mce.cli; mce.cli.main(['report', {str(tmp_path)!r}])"
+    subprocess.run([sys.executable, "-c", code], check=True)
+    assert {path: path.read_bytes() for path in tmp_path.glob("studies/**/*.*")} == written
+
+
+@pytest.mark.parametrize("runs", [0, 3, 7])
+def test_report_works_while_a_study_runs(cli, tmp_path, runs):
+    from mce.engine.jobs import run_here
+    from mce.engine.resources import Layout
+    from tests.toy import Toy
+
+    plan, store = Plan(Sweep(tasks=["tests.toy:Toy"], preset="smoke")), Store(Folder.open(tmp_path))
+    store.create()
+    store.prepare(Toy(), plan.sources["tests.toy:Toy"])
+    schedule = Schedule(plan, store)
+    for _ in range(runs):
+        jobs = schedule.take(together=False)
+        schedule.finish(jobs, run_here(jobs, store, Layout()))
+    schedule.save()
+    assert cli("report", tmp_path) == 0
+    assert f"unfinished ({runs} of" in cli.out
+    assert len({row["run_id"] for row in rows(tmp_path)}) == runs
+
+
+def test_text_stays_text_in_markdown_and_csv():
+    text = markup.markdown("t", [], [Table("t", ["a"], [[cell] for cell in NASTY])])
+    assert r"| \<script\>x\</script\> |" in text and r"b\|\\input" in text
+    assert [spreadsheet_text(cell) for cell in NASTY[:2]] == [NASTY[0], "'=1+1"]
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_latex_compiles_whatever_is_in_a_cell(tmp_path):
+    table = Table(NASTY[2], ["a", "b"], [[cell, "1.0 ± 0.2"] for cell in NASTY], NASTY)
+    (tmp_path / "tables.tex").write_text(markup.latex([table]))
+    document = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}\input{tables}\end{document}"
+    (tmp_path / "paper.tex").write_text(document)
+    done = subprocess.run(
+        ["pdflatex", "-halt-on-error", "paper"], cwd=tmp_path, stdin=subprocess.DEVNULL
+    )
+    assert done.returncode == 0

@@ -1,0 +1,92 @@
+import random
+
+import numpy as np
+import pytest
+
+from benchmarks.seeding import World, chosen_w, compare, search_state
+from mce.study.declaration import PRESETS
+from mce.study.search import Search
+from mce.study.space import Axis
+
+
+def finished(state, outcome, **options):
+    search = Search(state, outcome, **options)
+    search.advance()
+    assert search.finished
+    return search
+
+
+def test_the_quick_sweep_tries_the_default_and_is_half_tpe():
+    quick = PRESETS["quick"]
+    state = search_state("tpe", quick.trials, quick.search_seeds, quick.lag)
+    finished(state, World(0).outcome)
+    assert state.trials[0].params == {"w": 0.2}
+    assert sum(trial.origin == "tpe" for trial in state.trials) >= quick.trials / 2
+
+
+def test_tpe_beats_random_search():
+    regret = {"tpe": [], "random": []}
+    for seed in range(40):
+        for sampler, found in regret.items():
+            world = World(seed, noise=0)
+            found.append(0.82 - world.truth(chosen_w(world, search_state(sampler, 16, 1, lag=2))))
+    assert np.mean(regret["tpe"]) < 0.7 * np.mean(regret["random"])
+
+
+def test_adaptive_seeding_halves_the_runs_at_little_cost():
+    share, points_lost, _ = compare(200, "tpe", shared=0)
+    assert share <= 0.5
+    assert points_lost <= 0.3
+
+
+@pytest.mark.parametrize("shuffle", range(3))
+def test_the_order_in_which_runs_end_changes_nothing(shuffle):
+    world, asked, done, rng = World(1), set(), set(), random.Random(shuffle)
+
+    def slow(trial, seed):
+        asked.add((trial.number, seed))
+        return world.outcome(trial, seed) if (trial.number, seed) in done else None
+
+    search = Search(search_state(trials=12), slow)
+    search.advance()
+    while not search.finished:
+        done.add(rng.choice(sorted(asked - done)))
+        search.advance()
+    expected = finished(search_state(trials=12), World(1).outcome)
+    assert search.state.trials == expected.state.trials
+    assert search.scores == expected.scores
+
+
+def test_a_lucky_start_or_a_failed_seed_cannot_win():
+    scores = {0.2: [0.8] * 6, 0.5: [0.99, 0.99, None, 1, 1, 1], 1.0: [0.9, 0.9, 0.1, 0.1, 0.1, 0.1]}
+    scores[2.0] = [0.1, 0.11] * 3
+
+    def outcome(trial, seed):
+        score = scores[trial.params["w"]][seed]
+        return {} if score is None else {"ood_dev": score, "id_dev": trial.params["w"]}
+
+    state = search_state("grid", trials=4, seeds=6)
+    state.spaces = {"mce": {"w": Axis(choices=list(scores))}}
+    search = finished(state, outcome)
+    assert [trial.state for trial in state.trials] == ["complete", "failed", "stopped", "stopped"]
+    assert len(search.scores[3]) == 2
+    assert search.best("ood_dev").params == {"w": 0.2}
+    assert search.best("id_dev").params == {"w": 2.0}
+
+
+def test_a_small_space_is_not_tried_twice_and_the_default_may_lie_outside_it():
+    state = search_state(trials=10, seeds=1, lag=1)
+    state.spaces = {"mce": {"w": Axis(choices=[0.5, 1.0, 1.5])}}
+    finished(state, World(0).outcome)
+    assert sorted(trial.params["w"] for trial in state.trials) == [0.2, 0.5, 1.0, 1.5]
+
+
+def test_in_a_joint_search_each_method_has_its_own_parameters():
+    state = search_state(trials=14, seeds=1, lag=1)
+    state.spaces["wide"] = {"width": Axis(low=2, high=64, log=True, integer=True)}
+    state.defaults["wide"] = {"width": 8}
+    finished(state, lambda trial, seed: {"ood_dev": trial.params.get("width", 0) / 64})
+    assert all(trial.params.keys() == state.spaces[trial.method].keys() for trial in state.trials)
+    modelled = [trial for trial in state.trials if trial.origin == "tpe"]
+    assert sum(trial.method == "wide" for trial in modelled) > len(modelled) / 2
+    assert all(isinstance(trial.params.get("width", 0), int) for trial in modelled)

@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from benchmarks.seeding import World, chosen_w, search_state
+from mce.study.statistics import estimate, holm, p_value, sampling_error, seeds_to_settle
+
+
+def test_intervals_and_p_values_are_scipys():
+    first, second = np.random.default_rng(0).normal(size=(2, 7))
+    gain, oracle = estimate(first - second), stats.ttest_rel(first, second)
+    assert (gain.low, gain.high) == pytest.approx(tuple(oracle.confidence_interval()))
+    assert p_value(gain) == pytest.approx(oracle.pvalue)
+
+
+def test_one_seed_has_no_interval_and_equal_gains_are_no_proof():
+    assert estimate([0.8]).half_width is None and p_value(estimate([0.8])) is None
+    assert p_value(estimate([0.01, 0.01])) == 0.5
+
+
+@pytest.mark.parametrize("seeds", [2, 4, 10])
+def test_intervals_cover_95_percent(seeds):
+    draws = np.random.default_rng(seeds).normal(0.8, 0.02, (2000, seeds))
+    covered = [found.low <= 0.8 <= found.high for found in map(estimate, draws)]
+    assert np.mean(covered) == pytest.approx(0.95, abs=0.015)
+
+
+def test_holm():
+    assert holm([0.01, 0.04, 0.03, 0.005]) == pytest.approx([0.03, 0.06, 0.06, 0.02])
+    assert holm([0.7, 0.6]) == [1, 1] and holm([]) == []
+
+
+def test_the_advised_seeds_give_80_percent_power():
+    gain = estimate([0.03, -0.01, 0.02, 0.0])
+    seeds = seeds_to_settle(gain, comparisons=3)
+    draws = np.random.default_rng(0).normal(gain.mean, gain.std, (4000, seeds))
+    assert (stats.ttest_1samp(draws, 0, axis=1).pvalue < 0.05 / 3).mean() == pytest.approx(
+        0.81, abs=0.03
+    )
+    assert seeds_to_settle(estimate([1, -1, 1e-3]), 1) is None
+
+
+def test_sampling_error():
+    assert sampling_error(0.8, 10_000) == pytest.approx(1.96 * (0.16 / 10_000) ** 0.5, rel=1e-2)
+
+
+def test_fresh_seeds_remove_the_winners_optimism():
+    searched, confirmed = [], []
+    for world in map(World, range(200)):
+        w = chosen_w(world, search_state("random", trials=8, seeds=2))
+        for errors, seeds in ((searched, range(2)), (confirmed, range(100, 104))):
+            errors.append(np.mean([world.accuracy(w, seed) for seed in seeds]) - world.truth(w))
+    assert np.mean(searched) > 0.01
+    assert abs(np.mean(confirmed)) < 0.002
