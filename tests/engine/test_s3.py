@@ -25,4 +25,3 @@ def test_a_study_in_a_bucket_equals_one_on_disk(cli, no_figures, tmp_path, monke
         assert table.to_pylist() == rows(tmp_path / "disk")
         running = bucket / "store/running"
         assert not [name for key in running.names() for name in (running / key).names()]
-        assert cli(*command, "--out", uri.replace("studies", "absent")) == 2

@@ -20,6 +20,7 @@ CASES["learned-mixin"] = {"method": "pretrained-bias", "combine": "learned-mixin
 def train(settings, model_seed=0, device="cpu"):
     """Neither the batch nor any dataset divides evenly, and the classes are unequal."""
     high, low = models(seed=model_seed)
+    low = high_model() if settings.get("method") == "same-capacity" else low
     common = {"batch_size": 67, "max_steps": 20, "check_every": 10, "lr": 0.05, "fit_examples": 101}
     fitted = Trainer(high, low, device=device, progress=False, **common | settings)
     fitted.fit(ToyData(211, shares=(0.8, 0.2)))
