@@ -11,6 +11,8 @@ from pyarrow import fs
 
 from mce.errors import InputError
 
+READ_ATTEMPTS = 10
+
 
 @dataclass(frozen=True)
 class Folder:
@@ -57,8 +59,19 @@ class Folder:
 
     def read(self, name: str) -> bytes | None:
         """The file's content, or None if there is no such file."""
+        # An object store gives the size and the content in two requests. The object may be
+        # replaced or deleted in between, and then it is read again.
+        path = f"{self.path}/{name}"
+        for _ in range(0 if self.is_local else READ_ATTEMPTS):
+            with contextlib.suppress(OSError):
+                data = self._read_once(path)
+                if data is None or len(data) == self.filesystem.get_file_info(path).size:
+                    return data
+        return self._read_once(path)
+
+    def _read_once(self, path: str) -> bytes | None:
         try:
-            with self.filesystem.open_input_stream(f"{self.path}/{name}", compression=None) as file:
+            with self.filesystem.open_input_stream(path, compression=None) as file:
                 return bytes(file.read())
         except (FileNotFoundError, NotADirectoryError):
             return None

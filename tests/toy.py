@@ -1,5 +1,6 @@
 """A small problem with a shortcut, as a dataset and as a plug-in task."""
 
+import dataclasses
 import os
 import time
 from pathlib import Path
@@ -109,6 +110,13 @@ class Toy(Task):
     def defaults(self, preset, method):
         common = {"batch_size": 100, "max_steps": 6, "check_every": 3, "lr": 0.2}
         return common | required(method)
+
+
+class Miscounted(Toy):
+    """Claims `--data` classes, where the labels have two."""
+
+    def source(self, preset, path):
+        return dataclasses.replace(super().source(preset, path), classes=int(path))
 
 
 class Fragile(MCE):

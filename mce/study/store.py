@@ -15,6 +15,7 @@ from mce.tasks.base import DEV_SPLITS, Source, Task
 from mce.tasks.parquet import ParquetExamples, write_split
 from mce.training.checkpoint import unpack
 from mce.training.metrics import Predictions
+from mce.training.plan import check_label_range, class_counts
 
 FORMAT = 1
 # Raise this when metrics change. They are then worked out again from the stored outputs.
@@ -69,6 +70,8 @@ class Store:
             return
         folder = self.data_folder(source.fingerprint)
         files = {name: write_split(folder / name, build()) for name, build in source.splits.items()}
+        for name, sizes in files.items():
+            _check_split(name, ParquetExamples(folder / name, sizes, task.decode), source.classes)
         for name in DEV_SPLITS:
             if picture := task.illustrate(next(iter(source.splits[name]()))):
                 folder.write(f"{name}.png", picture)
@@ -121,12 +124,12 @@ class Store:
         """Store a run: its files and its evaluation, then the marker."""
         key = record.spec.key
         folder = self.run_folder(key)
-        for name, content in files.items():
-            folder.write(f"{record.attempt}.{name}", content)
-        if record.status == "ok":
-            folder.write(_evaluation_name(record), json.dumps(self._evaluate(record)))
         marker = "tested.json" if tested or record.status == "failed" else "dev.json"
-        if not folder.exists(marker):
+        if not folder.exists(marker):  # another study may have been quicker
+            for name, content in files.items():
+                folder.write(f"{record.attempt}.{name}", content)
+            if record.status == "ok":
+                folder.write(_evaluation_name(record), json.dumps(self._evaluate(record)))
             folder.write(marker, record.model_dump_json())
         self.checkpoints(key).clear()
 
@@ -149,6 +152,15 @@ class Store:
         splits = unpack(folder.read(name) or b"", f"{folder}/{name}")["splits"]
         task = get_task(record.spec.task)
         return {split: task.metrics(Predictions(**found)) for split, found in splits.items()}
+
+
+def _check_split(name: str, examples: ParquetExamples, classes: int) -> None:
+    try:
+        if not len(examples):
+            raise InputError("There are no examples. Every split needs some.")
+        (class_counts if name == "train" else check_label_range)(examples.labels(), classes)
+    except InputError as error:
+        raise InputError(f"In the split {name}: {error}") from None
 
 
 def _evaluation_name(record: RunRecord) -> str:

@@ -8,11 +8,13 @@ from typing import Any, ClassVar
 import pyarrow as pa
 from torch import nn
 
+from mce.errors import InputError
 from mce.settings import Settings
 from mce.training.examples import Batch
 from mce.training.metrics import Predictions, classification_metrics
 
 DEV_SPLITS = ("id_dev", "ood_dev")
+SPLITS = ("train", *DEV_SPLITS, "id_test", "ood_test")
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,10 @@ class Source:
     splits: Mapping[str, Callable[[], Iterable[pa.Table]]]
     description: str
     classes: int
+
+    def __post_init__(self) -> None:
+        if missing := [name for name in SPLITS if name not in self.splits]:
+            raise InputError(f"The task has no {missing[0]} split. It needs {', '.join(SPLITS)}.")
 
 
 class Task(ABC):

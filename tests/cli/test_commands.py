@@ -60,6 +60,12 @@ def test_bad_input_gets_one_line_and_trains_nothing(cli, tmp_path, monkeypatch, 
     assert not cli.trained and not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize(("classes", "message"), [(1, "out of range"), (3, "no training examples")])
+def test_a_tasks_bad_labels_are_refused_before_any_run(cli, tmp_path, classes, message):
+    assert cli("sweep", "--task", "tests.toy:Miscounted", "--data", classes, "--out", tmp_path) == 2
+    assert "In the split train" in cli.err and message in cli.err and not cli.trained
+
+
 def test_help_loads_nothing_heavy():
     code = (
         "import sys, mce.cli; assert not {'torch', 'numpy', 'ray', 'pydantic'} & set(sys.modules)"
