@@ -76,8 +76,8 @@ def test_report_rebuilds_everything_without_ray(cli, tmp_path):
     cli("train", *TOY, "--out", tmp_path)
     written = {path: path.read_bytes() for path in tmp_path.glob("studies/**/*.*")}
     shutil.rmtree(tmp_path / "studies")
-    code = f"import sys; sys.modules['ray'] = None; import mce.cli; mce.cli.main(['report', {str(tmp_path)!r}])"
-    subprocess.run([sys.executable, "-c", code], check=True)
+    code = "import sys; sys.modules['ray'] = None; import mce.cli; sys.exit(mce.cli.main())"
+    subprocess.run([sys.executable, "-c", code, "report", tmp_path], check=True)
     assert {path: path.read_bytes() for path in tmp_path.glob("studies/**/*.*")} == written
 
 
@@ -110,7 +110,8 @@ def test_text_stays_text_in_markdown_and_csv():
 def test_latex_compiles_whatever_is_in_a_cell(tmp_path):
     table = Table(NASTY[2], ["a", "b"], [[cell, "1.0 ± 0.2"] for cell in NASTY], NASTY)
     (tmp_path / "tables.tex").write_text(markup.latex([table]))
-    document = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}\input{tables}\end{document}"
+    document = r"\documentclass{article}\usepackage{booktabs,graphicx}"
+    document += r"\begin{document}\input{tables}\end{document}"
     (tmp_path / "paper.tex").write_text(document)
     done = subprocess.run(
         ["pdflatex", "-halt-on-error", "paper"], cwd=tmp_path, stdin=subprocess.DEVNULL
