@@ -44,7 +44,7 @@ def arm_figures(results: Results) -> Iterator[Picture]:
         for plot, (task, found) in zip(plots, series.items(), strict=True):
             for arm, colour in found:
                 draw(plot, results, arm, colour)
-                label = words.name(arm) if len(series) == 1 else _role(arm)
+                label = words.name(arm) if len(series) == 1 else words.role(arm)
                 legend[label] = plot.plot([], [], "o", color=colour)[0]
             plot.set_title(task)
         figure.legend(
@@ -61,19 +61,17 @@ _CURVES = (
 )
 
 
-def _role(arm: Arm) -> str:
-    return arm.method + ("" if arm.rule == "default" else f" tuned on {arm.rule}")
-
-
 def _series(results: Results, task: str) -> Series:
     """Distinct settings with results. A role has the same colour in every task."""
-    roles = dict.fromkeys(_role(arm) for arm in results.state.arms if _role(arm) != BASELINE)
+    roles = dict.fromkeys(
+        words.role(arm) for arm in results.state.arms if words.role(arm) != BASELINE
+    )
     colours = dict(zip(roles, itertools.cycle(COLOURS)))
     distinct: dict[str, Arm] = {}
     for arm in ordered_arms(results, task):
         if results.values(arm, OOD):
             distinct.setdefault(arm.runs[0], arm)
-    return [(arm, colours.get(_role(arm), GREY)) for arm in distinct.values()]
+    return [(arm, colours.get(words.role(arm), GREY)) for arm in distinct.values()]
 
 
 def _gains(plot: Any, results: Results, series: Series) -> None:

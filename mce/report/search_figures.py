@@ -36,16 +36,15 @@ def search_figures(results: Results, search: SearchState, prefix: str) -> Iterat
         figure.legend(*plots[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
         caption = (
             f"Dev accuracy against {name} ({where}). Points are means; bands and bars span the "
-            "seeds. Hollow points have fewer seeds. The baseline is on the confirm seeds."
+            "seeds. Any hollow point has fewer seeds. The baseline is on the confirm seeds."
         )
         yield render(f"{prefix}accuracy-{name}", caption, figure)
     if "alpha" in axes:
         figure, plots = panels(3, height=3.2)
         for plot, (metric, title) in zip(plots, SMOOTHNESS.items(), strict=True):
             _against(plot, results, search, trials, "alpha", axes["alpha"], ("train", metric, 1))
-            plot.set(
-                title=title, ylim=(0, None if plot.get_ylim()[1] > 0.06 or plot is plots[0] else 1)
-            )
+            plot.set(title=title, ylim=(0, None))
+        plots[-1].set_ylim(top=max(1, plots[-1].get_ylim()[1]))
         caption = f"How smooth training is against alpha ({where}). Lower is smoother."
         yield render(f"{prefix}smoothness", caption, figure)
     yield from _contours(results, search, trials, prefix)
@@ -119,9 +118,9 @@ def _contours(
             continue
         logs = np.array([space[name].log for name in names])
         flat = np.where(logs, np.log10(np.where(logs, places, 1)), places)
-        if np.linalg.matrix_rank(flat - flat[0]) < 2:
-            continue
         scores = [100 * np.mean(list(results.values(t, search.tune_on).values())) for t in own]
+        if np.linalg.matrix_rank(flat - flat[0]) < 2 or len(set(scores)) == 1:
+            continue
         figure, (plot,) = panels(1, height=4.4)
         filled = plot.tricontourf(*flat.T, scores, levels=12, cmap="viridis")
         full = np.array([trial.state == "complete" for trial in own])

@@ -38,7 +38,8 @@ def main_tables(results: Results) -> list[Table]:
 
 
 def headline_tables(results: Results) -> list[Table]:
-    wide = [_wide_table(results)] if len(results.state.tasks) > 1 else []
+    titles = {OOD: "Out-of-domain test accuracy", ID: "In-domain test accuracy"}
+    wide = [_wide_table(results, *item) for item in titles.items() if len(results.state.tasks) > 1]
     return [*wide, *main_tables(results)]
 
 
@@ -107,31 +108,24 @@ def _test_table(results: Results, task: str) -> Table:
     return table.without_empty_columns()
 
 
-def _wide_table(results: Results) -> Table:
-    """Methods by tasks, as the paper's Table 1."""
-    tasks, cells = list(results.state.tasks), dict[str, dict[str, list[str]]]()
-    for task in tasks:
+def _wide_table(results: Results, split: str, title: str) -> Table:
+    """Methods by tasks, as the paper's Table 1. A cell with seeds missing says how many it has."""
+    state, cells = results.state, dict[str, dict[str, list[str]]]()
+    for task in state.tasks:
         for arm in ordered_arms(results, task):
-            rule = "" if arm.rule == "default" else f" tuned on {arm.rule}"
-            row = cells.setdefault(f"{arm.method}{'*' * arm.starred}{rule}", {})
-            row[task] = [_cell(results, arm, split) for split in (OOD, ID)]
+            value = results.estimate(arm, split)
+            ours = words.percent(value)
+            if value is not None and value.seeds < len(state.seeds):
+                ours += f" (n = {value.seeds})"
+            cells.setdefault(words.role(arm), {})[task] = [ours, _published(arm, split)]
     rows = [
-        [label, *(cell for task in tasks for cell in row.get(task, [MISSING] * 2))]
+        [label, *(cell for task in state.tasks for cell in row.get(task, [MISSING] * 2))]
         for label, row in cells.items()
     ]
-    header = ["Method", *(f"{task} {domain}" for task in tasks for domain in ("OOD", "ID"))]
-    paper = " The paper's figure is in square brackets." * any(
-        a.published for a in results.state.arms
-    )
-    notes = [f"{INTERVALS} The number of seeds is in round brackets.{paper}"]
-    notes += [STAR] * any(arm.starred for arm in results.state.arms)
-    return Table("Test accuracy", header, rows, notes)
-
-
-def _cell(results: Results, arm: Arm, split: str) -> str:
-    value = results.estimate(arm, split)
-    paper = f" [{_published(arm, split)}]" if arm.published else ""
-    return f"{words.percent(value)} ({value.seeds if value else 0}){paper}"
+    header = ["Method", *(name for task in state.tasks for name in (task, "Paper"))]
+    notes = [f"{INTERVALS} Each cell has {words.count(len(state.seeds), 'seed')} unless it says."]
+    notes += [STAR] * any(arm.starred for arm in state.arms)
+    return Table(title, header, rows, notes).without_empty_columns()
 
 
 def _diagnostics_table(results: Results, task: str) -> Table:
@@ -179,7 +173,7 @@ def _mean(
 
 
 def _published(arm: Arm, split: str) -> str:
-    return f"{100 * arm.published[split]:.2f}"
+    return f"{100 * arm.published[split]:.2f}" if split in arm.published else MISSING
 
 
 def _seeds(results: Results, setting: Trial | Arm, planned: int | None = None) -> str:

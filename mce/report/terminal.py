@@ -94,7 +94,7 @@ class LiveProgress:
                         outcome = f"ood_dev {score:.1f}  ({words.duration(run.seconds)})"
                     else:
                         outcome = f"FAILED: {run.cause}"
-                    label = words.name(setting).replace("*", "", 1)
+                    label = words.name(setting, marked=False)
                     label = f"{task} {label}" if len(results.state.tasks) > 1 else label
                     self._line(
                         f"{results.phases[key]}  {label}  seed {run.spec.seed}  {outcome}", total

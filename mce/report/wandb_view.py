@@ -69,7 +69,7 @@ class WandbView:
             if run_id not in self._open:
                 phase = results.phases[setting.runs[0]]
                 config = {"task": task, "method": setting.method, **setting.settings}
-                name = f"{words.name(setting).replace('*', '', 1)} ({task}, {phase})"
+                name = f"{words.name(setting, marked=False)} ({task}, {phase})"
                 self._start(run_id, results.state.id, phase, name, config)
             run = self._open[run_id]
             curves = [found.curve for found in finished if found.status == "ok"]

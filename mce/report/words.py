@@ -27,9 +27,15 @@ def assignments(params: Mapping[str, Any]) -> str:
     return " ".join(f"{k}={v:g}" if isinstance(v, float) else f"{k}={v}" for k, v in params.items())
 
 
-def name(setting: Trial | Arm) -> str:
-    star = "*" if isinstance(setting, Arm) and setting.starred else ""
+def name(setting: Trial | Arm, marked: bool = True) -> str:
+    star = "*" if marked and isinstance(setting, Arm) and setting.starred else ""
     return f"{setting.method}{star} {assignments(setting.params)}".strip()
+
+
+def role(arm: Arm) -> str:
+    """A name that is the same in every task, whatever values were chosen there."""
+    rule = "" if arm.rule == "default" else f" tuned on {arm.rule}"
+    return f"{arm.method}{'*' * arm.starred}{rule}"
 
 
 def percent(value: Estimate | None, sign: str = "") -> str:
@@ -117,7 +123,7 @@ def _sweep_verdict(results: Results, search: SearchState) -> str:
     elif default is not None and default is not baseline:
         other = f"the default {assignments(default.params)}"
         clauses.append(_against(results.versus_default(winner, OOD), other))
-    label = f"{winner.method} {assignments(winner.params)}".strip()
+    label = name(winner, marked=False)
     note = (
         f", with {count(len(failed), 'failed seed')}"
         if (failed := results.failures(winner))
