@@ -8,6 +8,7 @@ import site
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from mce.errors import InputError
 
@@ -56,11 +57,20 @@ def ray_session() -> Iterator[None]:
         yield
 
 
+def _options(**variables: str) -> dict[str, Any]:
+    # Tune runs each trial in a new thread, and glibc would give each thread a heap of its own.
+    # A reused worker then grows with every run.
+    if "MALLOC_ARENA_MAX" not in os.environ:
+        variables["MALLOC_ARENA_MAX"] = "1"
+    quiet = {"log_to_driver": False, "logging_level": logging.CRITICAL}
+    return {**quiet, "runtime_env": {"env_vars": variables}}
+
+
 def _join(address: str) -> None:
     import ray
 
     try:
-        ray.init(address, log_to_driver=False, logging_level=logging.CRITICAL)
+        ray.init(address, **_options())
     except ConnectionError as error:
         raise InputError(
             f"Cannot reach the Ray cluster at RAY_ADDRESS={address}. "
@@ -79,12 +89,6 @@ def _start_private(home: str) -> None:
     real_home = str(Path.home())
     os.environ["HOME"] = home
     try:
-        ray.init(
-            "local",
-            include_dashboard=False,
-            log_to_driver=False,
-            logging_level=logging.CRITICAL,
-            runtime_env={"env_vars": {"HOME": real_home}},
-        )
+        ray.init("local", include_dashboard=False, **_options(HOME=real_home))
     finally:
         os.environ["HOME"] = real_home

@@ -61,6 +61,7 @@ class Ablation(Study):
 
     kind = "ablation"
     name: str = "ablate"
+    tasks: Sequence[str] = ("mnist-background", "mnist-patch", "mnist-split")
     methods: Sequence[str] = ("mce", "no-ci", "no-bp", "adversary", BASELINE, "pretrained-bias")
 
 
