@@ -26,7 +26,10 @@ def run(study: Study, layout: Layout, out: str | None, dry_run: bool) -> int:
     console, plan = make_console(), Plan(study)
     store = Store(resolve_out(f"results/{study.name}" if out is None else out))
     plan.check_batches(layout.workers or 1)
-    store.exists() if dry_run else store.create()
+    if dry_run:
+        store.exists()  # refuses a newer format
+    else:
+        store.create()
     schedule = Schedule(plan, store, read_only=dry_run)
     console.print("\n".join(describe_plan(schedule)))
     if dry_run:

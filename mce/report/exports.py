@@ -16,6 +16,7 @@ from mce.report.tables import ordered_arms
 from mce.study.results import Results, by_split
 from mce.study.sampler import as_optuna
 from mce.study.state import SearchState
+from mce.study.statistics import Estimate
 
 SCHEMA = pa.schema(
     {
@@ -68,14 +69,15 @@ def summary_csv(results: Results) -> str:
                 row: list[Any] = [task, arm.method, json.dumps(arm.params), arm.rule, split]
                 row = [spreadsheet_text(cell) for cell in row]
                 row += [value.seeds if value else 0, len(results.failures(arm))]
-                for part in (value, versus.gain if versus else None):
-                    known = part is not None and part.half_width is not None
-                    row += [
-                        part and part.mean,
-                        *((part.low, part.high) if part and known else (None, None)),
-                    ]
+                row += [*_interval(value), *_interval(versus.gain if versus else None)]
                 writer.writerow([*row, versus and versus.p, arm.published.get(split)])
     return text.getvalue()
+
+
+def _interval(value: Estimate | None) -> list[float | None]:
+    if value is None or value.half_width is None:
+        return [None if value is None else value.mean, None, None]
+    return [value.mean, value.low, value.high]
 
 
 def spreadsheet_text(text: str) -> str:

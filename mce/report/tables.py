@@ -70,11 +70,11 @@ def search_table(results: Results, search: SearchState) -> Table:
 
 def failure_tables(results: Results) -> list[Table]:
     rows = {
-        run.spec.key: [task, words.name(setting), str(run.spec.seed), run.cause]
+        run.spec.key: [words.name(setting), task, str(run.spec.seed), run.cause]
         for task, setting in results.settings()
         for run in results.failures(setting)
     }
-    header = ["Task", "Setting", "Seed", "Cause"]
+    header = ["Setting", "Task", "Seed", "Cause"]
     return [Table("Failed runs", header, list(rows.values()), labels=4)] if rows else []
 
 

@@ -31,28 +31,41 @@ def print_results(console: Console, results: Results) -> None:
     _print_tables(console, [*short, *tables.failure_tables(results), *tables.main_tables(results)])
     console.print()
     for warning in words.warnings(results):
-        console.print(f"Warning: {warning}", style="yellow")
+        _print_prose(console, f"Warning: {warning}", "yellow")
     for verdict in words.verdicts(results):
-        console.print(verdict, style="bold")
+        _print_prose(console, verdict, "bold")
+
+
+def _print_prose(console: Console, text: str, style: str = "") -> None:
+    console.print(text, style=style, soft_wrap=not console.is_terminal)
 
 
 def _print_tables(console: Console, shown: Iterable[Table]) -> None:
+    """If a table is too wide, its widest column after the first is listed below it instead."""
     for table in shown:
+        widths = [max(map(len, column)) for column in zip(table.header, *table.rows, strict=True)]
+        columns, below = list(range(len(widths))), None
+        if sum(widths) + 2 * len(widths) - 2 > console.width:
+            below = columns.pop(max(columns[1:], key=widths.__getitem__))
         grid = rich_table.Table(
             box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0)
         )
-        for column, title in enumerate(table.header):
-            short = max((len(row[column]) for row in table.rows), default=0) < 16
-            text = column < table.labels or not short
+        for column in columns:
+            text = column < table.labels or widths[column] > 16
             grid.add_column(
-                title, justify="left" if text else "right", no_wrap=short, overflow="fold"
+                table.header[column], justify="left" if text else "right", overflow="fold"
             )
         for row in table.rows:
-            grid.add_row(*row)
+            grid.add_row(*(row[column] for column in columns))
         console.print(f"\n{table.title}", style="bold")
         console.print(grid, soft_wrap=False)
+        if below is not None:
+            console.print(f"{table.header[below]}:")
+            for row in table.rows:
+                if row[below]:
+                    _print_prose(console, f"  {row[0]}: {row[below]}")
         for note in table.notes:
-            console.print(note, style="dim")
+            _print_prose(console, note, "dim")
 
 
 class LiveProgress:

@@ -205,5 +205,7 @@ def _check_choices(study: Study) -> None:
     ):
         if number is not None and not 1 <= number <= most:
             raise InputError(f"{flag} must be from 1 to {most:,}, not {number}.")
+    if isinstance(study, SingleRun) and not 0 <= study.seed < 2**63:
+        raise InputError(f"--seed must be from 0 to 2^63 - 1, not {study.seed}.")
     if isinstance(study, SingleRun) and len(study.tasks) * len(study.methods) > 1:
         raise InputError("`mce train` takes one task and one method. For more, use `mce ablate`.")

@@ -42,6 +42,7 @@ pytestmark = pytest.mark.usefixtures("no_figures")
         ("sweep --gpus-per-worker 1.5", "raise --workers"),
         ("sweep --workers 4096 --set batch_size=5000 --dry-run", "can hold"),
         ("sweep --gpus-per-worker 1 --dry-run", "0 GPU"),
+        ("train --seed -1", "--seed must be from 0"),
         ("train --set w=nan", "finite"),
         ("train --set batch_size=5", "all 10 classes"),
         ("train --method none --set w=1", "Unknown setting for none"),

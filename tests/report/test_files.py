@@ -100,6 +100,15 @@ def test_report_works_while_a_study_runs(cli, tmp_path, runs):
     assert len({row["run_id"] for row in rows(tmp_path)}) == runs
 
 
+def test_a_narrow_terminal_lists_the_judgements_below_the_table(
+    cli, tmp_path, no_figures, monkeypatch
+):
+    for name, value in {"FORCE_COLOR": "1", "TERM": "xterm", "COLUMNS": "60"}.items():
+        monkeypatch.setenv(name, value)
+    assert cli("ablate", *TOY, "--method", "mce", "--out", tmp_path) == 0
+    assert "Against none:\n  mce w=0.2: " in cli.out
+
+
 def test_text_stays_text_in_markdown_and_csv():
     text = markup.markdown("t", [], [Table("t", ["a"], [[cell] for cell in NASTY])])
     assert r"| \<script\>x\</script\> |" in text and r"b\|\\input" in text
