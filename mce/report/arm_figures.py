@@ -80,8 +80,7 @@ def _gains(plot: Any, results: Results, series: Series) -> None:
         baseline, versus = results.default(arm.task), results.versus_baseline(arm, OOD)
         if baseline is None or versus is None:
             continue
-        ours, theirs = results.values(arm, OOD), results.values(baseline, OOD)
-        gains = [100 * (ours[seed] - theirs[seed]) for seed in ours if seed in theirs]
+        gains = [100 * gain for gain in results.gains(arm, baseline, OOD)]
         row, half = len(labels), 100 * (versus.gain.half_width or 0)
         plot.plot(gains, [row + 0.25] * len(gains), "|", color=colour, alpha=0.6)
         plot.errorbar(100 * versus.gain.mean, row, xerr=half, fmt="o", color=colour, capsize=3)

@@ -93,10 +93,10 @@ class Results:
         wanted = (task, method, "default")
         return next((a for a in self.state.arms if (a.task, a.method, a.rule) == wanted), None)
 
-    def gain(self, arm: Arm, other: Arm, split: str) -> Estimate | None:
+    def gains(self, arm: Arm, other: Arm, split: str) -> list[float]:
         """Paired over the seeds that both finished."""
         ours, theirs = self.values(arm, split), self.values(other, split)
-        return statistics.estimate([ours[seed] - theirs[seed] for seed in ours if seed in theirs])
+        return [ours[seed] - theirs[seed] for seed in ours if seed in theirs]
 
     def versus_baseline(self, arm: Arm, split: str) -> Comparison | None:
         """Corrected for all the study's comparisons with a baseline on this split."""
@@ -129,7 +129,7 @@ class Results:
             for arm, other in pairs
             if other is not None
             and other.runs != arm.runs
-            and (gain := self.gain(arm, other, split))
+            and (gain := statistics.estimate(self.gains(arm, other, split)))
         }
         raw = {key: p for key, gain in gains.items() if (p := statistics.p_value(gain)) is not None}
         adjusted = dict(zip(raw, statistics.holm(list(raw.values())), strict=True))

@@ -102,14 +102,13 @@ class Schedule:
             arm.runs.append(spec.key)
             self._need(spec, tested=True)
 
-    def _need(self, spec: RunSpec, tested: bool) -> Run | None:
+    def _need(self, spec: RunSpec, tested: bool) -> None:
         key = spec.key
         if key not in self.runs and key not in self.waiting and key not in self.started:
             if (run := self.store.find(key, tested)) is None:
                 self.waiting[key] = Job(spec, tested)
             else:
                 self.runs[key] = run
-        return self.runs.get(key)
 
     def _outcome(self, task: str, trial: Trial, index: int) -> dict[str, float] | None:
         if index == len(trial.runs):
