@@ -8,6 +8,10 @@ class InputError(ValueError):
     """A request that cannot be carried out. The message names the cause and the fix."""
 
 
+class MissingDataError(InputError):
+    """A task's files are not there. The message says which, and where to get them."""
+
+
 class DivergedError(FloatingPointError):
     """Training produced a value that is not finite."""
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from mce.errors import InputError, unknown
 
@@ -32,9 +32,22 @@ class Settings(BaseModel):
         raise InputError(f"{name}={problem['input']} is not allowed: {message}.")
 
     @classmethod
+    def optional_defaults(cls) -> dict[str, Any]:
+        fields = cls.model_fields.items()
+        return {name: f.default for name, f in fields if f.json_schema_extra == {"optional": True}}
+
+    @classmethod
     def pick(cls, values: Mapping[str, Any]) -> Self:
         """Validate those of `values` that belong to this group."""
         return cls.parse({k: v for k, v in values.items() if k in cls.model_fields})
+
+
+def optional_field(default: Any, **options: Any) -> Any:
+    """A setting that is left out of run keys and checkpoints' identities while at its default.
+
+    So it can be added without orphaning what is stored, if its default changes no result.
+    """
+    return Field(default, json_schema_extra={"optional": True}, **options)
 
 
 def _none_from_text(value: Any) -> Any:

@@ -1,5 +1,6 @@
 """The docs' examples run, and their tables are complete."""
 
+import itertools
 import re
 import sys
 
@@ -8,6 +9,7 @@ from PIL import Image
 
 from mce.methods import method_names
 from mce.study.spec import setting_fields
+from mce.tasks import built_in_tasks
 from tests.processes import ROOT, rows
 
 
@@ -42,8 +44,8 @@ def test_the_example_task_trains(cli, no_figures, tmp_path, monkeypatch):
 
 def test_every_setting_is_listed_with_its_default():
     page = (ROOT / "docs/settings.md").read_text()
-    for method in method_names():
-        for name, field in setting_fields("mnist-patch", method).items():
+    for task, method in itertools.product(built_in_tasks(), method_names()):
+        for name, field in setting_fields(task, method).items():
             default = "required" if field.is_required() else f"`{str(field.default).lower()}`"
             assert f"| `{name}` | {default} |" in page
 

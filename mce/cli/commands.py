@@ -1,13 +1,14 @@
 """What the commands do, from a checked request to the printed result."""
 
 import contextlib
+import dataclasses
 import math
 
 from rich.console import Console
 
 from mce.cli.places import resolve_out, wandb_folder
-from mce.cli.plan_text import describe_layout, describe_plan
-from mce.engine.launch import carry_out, fit_layout
+from mce.cli.plan_text import describe_layout, describe_needs, describe_plan
+from mce.engine.launch import carry_out, fit_layout, prepare_data
 from mce.engine.resources import Layout
 from mce.report import words
 from mce.report.files import write_files
@@ -19,11 +20,12 @@ from mce.study.plan import Plan
 from mce.study.results import Results
 from mce.study.schedule import Schedule
 from mce.study.store import Store
-from mce.tasks import get_task
 
 
 def run(study: Study, layout: Layout, out: str | None, dry_run: bool) -> int:
-    console, plan = make_console(), Plan(study)
+    console, plan = make_console(), Plan(study, without_data=dry_run)
+    if layout.workers is None and any(source.streamed for source in plan.sources.values()):
+        layout = dataclasses.replace(layout, workers=1)
     store = Store(resolve_out(f"results/{study.name}" if out is None else out))
     plan.check_batches(layout.workers or 1)
     if dry_run:
@@ -33,6 +35,8 @@ def run(study: Study, layout: Layout, out: str | None, dry_run: bool) -> int:
     schedule = Schedule(plan, store, read_only=dry_run)
     console.print("\n".join(describe_plan(schedule)))
     if dry_run:
+        for line in describe_needs(plan):
+            console.print(line)
         _print_estimate(console, schedule, fit_layout(layout))
         return 0
 
@@ -42,8 +46,8 @@ def run(study: Study, layout: Layout, out: str | None, dry_run: bool) -> int:
 
             def start(fitted: Layout) -> None:
                 console.print("\n".join(describe_layout(schedule, fitted)), end="\n\n")
-                for task, source in plan.sources.items():
-                    store.prepare(get_task(task), source)
+                plan.check_models()
+                prepare_data(plan, store, fitted, lambda text: console.print(f"{'Data':<8}{text}"))
                 schedule.save()
                 progress = stack.enter_context(LiveProgress(console, schedule.runs))
                 stack.enter_context(watching(store, plan.state.id, progress.update))
@@ -84,5 +88,8 @@ def _print_estimate(console: Console, schedule: Schedule, layout: Layout) -> Non
     rounds = math.ceil(missing / layout.at_once)
     seconds = remaining_seconds(schedule, layout.cpus) * rounds / max(missing, 1)
     about = "if every run takes all its steps, at this machine's speed, plus Ray's start-up"
-    estimate = f"about {words.duration(seconds)}, {about}" if missing else "nothing to train"
+    if math.isnan(seconds):
+        estimate = "unknown until each method has finished a run"
+    else:
+        estimate = f"about {words.duration(seconds)}, {about}" if missing else "nothing to train"
     console.print(f"{'Time':<8}{estimate}")

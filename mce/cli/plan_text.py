@@ -2,7 +2,9 @@
 
 from mce.engine.resources import Layout
 from mce.report import words
+from mce.study.plan import Plan
 from mce.study.schedule import Schedule
+from mce.tasks import get_task
 
 
 def describe_plan(schedule: Schedule) -> list[str]:
@@ -26,6 +28,15 @@ def describe_plan(schedule: Schedule) -> list[str]:
     rows.append(("Runs", f"{stored} stored, {bound}{state.most_runs() - stored} to train"))
     rows.append(("Out", str(schedule.store.out)))
     return [f"{label:<8}{text}" for label, text in rows]
+
+
+def describe_needs(plan: Plan) -> list[str]:
+    lines = []
+    for task, source in plan.sources.items():
+        needs = get_task(task).needs(plan.study.preset)
+        needs += [f"It will download {item.url}." for item in source.downloads if not item.cached]
+        lines += [f"{'Needs':<8}{task}:"] * bool(needs) + [f"{'':<10}{need}" for need in needs]
+    return lines
 
 
 def describe_layout(schedule: Schedule, layout: Layout) -> list[str]:

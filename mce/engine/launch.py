@@ -8,7 +8,12 @@ import torch
 from mce.engine.jobs import run_here
 from mce.engine.resources import Layout, Nodes
 from mce.engine.session import cluster_address, ray_session
+from mce.study.plan import Plan
+from mce.study.prepare import derive, prepare
 from mce.study.schedule import Schedule
+from mce.study.store import Store
+from mce.tasks import get_task
+from mce.tasks.base import Say
 
 
 def this_machine() -> list[Nodes]:
@@ -24,6 +29,25 @@ def fit_layout(layout: Layout) -> Layout:
         from mce.engine.cluster import capacity
 
         return layout.fit(capacity())
+
+
+def prepare_data(plan: Plan, store: Store, layout: Layout, say: Say) -> None:
+    """Prepare each task's data here. Its bias-only model is trained where there is a GPU."""
+    for name, source in plan.sources.items():
+        task, data = get_task(name), store.data(source.fingerprint)
+        prepare(data, task, source, say)
+        if not source.derives or data.derived() is not None:
+            continue
+        if layout.gpus and not torch.cuda.is_available():
+            import ray
+
+            say("training the bias-only model on a GPU node")
+            remote = ray.remote(num_gpus=layout.gpus, max_retries=layout.retries)(derive)
+            ray.get(remote.remote(data, task, None, print))
+        else:
+            derive(data, task, layout.device, say)
+        for note in data.notes(derived_only=True):
+            say(note)
 
 
 def carry_out(schedule: Schedule, layout: Layout, on_start: Callable[[Layout], None]) -> None:

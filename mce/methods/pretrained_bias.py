@@ -2,17 +2,19 @@
 
 bias product:     CE(x + log q)
 learned-mixin+H:  CE(x + g·log q) + h·entropy(softmax(g·log q)),  g = softplus(linear(hidden))
+smoothing:        q is replaced by q + softplus(a), normalised, with a learned
 """
 
 from typing import ClassVar, Literal
 
+import torch
 import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor, nn
 
 from mce.core.loss import weighted_cross_entropy
 from mce.methods.base import Method, Outputs, Scores, Stage, Targets
-from mce.settings import Settings
+from mce.settings import Settings, optional_field
 
 
 class BiasConfig(Settings):
@@ -20,6 +22,7 @@ class BiasConfig(Settings):
         "product", description="how the frozen model joins the ensemble"
     )
     entropy_weight: float = Field(0.1, ge=0, description="h, for the learned mixin")
+    smooth_bias: bool = optional_field(False, description="add a learned constant to q")
 
 
 class PretrainedBias(Method):
@@ -30,6 +33,7 @@ class PretrainedBias(Method):
     def __init__(self, config: BiasConfig, log_prior: Tensor, feature_size: int) -> None:
         super().__init__(config, log_prior, feature_size)
         self.gate = nn.Linear(feature_size, 1) if self.needs_features(config) else None
+        self.smoothing = nn.Parameter(torch.tensor(-1.0)) if config.smooth_bias else None
 
     @classmethod
     def needs_features(cls, config: BiasConfig) -> bool:
@@ -51,6 +55,8 @@ class PretrainedBias(Method):
         return Scores(high, bias, outputs.high + self._mixed(outputs, bias))
 
     def _mixed(self, outputs: Outputs, log_q: Tensor) -> Tensor:
+        if self.smoothing is not None:
+            log_q = (log_q.exp() + F.softplus(self.smoothing)).log().log_softmax(1)
         if self.gate is None:
             return log_q
         return F.softplus(self.gate(outputs.features.to(self.gate.weight))) * log_q

@@ -10,11 +10,7 @@ from mce.report import tables, words
 from mce.report.figure import Picture
 from mce.study.results import Results
 from mce.study.state import Arm, StudyState
-
-SAMPLES = {
-    "id_dev": "In domain, the shortcut mostly gives the label away. Each column is a class.",
-    "ood_dev": "Out of domain, it is independent of the label.",
-}
+from mce.tasks.base import DEV_SPLITS
 
 
 def page(results: Results, pictures: Sequence[Picture]) -> str:
@@ -28,7 +24,6 @@ def page(results: Results, pictures: Sequence[Picture]) -> str:
     environment.filters["image"] = lambda png: (
         f"data:image/png;base64,{base64.b64encode(png).decode()}"
     )
-    folders = {task: results.store.data_folder(about.data) for task, about in state.tasks.items()}
     versions = {f"{name} {version}" for run in runs for name, version in run.versions.items()}
     seconds = sum(run.seconds for run in runs)
     return environment.get_template("page.html").render(
@@ -39,15 +34,20 @@ def page(results: Results, pictures: Sequence[Picture]) -> str:
         headline=tables.headline_tables(results),
         details=tables.detail_tables(results),
         pictures=pictures,
-        samples={
-            task: {
-                text: png for split, text in SAMPLES.items() if (png := folder.read(f"{split}.png"))
-            }
-            for task, folder in folders.items()
-        },
+        samples={task: _samples(results, task) for task in state.tasks},
         versions=", ".join(sorted(versions)) or "none yet",
         commands=dict.fromkeys(repeat_command(state, arm) for arm in state.arms),
     )
+
+
+def _samples(results: Results, task: str) -> dict[str, bytes]:
+    about = results.state.tasks[task]
+    folder = results.store.data(about.data).folder
+    return {
+        about.captions.get(split, f"Examples from {split}."): png
+        for split in DEV_SPLITS
+        if (png := folder.read(f"{split}.png"))
+    }
 
 
 def repeat_command(state: StudyState, arm: Arm) -> str:

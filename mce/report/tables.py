@@ -8,6 +8,7 @@ from mce.study.results import Results
 from mce.study.state import Arm, SearchState, Trial
 from mce.study.statistics import sampling_error
 from mce.tasks.base import DEV_SPLITS
+from mce.training.config import TrainConfig
 
 STAR = "* Tuned on out-of-domain data, which a real deployment may not have."
 INTERVALS = "Accuracy in percent, ± the 95% t interval over seeds."
@@ -34,7 +35,15 @@ class Table:
 
 
 def main_tables(results: Results) -> list[Table]:
-    return [_test_table(results, task) for task in results.state.tasks]
+    return [
+        table
+        for task, about in results.state.tasks.items()
+        for table in (
+            _test_table(results, task),
+            *(_task_table(results, task, *item) for item in about.tables.items()),
+        )
+        if len(table.header) > table.labels
+    ]
 
 
 def headline_tables(results: Results) -> list[Table]:
@@ -103,9 +112,27 @@ def _test_table(results: Results, task: str) -> Table:
         )
     header = ["Setting", "Chosen by", "Seeds", "ID test", "OOD test", "OOD gain", "Against none"]
     notes = [_interval_note(results, task, arms), _budget_note(results, arms)]
+    notes += results.data_notes(task)
     notes += [STAR] * any(arm.starred for arm in arms)
     table = Table(f"Test accuracy on {task}", [*header, "Paper ID / OOD"], rows, notes)
     return table.without_empty_columns()
+
+
+def _task_table(
+    results: Results, task: str, title: str, columns: dict[str, tuple[str, str]]
+) -> Table:
+    """Metrics that the task asks for, each with the paper's figure if there is one."""
+    arms = ordered_arms(results, task)
+    rows = [[words.name(arm)] for arm in arms]
+    header = ["Setting"]
+    for name, (split, metric) in columns.items():
+        values = [results.estimate(arm, split, metric) for arm in arms]
+        if any(values):
+            header += [name, "Paper"]
+            for row, arm, value in zip(rows, arms, values, strict=True):
+                key = split if metric == "accuracy" else f"{split}/{metric}"
+                row += [words.percent(value), _published(arm, key)]
+    return Table(f"{title} on {task}", header, rows, [INTERVALS]).without_empty_columns()
 
 
 def _wide_table(results: Results, split: str, title: str) -> Table:
@@ -200,7 +227,10 @@ def _budget_note(results: Results, arms: list[Arm]) -> str:
     budgets: dict[str, dict[str, None]] = {}
     for arm in arms:
         limit = "" if arm.settings["patience"] is None else "at most "
-        budget = f"{limit}{arm.settings['max_steps']:,} steps of {arm.settings['batch_size']:,}"
+        config = TrainConfig.pick(arm.settings)
+        if examples := results.split_sizes(arm.task).get("train"):
+            config = config.for_examples(examples)
+        budget = f"{limit}{config.max_steps:,} steps of {config.batch_size:,}"
         budgets.setdefault(budget, {})[arm.method] = None
     listed = "; ".join(f"{budget} for {', '.join(methods)}" for budget, methods in budgets.items())
     caveat = {

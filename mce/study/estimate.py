@@ -1,5 +1,6 @@
 """How long the runs that are missing will take."""
 
+import math
 import time
 from statistics import fmean
 
@@ -9,12 +10,16 @@ from mce.study.schedule import Schedule
 from mce.study.state import Arm
 from mce.tasks import get_task
 from mce.tasks.parquet import TableExamples
+from mce.training.config import TrainConfig
 
 WARM_UP_STEPS, TIMED_STEPS = 2, 4
 
 
 def remaining_seconds(schedule: Schedule, threads: int) -> float:
-    """The missing runs' time, one after another. It errs high where runs can stop early."""
+    """The missing runs' time, one after another. It errs high where runs can stop early.
+
+    It is NaN if a task's models need prepared data, and no run of theirs has finished.
+    """
     state = schedule.state
     missing = state.most_runs() - len(schedule.runs)
     if not missing:
@@ -36,13 +41,18 @@ def _seconds(schedule: Schedule, arm: Arm) -> float:
     ]
     if stored:
         return fmean(stored)
-    short = {**arm.settings, "max_steps": WARM_UP_STEPS + TIMED_STEPS, "check_every": 1000}
-    trainer = SpecTrainer(schedule.plan.spec(arm.task, arm.method, short, 0), None, None)
-    rows = next(iter(schedule.plan.sources[arm.task].splits["train"]()))
+    task, source = get_task(arm.task), schedule.plan.sources[arm.task]
+    if source.recipe or source.side_tables or not source.fingerprint:
+        return math.nan
+    short = {"max_steps": WARM_UP_STEPS + TIMED_STEPS, "epochs": None, "check_every": 1000}
+    spec = schedule.plan.spec(arm.task, arm.method, arm.settings | short, 0)
+    trainer = SpecTrainer(task, spec, None, None)
+    rows = next(part for part in source.splits["train"]() if not isinstance(part, str))
     times: list[float] = []
-    examples = TableExamples(rows, get_task(arm.task).decode)
+    examples = TableExamples(rows, task.decode)
     trainer.fit(examples, callback=lambda step, curve: times.append(time.monotonic()))
     check = time.monotonic() - times[-1]
     step = (times[-1] - times[-1 - TIMED_STEPS]) / TIMED_STEPS
-    steps = arm.settings["max_steps"] * len(get_method(arm.method).stages)
+    steps = TrainConfig.pick(arm.settings).for_examples(len(rows)).max_steps
+    steps *= len(get_method(arm.method).stages)
     return float(steps * step + (steps // arm.settings["check_every"] + 1) * check)

@@ -5,7 +5,7 @@ import typing
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from mce.errors import InputError, unknown
+from mce.errors import InputError, MissingDataError, unknown
 from mce.methods import get_method
 from mce.study.declaration import BASELINE, PRESETS, SAMPLERS, SingleRun, Study
 from mce.study.sampler import grid_points
@@ -13,13 +13,14 @@ from mce.study.space import Axis
 from mce.study.spec import RunSpec, digest, resolve_settings, setting_fields, user_code
 from mce.study.state import Arm, SearchState, StudyState, TaskState
 from mce.tasks import get_task
-from mce.tasks.base import DEV_SPLITS, Source
+from mce.tasks.base import DEV_SPLITS, SPLITS, Source
 
 MOST_SEEDS, MOST_TRIALS = 1_000, 10_000
 
 
 class Plan:
-    def __init__(self, study: Study) -> None:
+    def __init__(self, study: Study, without_data: bool = False) -> None:
+        """`without_data` lets a plan that is only shown do without files that were not given."""
         _check_choices(study)
         self.study, self.budget = study, PRESETS[study.preset]
         self.tasks, self.methods = _names(study.tasks, "task"), _names(study.methods, "method")
@@ -35,7 +36,7 @@ class Plan:
             for method in self.compared
         ]
         self.sources: dict[str, Source] = {
-            task: get_task(task).source(study.preset, study.data) for task in self.tasks
+            task: _source(task, study, without_data) for task in self.tasks
         }
         searches = [search for task in self.tasks for search in self._searches(task, spaces[task])]
         count = study.confirm_seeds or study.seeds or self.budget.confirm_seeds
@@ -51,7 +52,12 @@ class Plan:
             data=study.data,
             seeds=seeds,
             tasks={
-                task: TaskState(data=source.fingerprint, description=source.description)
+                task: TaskState(
+                    data=source.fingerprint,
+                    description=source.description,
+                    tables=get_task(task).tables,
+                    captions=get_task(task).captions,
+                )
                 for task, source in self.sources.items()
             },
             searches=searches,
@@ -84,7 +90,13 @@ class Plan:
 
     def spec(self, task: str, method: str, settings: dict[str, Any], seed: int) -> RunSpec:
         data, code = self.sources[task].fingerprint, user_code(task, method)
+        code += get_task(task).weights_hash(settings)
         return RunSpec(task=task, method=method, settings=settings, seed=seed, data=data, code=code)
+
+    def check_models(self) -> None:
+        """Refuse now a pretrained model that no run could load."""
+        for arm in self.state.arms:
+            get_task(arm.task).check(arm.settings)
 
     def check_batches(self, workers: int) -> None:
         """Refuse now a batch that the trainer would refuse in every run."""
@@ -170,6 +182,15 @@ class Plan:
         shape = search.model_dump(include={"spaces", "sampler", "lag", "tune_on"})
         search.key = digest([fixed, shape])
         return search
+
+
+def _source(task: str, study: Study, without_data: bool) -> Source:
+    try:
+        return get_task(task).source(study.preset, study.data)
+    except MissingDataError:
+        if not without_data or study.data is not None:
+            raise
+        return Source("", dict.fromkeys(SPLITS, list), "files that --data must name", classes=2)
 
 
 def _for_method(values: Mapping[str, Any], method: str) -> dict[str, Any]:

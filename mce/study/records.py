@@ -1,18 +1,32 @@
 """What is stored about a run and about prepared data."""
 
-from typing import Literal
+from typing import Any, Literal, TypeVar
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
+from mce.errors import InputError
+from mce.storage import Folder
 from mce.study.spec import RunSpec
 
 Metrics = dict[str, dict[str, float]]
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def read_model(folder: Folder, name: str, model: type[Model]) -> Model | None:
+    data = folder.read(name)
+    try:
+        return None if data is None else model.model_validate_json(data)
+    except ValidationError as error:
+        raise InputError(
+            f"{folder}/{name} is damaged. Delete it and run the command again to rebuild it."
+        ) from error
 
 
 class RunRecord(BaseModel):
     """The marker of a finished run. `attempt` names the files that belong to it.
 
-    `seconds` and `cpu_seconds` cover the attempt that finished, on the first worker.
+    `seconds` and `cpu_seconds` cover the attempt that finished, on the first worker. `about` is
+    what the task says of its models, such as where their word vectors came from.
     """
 
     spec: RunSpec
@@ -25,6 +39,7 @@ class RunRecord(BaseModel):
     cpu_seconds: float = 0.0
     layout: dict[str, int | str] = {}
     versions: dict[str, str] = {}
+    about: dict[str, str] = {}
 
 
 class Run(RunRecord):
@@ -40,8 +55,26 @@ class LiveRun(BaseModel):
     curve: list[dict[str, float]]
 
 
+class PreparedTable(BaseModel):
+    """The marker of one table: the rows in each of its files."""
+
+    sizes: list[int]
+    notes: list[str]
+
+
 class PreparedData(BaseModel):
-    """The marker of prepared data: the rows in each file of each split."""
+    """The marker of prepared data: the rows in each file of each split and side table."""
 
     description: str
     files: dict[str, list[int]]
+    side_tables: dict[str, list[int]] = {}
+    recipe: dict[str, Any] = {}
+    notes: list[str] = []
+
+
+class Derived(BaseModel):
+    """The marker of what a bias-only model defines: the name of its file, and its splits' sizes."""
+
+    file: str
+    sizes: dict[str, int]
+    notes: list[str]

@@ -109,10 +109,14 @@ class Results:
         return self._compare(pairs, split).get(arm.runs[0])
 
     def split_sizes(self, task: str) -> dict[str, int]:
-        prepared = self.store.prepared(self.state.tasks[task].data)
-        return (
-            {} if prepared is None else {name: sum(rows) for name, rows in prepared.files.items()}
-        )
+        return self.store.data(self.state.tasks[task].data).split_sizes()
+
+    def data_notes(self, task: str) -> list[str]:
+        """What preparing the data found, and what the runs say of their models."""
+        runs = [run for run in self.runs.values() if run.spec.task == task]
+        about = sorted({item for run in runs for item in run.about.items()})
+        facts = [f"{name.replace('_', ' ').capitalize()}: {text}." for name, text in about]
+        return [*self.store.data(self.state.tasks[task].data).notes(), *facts]
 
     @functools.cached_property
     def _baseline_families(self) -> dict[str, dict[str, Comparison]]:

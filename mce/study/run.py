@@ -18,8 +18,7 @@ from mce.study.records import LiveRun, RunRecord
 from mce.study.spec import RunSpec
 from mce.study.store import Store
 from mce.tasks import get_task
-from mce.tasks.base import DEV_SPLITS
-from mce.tasks.parquet import TableExamples
+from mce.tasks.base import DEV_SPLITS, Task
 from mce.training.checkpoint import pack
 from mce.training.examples import Examples
 from mce.training.seeds import derive, seeded
@@ -32,14 +31,17 @@ SECONDS_BETWEEN_LIVE_UPDATES = 3.0
 class SpecTrainer(Trainer):
     """The trainer that a spec describes, with freshly initialised models."""
 
-    def __init__(self, spec: RunSpec, checkpoints: Folder | None, device: str | None) -> None:
-        task, method = get_task(spec.task), get_method(spec.method)
-        config = task.Config.pick(spec.settings)
+    def __init__(
+        self, task: Task, spec: RunSpec, checkpoints: Folder | None, device: str | None
+    ) -> None:
+        method, config = get_method(spec.method), task.Config.pick(spec.settings)
         # Separate streams, so that one seed gives every method the same high-capacity model.
         with seeded(derive(spec.seed, "high")):
             high = task.high(config)
         with seeded(derive(spec.seed, "low")):
-            low = (task.high if method.twin else task.low)(config) if method.uses_low() else None
+            low = task.high(config) if method.twin else None
+            if method.uses_low() and not method.twin:
+                high, low = task.pair(high, config)
         settings = {k: v for k, v in spec.settings.items() if k not in task.Config.model_fields}
         super().__init__(
             high,
@@ -83,17 +85,15 @@ def execute(
     Divergence is a result, and is stored as one. Other errors are raised, and a later call goes
     on from the last checkpoint. Test splits are read only if `tested`. `feed` wraps each split.
     """
-    workers, task = Workers(), get_task(spec.task)
+    workers, data = Workers(), store.data(spec.data)
     if workers.from_first(store.find(spec.key, tested) is not None):
         return
     started, cpu_started = time.monotonic(), time.process_time()
-    splits: dict[str, Examples] = {}
-    for name, stored in store.examples(task, spec.data).items():
-        if tested or name in ("train", *DEV_SPLITS):
-            if feed is not None:
-                splits[name] = feed(stored)
-            else:
-                splits[name] = TableExamples(stored.read(), task.decode) if task.small else stored
+    task = data.open(get_task(spec.task), spec.settings)
+    names = None if tested else ("train", *DEV_SPLITS)
+    splits = data.examples(task, names, in_memory=task.small and feed is None)
+    if feed is not None:
+        splits = {name: feed(examples) for name, examples in splits.items()}
     train, folder = splits.pop("train"), store.checkpoints(spec.key)
     last_update = 0.0
 
@@ -104,7 +104,7 @@ def execute(
             with contextlib.suppress(OSError):
                 folder.write("live.json", LiveRun(step=step, curve=curve).model_dump_json())
 
-    trainer = SpecTrainer(spec, folder, device)
+    trainer = SpecTrainer(task, spec, folder, device)
     record, files = RunRecord(spec=spec, status="ok", attempt=uuid.uuid4().hex[:8]), {}
     try:
         trainer.fit(train, {name: splits[name] for name in DEV_SPLITS}, callback=publish)
@@ -112,7 +112,7 @@ def execute(
     except DivergedError as error:
         record.status, record.cause = "failed", str(error)
     if workers.rank == 0:
-        record.curve = trainer.history
+        record.curve, record.about = trainer.history, task.about()
         record.seconds = time.monotonic() - started
         record.cpu_seconds = time.process_time() - cpu_started
         record.layout, record.versions = _layout(workers, device), _versions()
@@ -127,7 +127,7 @@ def _layout(workers: Workers, device: str | None) -> dict[str, int | str]:
 
 def _versions() -> dict[str, str]:
     versions = {"python": platform.python_version()}
-    for name in ("mce", "torch", "numpy", "pyarrow", "ray", "optuna"):
+    for name in ("mce", "torch", "numpy", "pyarrow", "ray", "optuna", "transformers"):
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):
             versions[name] = importlib.metadata.version(name)
     return versions

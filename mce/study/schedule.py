@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from mce.study.plan import Plan
-from mce.study.records import Run
+from mce.study.records import Run, read_model
 from mce.study.search import Search
 from mce.study.spec import RunSpec
 from mce.study.state import FIRST_SEARCH_SEED, Arm, SearchState, Suggestion, Trial
-from mce.study.store import Store, read_model
+from mce.study.store import Store
 from mce.tasks.base import DEV_SPLITS
 
 

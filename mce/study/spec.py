@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict
 from pydantic.fields import FieldInfo
 
-from mce.methods import get_method
+from mce.methods import get_method, method_names
 from mce.plugins import code_hash
 from mce.settings import Settings
 from mce.tasks import get_task
@@ -38,7 +38,14 @@ class RunSpec(BaseModel):
 
     @property
     def key(self) -> str:
-        return digest(self.model_dump(exclude={"settings": {"checkpoint_every"}}))
+        unsaid = {name for name, value in _optional().items() if self.settings.get(name) == value}
+        return digest(self.model_dump(exclude={"settings": unsaid | {"checkpoint_every"}}))
+
+
+@functools.cache
+def _optional() -> dict[str, Any]:
+    groups = [TrainConfig, *(get_method(name).Config for name in method_names())]
+    return {name: value for group in groups for name, value in group.optional_defaults().items()}
 
 
 def _groups(task: str, method: str) -> tuple[type[Settings], ...]:

@@ -62,8 +62,12 @@ class Arm(BaseModel):
 
 
 class TaskState(BaseModel):
+    """`tables` are the task's own: by title and column, the split and the metric to show."""
+
     data: str
     description: str
+    tables: dict[str, dict[str, tuple[str, str]]] = {}
+    captions: dict[str, str] = {}
 
 
 class StudyState(BaseModel):

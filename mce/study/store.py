@@ -1,37 +1,21 @@
 """The store of finished runs: the only truth. docs/store.md describes its layout."""
 
 import json
-from typing import TypeVar
-
-from pydantic import BaseModel, ValidationError
 
 from mce.errors import InputError
 from mce.storage import Folder
-from mce.study.records import LiveRun, Metrics, PreparedData, Run, RunRecord
+from mce.study.data import StoredData
+from mce.study.records import LiveRun, Metrics, Run, RunRecord, read_model
 from mce.study.spec import digest
 from mce.study.state import StudyState
 from mce.tasks import get_task
-from mce.tasks.base import DEV_SPLITS, Source, Task
-from mce.tasks.parquet import ParquetExamples, write_split
+from mce.tasks.base import DEV_SPLITS
 from mce.training.checkpoint import unpack
 from mce.training.metrics import Predictions
-from mce.training.plan import check_label_range, class_counts
 
 FORMAT = 1
 # Raise this when metrics change. They are then worked out again from the stored outputs.
 EVALUATION = 1
-
-Model = TypeVar("Model", bound=BaseModel)
-
-
-def read_model(folder: Folder, name: str, model: type[Model]) -> Model | None:
-    data = folder.read(name)
-    try:
-        return None if data is None else model.model_validate_json(data)
-    except ValidationError as error:
-        raise InputError(
-            f"{folder}/{name} is damaged. Delete it and run the command again to rebuild it."
-        ) from error
 
 
 class Store:
@@ -58,36 +42,8 @@ class Store:
         if not self.exists():
             self.root.write("format.json", json.dumps({"format": FORMAT}))
 
-    def data_folder(self, fingerprint: str) -> Folder:
-        return self.root / "data" / digest(fingerprint)
-
-    def prepared(self, fingerprint: str) -> PreparedData | None:
-        return read_model(self.data_folder(fingerprint), "ready.json", PreparedData)
-
-    def prepare(self, task: Task, source: Source) -> None:
-        """Write the splits as Parquet, once. Two writers at a time write the same files."""
-        if self.prepared(source.fingerprint) is not None:
-            return
-        folder = self.data_folder(source.fingerprint)
-        files = {name: write_split(folder / name, build()) for name, build in source.splits.items()}
-        for name, sizes in files.items():
-            _check_split(name, ParquetExamples(folder / name, sizes, task.decode), source.classes)
-        for name in DEV_SPLITS:
-            if picture := task.illustrate(next(iter(source.splits[name]()))):
-                folder.write(f"{name}.png", picture)
-        ready = PreparedData(description=source.description, files=files)
-        folder.write("ready.json", ready.model_dump_json())
-
-    def examples(self, task: Task, fingerprint: str) -> dict[str, ParquetExamples]:
-        folder, prepared = self.data_folder(fingerprint), self.prepared(fingerprint)
-        if prepared is None:
-            raise InputError(
-                f"This node cannot see {self.out}. Give --out a shared folder, s3:// or gs://."
-            )
-        return {
-            name: ParquetExamples(folder / name, sizes, task.decode)
-            for name, sizes in prepared.files.items()
-        }
+    def data(self, fingerprint: str) -> StoredData:
+        return StoredData(self.root / "data" / digest(fingerprint))
 
     def save_study(self, state: StudyState) -> None:
         (self.root / "studies").write(f"{state.id}.json", state.model_dump_json())
@@ -152,15 +108,6 @@ class Store:
         splits = unpack(folder.read(name) or b"", f"{folder}/{name}")["splits"]
         task = get_task(record.spec.task)
         return {split: task.metrics(Predictions(**found)) for split, found in splits.items()}
-
-
-def _check_split(name: str, examples: ParquetExamples, classes: int) -> None:
-    try:
-        if not len(examples):
-            raise InputError("There are no examples. Every split needs some.")
-        (class_counts if name == "train" else check_label_range)(examples.labels(), classes)
-    except InputError as error:
-        raise InputError(f"In the split {name}: {error}") from None
 
 
 def _evaluation_name(record: RunRecord) -> str:

@@ -50,29 +50,20 @@ class TableExamples(Examples):
         return self.decode(self.table.take(ids))
 
 
-class ParquetExamples(Examples):
-    """A split that `write_split` wrote. Only the row groups that a batch needs are read."""
+class ParquetTable:
+    """What `write_split` wrote. `take` reads only the row groups that it needs."""
 
-    def __init__(
-        self, folder: Folder, sizes: Sequence[int], decode: Callable[[pa.Table], Batch]
-    ) -> None:
-        self.folder, self.decode = folder, decode
-        self.starts = np.cumsum([0, *sizes])
-        self._labels: np.ndarray | None = None
+    def __init__(self, folder: Folder, sizes: Sequence[int]) -> None:
+        self.folder, self.sizes, self.starts = folder, sizes, np.cumsum([0, *sizes])
 
     def __len__(self) -> int:
         return int(self.starts[-1])
-
-    def labels(self) -> np.ndarray:
-        if self._labels is None:
-            self._labels = np.asarray(self.read(["label"])["label"], dtype=np.int64)
-        return self._labels
 
     def read(self, columns: list[str] | None = None) -> pa.Table:
         files = range(len(self.starts) - 1)
         return pa.concat_tables(self._open(i).read(columns, use_threads=False) for i in files)
 
-    def load(self, ids: np.ndarray) -> Batch:
+    def take(self, ids: np.ndarray) -> pa.Table:
         wanted, order = np.unique(ids, return_inverse=True)
         files = np.searchsorted(self.starts, wanted, side="right") - 1
         parts = []
@@ -83,9 +74,28 @@ class ParquetExamples(Examples):
             needed, place = np.unique(groups, return_inverse=True)
             table = file.read_row_groups(needed.tolist(), use_threads=False)
             parts.append(table.take(place * size + rows))
-        return self.decode(pa.concat_tables(parts).take(order))
+        return pa.concat_tables(parts).take(order)
 
     def _open(self, index: int) -> pq.ParquetFile:
         path = f"{self.folder.path}/{_file_name(index)}"
         source = self.folder.filesystem.open_input_file(path)
         return pq.ParquetFile(source, pre_buffer=not self.folder.is_local)
+
+
+class ParquetExamples(ParquetTable, Examples):
+    """A split that stays on disk."""
+
+    def __init__(
+        self, folder: Folder, sizes: Sequence[int], decode: Callable[[pa.Table], Batch]
+    ) -> None:
+        super().__init__(folder, sizes)
+        self.decode = decode
+        self._labels: np.ndarray | None = None
+
+    def labels(self) -> np.ndarray:
+        if self._labels is None:
+            self._labels = np.asarray(self.read(["label"])["label"], dtype=np.int64)
+        return self._labels
+
+    def load(self, ids: np.ndarray) -> Batch:
+        return self.decode(self.take(ids))

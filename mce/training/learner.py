@@ -1,5 +1,6 @@
 """The models, the method and their optimiser: all that one step changes."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,9 +10,9 @@ from torch import Tensor, nn
 
 from mce.errors import DivergedError
 from mce.methods.base import Method, Outputs, Targets
-from mce.training.config import build_optimizer
 from mce.training.examples import Batch, Examples, Request
 from mce.training.metrics import Predictions
+from mce.training.optimizer import build_optimizer, build_scheduler
 from mce.training.passes import Passes
 
 OptimizerFactory = Callable[[list[nn.Parameter]], torch.optim.Optimizer]
@@ -45,9 +46,10 @@ class Learner:
                 [p for p in self.parameters if p in main],
                 [p for p in self.parameters if p not in main],
             )
-        self.scheduler = self._make_scheduler(self.optimizer) if self._make_scheduler else None
+        make_scheduler = self._make_scheduler or functools.partial(build_scheduler, config)
+        self.scheduler = make_scheduler(self.optimizer)
         device = self.passes.device.type
-        self.scaler = torch.amp.GradScaler(device, enabled=config.precision == "fp16")
+        self.scaler = torch.amp.GradScaler(device, enabled=self.passes.half == torch.float16)
 
     def step(
         self,

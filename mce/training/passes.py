@@ -26,6 +26,8 @@ class Passes:
         self, network: Network, config: TrainConfig, device: torch.device, workers: Workers
     ) -> None:
         self.network, self.config, self.device, self.workers = network, config, device, workers
+        mixed = "fp16" if device.type == "cuda" else "fp32"
+        self.half = HALF.get(mixed if config.precision == "mixed" else config.precision)
 
     def split(self, ids: np.ndarray, seed: int) -> list[Request]:
         """This worker's micro-batches. All workers get as many, for synchronised batch norm."""
@@ -37,10 +39,9 @@ class Passes:
     def forward(self, batch: Batch, request: Request) -> Outputs:
         """The same request gives the same dropout, which is what makes a replay exact."""
         inputs = map_tensors(lambda tensor: tensor.to(self.device, non_blocking=True), batch.inputs)
-        half = HALF.get(self.config.precision)
         with (
             seeded(derive(request.seed, "dropout"), self.device),
-            torch.autocast(self.device.type, half, enabled=half is not None),
+            torch.autocast(self.device.type, self.half, enabled=self.half is not None),
         ):
             outputs: Outputs = self.network(inputs)
         if not _finite(outputs):

@@ -18,7 +18,7 @@ from mce.methods import get_method
 from mce.storage import Folder
 from mce.training.bar import progress_bar
 from mce.training.checkpoint import pack, unpack
-from mce.training.config import TrainConfig
+from mce.training.config import NO_STEP_LIMIT, TrainConfig
 from mce.training.examples import DatasetExamples, Examples, Request, tensors_in
 from mce.training.learner import Learner, OptimizerFactory, SchedulerFactory
 from mce.training.loop import Loop
@@ -50,7 +50,7 @@ class Trainer:
         *,
         method: str = "mce",
         batch_size: int = 512,
-        max_steps: int = 2000,
+        max_steps: int | None = None,
         seed: int = 0,
         optimizer: str | OptimizerFactory = "sgd",
         scheduler: SchedulerFactory | None = None,
@@ -67,10 +67,14 @@ class Trainer:
         own = {*TrainConfig.model_fields, *self._method.Config.model_fields}
         for name in settings.keys() - own - get_method("mce").Config.model_fields.keys():
             raise unknown("setting", name, own)
-        settings.update(batch_size=batch_size, max_steps=max_steps)
+        settings["batch_size"] = batch_size
+        if max_steps is not None or settings.get("epochs") is not None:
+            settings["max_steps"] = NO_STEP_LIMIT if max_steps is None else max_steps
         if isinstance(optimizer, str):
             settings["optimizer"] = optimizer
-        self._config = TrainConfig.pick(settings)
+        self._config = self._asked = TrainConfig.pick(settings)
+        if scheduler is not None and self._config.scheduled:
+            raise InputError("Give either a `scheduler`, or `schedule` and `warmup`, not both.")
         self._method_config = self._method.Config.pick(settings)
         self._factories = (None if isinstance(optimizer, str) else optimizer, scheduler)
         self._collate_fn, self._loader_workers, self._show = collate_fn, loader_workers, progress
@@ -104,6 +108,7 @@ class Trainer:
         `labels` saves the first pass over the data. `callback(step, history)` follows each step.
         """
         examples = self._examples(train, labels)
+        self._config = self._passes.config = self._asked.for_examples(len(examples))
         watched = {name: self._examples(data) for name, data in (monitor or {}).items()}
         classes, data_hash = self._probe(examples)
         plan = BatchPlan(examples.labels(), classes, self._config.batch_size, self._seed)
@@ -228,8 +233,9 @@ class Trainer:
         return classes, digest.hexdigest()
 
     def _identity(self, data_hash: str) -> dict[str, Any]:
-        """What a checkpoint must share with this training. One stage may be given more steps."""
-        free = {"checkpoint_every"} | ({"max_steps"} if len(self._method.stages) == 1 else set())
+        """What a checkpoint must share with this training. Its length may be free to grow."""
+        may_grow = len(self._method.stages) == 1 and not self._config.scheduled
+        free = {"checkpoint_every", "epochs"} | ({"max_steps"} if may_grow else set())
         return {
             "method": self._name,
             "seed": self._seed,
@@ -250,7 +256,9 @@ class Trainer:
             return Progress()
         saved = unpack(data, f"{folder}/{CHECKPOINT}")
         progress = Progress(**saved["progress"])
-        changed = [key for key, value in identity.items() if saved["identity"].get(key) != value]
+        theirs = TrainConfig.optional_defaults() | self._method.Config.optional_defaults()
+        theirs |= saved["identity"]
+        changed = [key for key, value in identity.items() if theirs.get(key) != value]
         if changed or progress.stage_step > self._config.max_steps:
             raise InputError(
                 f"The checkpoint in {folder} is of another training: it differs in "

@@ -12,6 +12,7 @@ import torch
 from PIL import Image
 
 from mce.engine.jobs import run_here
+from mce.engine.launch import prepare_data
 from mce.engine.resources import Layout
 from mce.engine.session import ray_session
 from mce.methods import method_names
@@ -25,7 +26,6 @@ from mce.tasks.parquet import ParquetExamples, write_split
 from mce.training.checkpoint import unpack
 from mce.training.examples import Batch, Request
 from mce.training.plan import BatchPlan
-from tests.toy import Toy
 
 pytestmark = pytest.mark.ray
 
@@ -81,7 +81,7 @@ def train_both_ways(tmp_path, methods, layout):
     found = []
     for train, where in ((run_here, Layout(gpus=0)), (run_on_workers, layout)):
         store = Store(Folder.open(tmp_path / train.__name__))
-        store.prepare(Toy(), plan.sources["tests.toy:Toy"])
+        prepare_data(plan, store, where, print)
         assert train(jobs, store, where) is None
         vectors = []
         for job in jobs:

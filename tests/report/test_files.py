@@ -84,12 +84,12 @@ def test_report_rebuilds_everything_without_ray(cli, tmp_path):
 @pytest.mark.parametrize("runs", [0, 3, 7])
 def test_report_works_while_a_study_runs(cli, tmp_path, runs):
     from mce.engine.jobs import run_here
+    from mce.engine.launch import prepare_data
     from mce.engine.resources import Layout
-    from tests.toy import Toy
 
     plan, store = Plan(Sweep(tasks=["tests.toy:Toy"], preset="smoke")), Store(Folder.open(tmp_path))
     store.create()
-    store.prepare(Toy(), plan.sources["tests.toy:Toy"])
+    prepare_data(plan, store, Layout(), print)
     schedule = Schedule(plan, store)
     for _ in range(runs):
         jobs = schedule.take(together=False)

@@ -4,15 +4,14 @@ import gzip
 import hashlib
 import http.client
 import importlib.resources
-import os
 import urllib.request
 import zlib
-from pathlib import Path
 
 import numpy as np
 
 from mce.errors import InputError
 from mce.storage import Folder
+from mce.tasks.files import cache_folder
 
 MIRRORS = (
     "https://ossci-datasets.s3.amazonaws.com/mnist/",
@@ -73,7 +72,7 @@ def _read(path: str, name: str) -> bytes:
 
 
 def _download(name: str) -> bytes:
-    cache = Folder.open(Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "mce", "mnist"))
+    cache = Folder.open(cache_folder() / "mnist")
     if (content := _verified(cache.read(f"{name}.gz") or b"", name)) is not None:
         return content
     problems = []

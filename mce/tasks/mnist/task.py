@@ -4,7 +4,7 @@ import functools
 import hashlib
 import io
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +13,7 @@ from PIL import Image
 from torch import nn
 
 from mce.methods import get_method
-from mce.tasks.base import Source, Task
+from mce.tasks.base import Source, Task, fractions
 from mce.tasks.mnist import paper
 from mce.tasks.mnist.bias import AGREEMENT, PAINTERS, choose_marks
 from mce.tasks.mnist.digits import bundled_digits, full_digits
@@ -29,6 +29,10 @@ TRAIN_PER_DIGIT = 200
 class BiasedMNIST(Task):
     Config = ModelConfig
     small = True
+    captions: ClassVar[dict[str, str]] = {
+        "id_dev": "In domain, the shortcut mostly gives the label away. Each column is a class.",
+        "ood_dev": "Out of domain, it is independent of the label.",
+    }
 
     def __init__(self, variant: str) -> None:
         self.variant = variant
@@ -110,8 +114,7 @@ class BiasedMNIST(Task):
     def published(self, method: str, tuned: bool) -> dict[str, float]:
         if (row := (paper.TUNED if tuned else paper.TABLE_1).get(method)) is None:
             return {}
-        ood, in_domain = row[paper.VARIANTS.index(self.variant)]
-        return {"ood_test": ood / 100, "id_test": in_domain / 100}
+        return fractions(("ood_test", "id_test"), row[paper.VARIANTS.index(self.variant)])
 
     def illustrate(self, rows: pa.Table) -> bytes:
         """A column for each class."""

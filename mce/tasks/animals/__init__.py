@@ -1,0 +1,5 @@
+"""Six kinds of animal from ImageNet (section 4.4)."""
+
+from mce.tasks.animals.task import Animals
+
+TASKS = {"imagenet-animals": Animals()}

@@ -1,0 +1,87 @@
+"""The protocol of ImageNet Animals."""
+
+import io
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+import pyarrow as pa
+import torch
+from PIL import Image
+from torch import nn
+
+from mce.tasks.animals import paper
+from mce.tasks.animals.models import ResNet, ResNetConfig
+from mce.tasks.animals.patches import derive_misleading
+from mce.tasks.animals.splits import SCALES, animals_source
+from mce.tasks.base import BiasModel, Fit, Source, Task, fractions
+from mce.tasks.parquet import ParquetExamples, ParquetTable
+from mce.training.config import FULL_SCHEDULE
+from mce.training.examples import Batch
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "paper": {"micro_batch_size": 128, "check_every": 500, "checkpoint_every": 500},
+    "quick": {"channels": 24, "batch_size": 120, "epochs": 15, "check_every": 75},
+    "smoke": {"channels": 4, "batch_size": 48, "epochs": 2, "check_every": 4},
+}
+PATCH_PRESETS: dict[str, dict[str, Any]] = {
+    "paper": {},
+    "quick": {"channels": 16, "epochs": 8, "lr": 0.1},
+    "smoke": {},
+}
+
+
+class Animals(Task):
+    Config = ResNetConfig
+    tables: ClassVar[dict[str, dict[str, tuple[str, str]]]] = {
+        "Accuracy where few patches are right": {
+            "Under 5%": ("ood_test_5", "accuracy"),
+            "Under 10%": ("ood_test", "accuracy"),
+            "Under 20%": ("ood_test_20", "accuracy"),
+        }
+    }
+
+    def source(self, preset: str, path: str | None) -> Source:
+        return animals_source(preset, path, self.defaults(preset, "none") | PATCH_PRESETS[preset])
+
+    def derive(
+        self, splits: Mapping[str, ParquetTable], recipe: Mapping[str, Any], fit: Fit
+    ) -> BiasModel:
+        examples = {n: ParquetExamples(t.folder, t.sizes, self.decode) for n, t in splits.items()}
+        return derive_misleading(examples, recipe, fit)
+
+    def decode(self, rows: pa.Table) -> Batch:
+        images = [np.asarray(Image.open(io.BytesIO(jpeg))) for jpeg in rows["image"].to_pylist()]
+        return Batch(torch.from_numpy(np.stack(images)), torch.tensor(rows["label"].to_numpy()))
+
+    def high(self, config: ResNetConfig) -> nn.Module:
+        return ResNet(config.channels)
+
+    def pair(self, high: nn.Module, config: ResNetConfig) -> tuple[nn.Module, None]:
+        assert isinstance(high, ResNet)
+        high.grow_branch(config)
+        return high, None
+
+    def defaults(self, preset: str, method: str) -> dict[str, Any]:
+        return FULL_SCHEDULE | paper.SETTINGS | PRESETS[preset] | paper.METHODS.get(method, {})
+
+    def published(self, method: str, tuned: bool) -> dict[str, float]:
+        return fractions(paper.COLUMNS, (paper.TUNED if tuned else paper.TABLE_4).get(method))
+
+    def needs(self, preset: str) -> list[str]:
+        if preset == "smoke":
+            return []
+        photos = sum(SCALES[preset].per_class.values())
+        data = (
+            f"--data with ILSVRC-2012's training folder, or only its 254 animal classes: {photos:,} "
+            "photos of each animal are drawn. They come from image-net.org, with an account."
+        )
+        if preset == "quick":
+            return [data, "One CPU core and 2 GiB of memory a run."]
+        return [
+            data,
+            "A GPU, for 8,907 steps a run and as many, once, for the patch classifier. "
+            "The paper used four of 11 GB, as --workers 4 does.",
+            "Several CPU cores for each GPU, to decode the photos.",
+            "Up to 8 GB in --out for the prepared photos, and 45 MB for each tested run.",
+        ]

@@ -1,0 +1,103 @@
+"""Transformers' models and tokenizers: by name, from a folder, or with random weights."""
+
+import contextlib
+import functools
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from mce.errors import InputError
+from mce.tasks.files import DataFile, fingerprint
+
+RANDOM = "random-"
+SPECIAL = ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]")
+MOST_WORDS = 30_000
+
+
+def tokenizer(encoder: str, words: Sequence[str]) -> Any:
+    """The encoder's own. One with random weights has none, and gets the first of `words`."""
+    if not encoder.startswith(RANDOM):
+        return _pretrained_tokenizer(encoder)
+    from transformers import BertTokenizer
+
+    kept = dict.fromkeys([*SPECIAL, *(word.lower() for word in words[:MOST_WORDS])])
+    return BertTokenizer(vocab={word: index for index, word in enumerate(kept)})
+
+
+def pretrained(auto_class: str, encoder: str, **options: Any) -> Any:
+    """In float32. A folder's weights must be safetensors, since any others are a pickle."""
+    import transformers
+
+    if Path(encoder).expanduser().is_dir():
+        encoder, options["use_safetensors"] = str(Path(encoder).expanduser()), True
+    with _loading(encoder):
+        loader = getattr(transformers, auto_class)
+        return loader.from_pretrained(encoder, dtype="float32", trust_remote_code=False, **options)
+
+
+def check_encoder(encoder: str, random_sizes: Sequence[str]) -> None:
+    names = [RANDOM + size for size in random_sizes]
+    if encoder.startswith(RANDOM) and encoder not in names:
+        raise InputError(f"There is no encoder {encoder}. Random ones are: {', '.join(names)}.")
+    folder = Path(encoder).expanduser()
+    if folder.is_dir() and not any(folder.glob("*.safetensors")):
+        raise InputError(
+            f"The folder {encoder} has no safetensors weights, and mce loads no pickles. "
+            "Save the model there with transformers' `save_pretrained`."
+        )
+    if encoder not in names:
+        _pretrained_tokenizer(encoder)
+
+
+def most_tokens(encoder: str) -> int:
+    if encoder.startswith(RANDOM):
+        return 512
+    from transformers import AutoConfig
+
+    with _loading(encoder):
+        config = AutoConfig.from_pretrained(_expanded(encoder), trust_remote_code=False)
+    limit = _pretrained_tokenizer(encoder).model_max_length
+    return int(min(limit, getattr(config, "max_position_embeddings", limit)))
+
+
+@functools.cache
+def folder_hash(encoder: str) -> str:
+    """Empty for a name."""
+    folder = Path(encoder).expanduser()
+    files = sorted(path for path in folder.iterdir() if path.is_file()) if folder.is_dir() else []
+    return fingerprint(*map(DataFile, files)) if files else ""
+
+
+@functools.cache
+def _pretrained_tokenizer(encoder: str) -> Any:
+    from transformers import AutoTokenizer
+
+    with _loading(encoder):
+        found = AutoTokenizer.from_pretrained(_expanded(encoder), trust_remote_code=False)
+    if found.pad_token is None or len(found) <= len(found.all_special_ids):
+        raise InputError(
+            f"{encoder} has no tokenizer with a vocabulary and a padding token. "
+            "Choose an encoder such as BERT, or save its tokenizer in the folder."
+        )
+    found.padding_side = "right"
+    return found
+
+
+def _expanded(encoder: str) -> str:
+    return Path(encoder).expanduser().as_posix()
+
+
+@contextlib.contextmanager
+def _loading(encoder: str) -> Iterator[None]:
+    """Quietly, because a new classification head is expected and would be reported."""
+    from transformers.utils import logging
+
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"Cannot load the encoder {encoder!r} ({str(error).strip().splitlines()[0]}). "
+            "Check the name and the network, or give a folder: --set encoder=PATH."
+        ) from error

@@ -1,0 +1,178 @@
+"""A published data set's files: found under `--data`, or downloaded, and read however packed."""
+
+import codecs
+import contextlib
+import gzip
+import hashlib
+import http.client
+import io
+import os
+import time
+import urllib.request
+import uuid
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import IO, Any
+
+from mce.errors import InputError, MissingDataError
+
+SEARCH_DEPTH = 3
+# A larger file is identified by its size and by samples of it.
+HASHED_WHOLE, SAMPLES, CHUNK = 1 << 30, 64, 1 << 20
+
+
+@dataclass(frozen=True)
+class DataFile:
+    """A file, or a `member` of a zip file. `checksum` is known for one that will be downloaded."""
+
+    path: Path
+    member: str = ""
+    checksum: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.path}/{self.member}" if self.member else str(self.path)
+
+    @property
+    def name(self) -> str:
+        """In lower case, and without a suffix for gzip."""
+        name = PurePosixPath(self.member or self.path.name).name.lower()
+        return name.removesuffix(".gz").removesuffix(".gzip")
+
+    @contextlib.contextmanager
+    def binary(self) -> Iterator[IO[bytes]]:
+        try:
+            with contextlib.ExitStack() as stack:
+                file: Any = stack.enter_context(self.path.open("rb"))
+                if self.member:
+                    archive = stack.enter_context(zipfile.ZipFile(file))
+                    file = io.BufferedReader(stack.enter_context(archive.open(self.member)))
+                if file.peek(2).startswith(b"\x1f\x8b"):
+                    file = stack.enter_context(gzip.open(file))
+                yield file
+        except (EOFError, zlib.error, zipfile.BadZipFile, gzip.BadGzipFile) as error:
+            raise InputError(f"{self} is damaged or cut short ({error}). Get it again.") from error
+
+    @contextlib.contextmanager
+    def text(self) -> Iterator[IO[str]]:
+        """UTF-8, or UTF-16 with its mark. Any line ending reads as a newline."""
+        with self.binary() as file:
+            wide = file.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)  # type: ignore[attr-defined]
+            try:
+                yield io.TextIOWrapper(file, "utf-16" if wide else "utf-8-sig")
+            except UnicodeError as error:
+                raise InputError(f"{self} is not UTF-8 ({error}). Save it as UTF-8.") from error
+
+    def digest(self) -> str:
+        if self.checksum:
+            return f"{self.checksum}/{self.member}"
+        size = self.path.stat().st_size
+        with self.path.open("rb") as file:
+            if size <= HASHED_WHOLE:
+                return f"{hashlib.file_digest(file, 'sha256').hexdigest()}/{self.member}"
+            found = hashlib.sha256(str(size).encode())
+            for sample in range(SAMPLES):
+                file.seek((size - CHUNK) * sample // (SAMPLES - 1))
+                found.update(file.read(CHUNK))
+        return f"{found.hexdigest()}/{self.member}"
+
+
+def data_folder(path: str) -> Path:
+    if "://" in path:
+        raise InputError("This task reads --data from a local folder, not a URI. Copy or mount it.")
+    if not (folder := Path(path).expanduser()).is_dir():
+        raise MissingDataError(f"--data {path} is not a folder. Name the folder with the files.")
+    return folder
+
+
+def find_files(path: str) -> list[DataFile]:
+    """All files in and a little below the folder, and in its zip files, the nearest first."""
+    found, level = list[DataFile](), [data_folder(path)]
+    for _ in range(SEARCH_DEPTH + 1):
+        entries = [entry for folder in level for entry in visible(folder)]
+        level = [Path(entry) for entry in entries if entry.is_dir()]
+        files = [Path(entry) for entry in entries if entry.is_file()]
+        found += [DataFile(file) for file in files if file.suffix.lower() != ".zip"]
+        found += [part for f in files if f.suffix.lower() == ".zip" for part in _members(f)]
+    return found
+
+
+def visible(folder: Path) -> list[os.DirEntry[str]]:
+    try:
+        with os.scandir(folder) as entries:
+            shown = [entry for entry in entries if not entry.name.startswith((".", "__MACOSX"))]
+    except PermissionError:
+        return []
+    return sorted(shown, key=lambda entry: entry.name)
+
+
+def _members(path: Path) -> list[DataFile]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            names = sorted(archive.namelist())
+    except zipfile.BadZipFile as error:
+        raise InputError(f"{path} is damaged or cut short. Get it again, or move it.") from error
+    return [DataFile(path, n) for n in names if not (n.endswith("/") or n.startswith("__MACOSX"))]
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "mce").expanduser()
+
+
+@dataclass(frozen=True)
+class Download:
+    """A file with a known SHA-256. It enters the user's cache only once that has matched."""
+
+    url: str
+    checksum: str
+
+    @property
+    def path(self) -> Path:
+        return cache_folder() / self.checksum[:16] / self.url.rpartition("/")[2]
+
+    @property
+    def cached(self) -> bool:
+        return self.path.exists()
+
+    def file(self, member: str = "") -> DataFile:
+        return DataFile(self.path, member, self.checksum)
+
+    def fetch(self, say: Callable[[str], None]) -> None:
+        if self.cached:
+            return
+        say(f"downloading {self.url}")
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        partial = self.path.with_name(f".{uuid.uuid4().hex}.partial")
+        try:
+            with partial.open("wb") as file:
+                problem = self._receive(file, say)
+            if problem:
+                raise MissingDataError(
+                    f"Could not download {self.url} ({problem}). "
+                    "Get it elsewhere, put it in a folder and pass that as --data."
+                )
+            partial.replace(self.path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+    def _receive(self, file: IO[bytes], say: Callable[[str], None]) -> str:
+        found, last = hashlib.sha256(), time.monotonic()
+        try:
+            with urllib.request.urlopen(self.url, timeout=30) as response:
+                while chunk := response.read(CHUNK):
+                    file.write(chunk)
+                    found.update(chunk)
+                    if time.monotonic() - last > 15:
+                        last = time.monotonic()
+                        say(f"{self.path.name}: {file.tell() / 1e6:,.0f} MB downloaded")
+        except (OSError, http.client.HTTPException) as error:
+            return str(error)
+        return "" if found.hexdigest() == self.checksum else "its checksum is wrong"
+
+
+def fingerprint(*parts: Any) -> str:
+    """Of files, by their content, and of plain values."""
+    texts = [part.digest() if isinstance(part, DataFile) else repr(part) for part in parts]
+    return hashlib.sha256("\n".join(texts).encode()).hexdigest()[:20]

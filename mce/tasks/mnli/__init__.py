@@ -1,0 +1,5 @@
+"""Textual entailment (section 4.3)."""
+
+from mce.tasks.mnli.task import MNLI
+
+TASKS = {"mnli": MNLI()}
