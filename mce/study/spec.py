@@ -44,7 +44,7 @@ class RunSpec(BaseModel):
 
 @functools.cache
 def _optional() -> dict[str, Any]:
-    groups = [TrainConfig, *(get_method(name).Config for name in method_names())]
+    groups = [get_method(name).Config for name in method_names()] + [TrainConfig]
     return {name: value for group in groups for name, value in group.optional_defaults().items()}
 
 

@@ -34,7 +34,9 @@ class Crop(nn.Module):
             kept = slice(margin // 2, margin // 2 + side - margin)
             images = images[:, kept, kept]
         mean, deviation = 255 * torch.tensor([MEAN, DEVIATION], device=device)
-        return ((images - mean) / deviation).permute(0, 3, 1, 2)
+        pixels = ((images - mean) / deviation).permute(0, 3, 1, 2)
+        # On a CPU, torch 2.14 corrupts memory in a narrow, strided, channels-last convolution.
+        return pixels if pixels.is_cuda else pixels.contiguous()
 
 
 class ResNet(nn.Module):

@@ -12,7 +12,7 @@ SETTINGS = {
     "drop_to": 0.3,
     "precision": "mixed",
 }
-METHODS = {
+METHODS: dict[str, dict[str, object]] = {
     "adversary": {"w": 0.3, "adversary_weight": 0.005},
     "pretrained-bias": {"combine": "learned-mixin", "entropy_weight": 0.1, "smooth_bias": True},
 }

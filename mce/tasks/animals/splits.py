@@ -103,7 +103,7 @@ def _prepared(root: Path, photos: Sequence[tuple[str, int]], side: int) -> Itera
 
 def _made_up(split: str, count: int, side: int) -> list[pa.Table]:
     """A stripe's place gives the class, and the background's colour mostly does."""
-    rng, labels = generator(0, "pictures", split), np.repeat(np.arange(len(CLASSES)), count)
+    rng, labels = generator(0, f"pictures/{split}"), np.repeat(np.arange(len(CLASSES)), count)
     colours = np.array([[255 * (n >> bit & 1) for bit in range(3)] for n in range(1, 7)], np.uint8)
     images = []
     for index, label in enumerate(labels):

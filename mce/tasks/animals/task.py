@@ -73,8 +73,8 @@ class Animals(Task):
             return []
         photos = sum(SCALES[preset].per_class.values())
         data = (
-            f"--data with ILSVRC-2012's training folder, or only its 254 animal classes: {photos:,} "
-            "photos of each animal are drawn. They come from image-net.org, with an account."
+            f"--data with ILSVRC-2012's training folder, or only its 254 animal classes: "
+            f"{photos:,} photos of each animal are drawn. image-net.org has them, with an account."
         )
         if preset == "quick":
             return [data, "One CPU core and 2 GiB of memory a run."]

@@ -10,7 +10,7 @@ VERBS = ("saw", "helped", "thanked", "called")
 
 
 def made_up_pairs(split: str, count: int) -> pa.Table:
-    rng, rows = generator(0, "pairs", split), []
+    rng, rows = generator(0, f"pairs/{split}"), []
     for index in range(count):
         (first, second, third), verb = rng.permutation(PEOPLE)[:3], rng.choice(VERBS)
         label = index % (2 if split == "hans" else 3)
@@ -19,7 +19,10 @@ def made_up_pairs(split: str, count: int) -> pa.Table:
             f"The {second} {verb} the {first}." if split == "hans" else f"A {third} was there too.",
             f"The {first} never {verb} the {second}.",
         )
-        row = {"premise": f"The {first} {verb} the {second}.", "hypothesis": hypotheses[label]}
+        row: dict[str, object] = {
+            "premise": f"The {first} {verb} the {second}.",
+            "hypothesis": hypotheses[label],
+        }
         if split == "hans":
             row["heuristic"] = index % len(HEURISTICS)
         elif index % 5 == 0:  # here only the premise tells

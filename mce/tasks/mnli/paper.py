@@ -17,7 +17,7 @@ SETTINGS = {
     "schedule": "linear",
     "precision": "mixed",
 }
-METHODS = {
+METHODS: dict[str, dict[str, object]] = {
     "adversary": {"w": 0.3, "adversary_weight": 0.16},
     "pretrained-bias": {"combine": "learned-mixin", "entropy_weight": 0.1},
 }

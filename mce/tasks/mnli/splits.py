@@ -78,7 +78,7 @@ def _split(name: str, read: Reader, most: int | None) -> Iterator[pa.Table | str
             f"There are {len(table):,} training pairs, and the paper had {paper.TRAINING_PAIRS:,}. "
             "Its figures are not comparable."
         )
-    yield table.take(np.sort(generator(0, "mnli", name).permutation(len(table))[:most]))
+    yield table.take(np.sort(generator(0, f"mnli/{name}").permutation(len(table))[:most]))
 
 
 def _counts(*readers: Reader) -> Counter[str]:

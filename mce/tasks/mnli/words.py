@@ -52,7 +52,7 @@ def _vector(values: list[str], size: int, where: str) -> np.ndarray:
     try:
         vector = np.array(values, np.float32)
     except ValueError:
-        vector = np.zeros(0)
+        vector = np.zeros(0, np.float32)
     if len(vector) != size or not size or not np.isfinite(vector).all():
         raise InputError(f"{where} is not a word and {size} numbers. Get the file again.")
     return vector
