@@ -31,6 +31,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "encoder": "google/bert_uncased_L-2_H-128_A-2",
         "max_tokens": 64,
         "batch_size": 128,
+        "epochs": 2,
         "lr": 3e-4,
         "low_hidden": 100,
         "check_every": 120,
