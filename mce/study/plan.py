@@ -190,7 +190,8 @@ def _source(task: str, study: Study, without_data: bool) -> Source:
     except MissingDataError:
         if not without_data or study.data is not None:
             raise
-        return Source("", dict.fromkeys(SPLITS, list), "files that --data must name", classes=2)
+        splits, streamed = dict.fromkeys(SPLITS, list), study.preset == "paper"
+        return Source("", splits, "files that --data must name", classes=2, streamed=streamed)
 
 
 def _for_method(values: Mapping[str, Any], method: str) -> dict[str, Any]:

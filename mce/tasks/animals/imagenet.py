@@ -6,12 +6,12 @@ from pathlib import Path
 from mce.errors import InputError, MissingDataError
 from mce.tasks.files import data_folder, visible
 
-# ImageNet's 1,000 WordNet ids are in depth-first order, so a class's hyponyms are a run or two.
+# ImageNet's 1,000 WordNet ids are in depth-first order, so a class's hyponyms are a few runs.
 WORDNET = {
     "fish": [("n01440764", "n01498041"), ("n02514041", "n02655020")],
     "insect": [("n02165105", "n02281787")],
     "dog": [("n02085620", "n02113978")],
-    "bird": [("n01514668", "n01860187"), ("n02002556", "n02058221")],
+    "bird": [("n01514668", "n01622779"), ("n01795545", "n01860187"), ("n02002556", "n02058221")],
     "ungulate": [("n02389026", "n02437616")],
     "snake": [("n01728572", "n01756291")],
 }
