@@ -84,7 +84,7 @@ def _publish(console: Console, results: Results, wandb: SafeWandb | None) -> Non
 
 def _print_estimate(console: Console, schedule: Schedule, layout: Layout) -> None:
     console.print("\n".join(describe_layout(schedule, layout)))
-    missing = schedule.state.most_runs() - len(schedule.runs)
+    missing = schedule.state.most_runs() - schedule.stored
     rounds = math.ceil(missing / layout.at_once)
     seconds = remaining_seconds(schedule, layout.cpus) * rounds / max(missing, 1)
     about = "if every run takes all its steps, at this machine's speed, plus Ray's start-up"

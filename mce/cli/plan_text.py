@@ -23,7 +23,7 @@ def describe_plan(schedule: Schedule) -> list[str]:
         f"seed {state.seeds[0]}" if state.kind == "run" else words.count(len(state.seeds), "seed")
     )
     rows.append(("Test", f"{tested}, with {seeds}"))
-    stored = len(schedule.runs)
+    stored = schedule.stored
     bound = "at most " if state.searches and not state.finished else ""
     rows.append(("Runs", f"{stored} stored, {bound}{state.most_runs() - stored} to train"))
     rows.append(("Out", str(schedule.store.out)))

@@ -6,11 +6,11 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from mce.core.problem import SoftmaxProblem
+from mce.core.problem import Problem
 from mce.core.solve import Solution
 
 
-def differentiable_argmin(problem: SoftmaxProblem, solution: Solution) -> Tensor:
+def differentiable_argmin(problem: Problem, solution: Solution) -> Tensor:
     """θ*, attached to the graph of the problem's tensors.
 
     At the optimum the objective's gradient F(θ*, x) is zero for every x, so
@@ -18,7 +18,7 @@ def differentiable_argmin(problem: SoftmaxProblem, solution: Solution) -> Tensor
     kink W* stays zero under small changes of x, and only the last row, b*, moves.
     """
     fixed = 0 if not solution.status.at_kink else len(solution.theta) - 1
-    stationarity = problem.gradient(problem.log_probs(solution.theta))[fixed:]
+    stationarity = problem.gradient(problem.scores(solution.theta))[fixed:]
     free = _Argmin.apply(stationarity, solution.theta[fixed:], solution.factor)
     return torch.cat([solution.theta[:fixed], free])
 

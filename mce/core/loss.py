@@ -4,10 +4,10 @@ import math
 import warnings
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
-from mce.core.classifier import Fit, apply_classifier, fit_classifier
+from mce.core.classifier import Fit, apply_classifier, fit_classifier, fit_clustered
+from mce.core.likelihood import SIGMOID, SOFTMAX, Likelihood, get_likelihood
 from mce.core.solve import Status
 from mce.errors import InputError
 
@@ -15,19 +15,19 @@ from mce.errors import InputError
 MAX_CLASSES = 64
 
 
-def weighted_cross_entropy(logits: Tensor, labels: Tensor, weights: Tensor) -> Tensor:
-    """Σ vᵢ·CE(logitsᵢ, yᵢ) / Σ vᵢ."""
-    losses = F.cross_entropy(logits, labels, reduction="none")
-    return (losses * weights.to(losses)).sum() / weights.to(losses).sum()
-
-
 def ensemble_loss(
-    high: Tensor, low: Tensor, log_prior: Tensor, labels: Tensor, weights: Tensor, w: float
+    high: Tensor,
+    low: Tensor,
+    log_prior: Tensor,
+    labels: Tensor,
+    weights: Tensor,
+    w: float,
+    likelihood: Likelihood,
 ) -> Tensor:
     """mean_v CE(high + low + log p, y) + w·mean_v CE(low + log p, y)."""
     alone = low + log_prior.to(low)
-    together = weighted_cross_entropy(high + alone, labels, weights)
-    return together + w * weighted_cross_entropy(alone, labels, weights)
+    together = likelihood.loss(high + alone, labels, weights)
+    return together + w * likelihood.loss(alone, labels, weights)
 
 
 class MCELoss(nn.Module):
@@ -41,6 +41,10 @@ class MCELoss(nn.Module):
 
     The argmin is taken over the batch, in float64 on the logits' device, and the gradient passes
     through it. Logits are N×C; labels and weights are N.
+
+    With `likelihood="sigmoid"`, labels are N×C scores from 0 to 1, `log_prior` is each answer's
+    log-odds, x is the logits and CE is the sum of binary cross-entropies. W is diagonal, and the
+    answers outside the ten likeliest under the prior share one scale and one shift.
 
     After a call, `status` holds the high and the low model's solve status. `solves` and
     `failures` count all solves so far, and a solve that does not converge also warns.
@@ -57,9 +61,12 @@ class MCELoss(nn.Module):
         w: float = 0.2,
         alpha: float = 0.002,
         log_prior: Tensor | None = None,
+        *,
+        likelihood: str = "softmax",
     ) -> None:
         super().__init__()
-        if not 2 <= num_classes <= MAX_CLASSES:
+        self.likelihood = get_likelihood(likelihood)
+        if num_classes < 2 or (self.likelihood is SOFTMAX and num_classes > MAX_CLASSES):
             raise InputError(
                 f"The MCE loss takes 2 to {MAX_CLASSES} classes, not {num_classes}. "
                 "With more, merge classes or use the method 'no-ci'."
@@ -76,7 +83,7 @@ class MCELoss(nn.Module):
             )
         self.num_classes, self.w, self.alpha = num_classes, w, alpha
         # Not buffers: `.half()` on a model that holds this loss must not round them.
-        self.log_prior = prior.detach().double().log_softmax(0)
+        self.log_prior = self.likelihood.normalise(prior.detach().double()[None])[0]
         self.warm_starts: list[Tensor | None] = [None, None]
         self.status: tuple[Status, ...] = ()
         self.solves = self.failures = 0
@@ -86,30 +93,33 @@ class MCELoss(nn.Module):
     ) -> Tensor:
         self._check(high_logits, low_logits, labels, weights)
         precise = torch.float64 in (high_logits.dtype, low_logits.dtype)
-        labels = labels.long()
+        labels = labels.long() if labels.ndim == 1 else labels
         if weights is None:
-            weights = torch.ones_like(labels)
+            weights = torch.ones(len(labels), device=labels.device)
         elif not (keep := weights > 0).all():
             high_logits, low_logits = high_logits[keep], low_logits[keep]
             labels, weights = labels[keep], weights[keep]
         weights = weights.double() / weights.double().sum()
         with torch.autocast(high_logits.device.type, enabled=False):
             high, low = self.fit(high_logits, low_logits, labels, weights)
+            present = high.present
             loss = ensemble_loss(
-                self._classify(high_logits, high).masked_fill(~high.present, -math.inf),
-                self._classify(low_logits, low).masked_fill(~low.present, -math.inf),
-                self.log_prior,
-                labels,
+                self._classify(high_logits, high)[:, present],
+                self._classify(low_logits, low)[:, present],
+                self.log_prior[present],
+                (present.cumsum(0) - 1)[labels] if labels.ndim == 1 else labels[:, present],
                 weights,
                 self.w,
+                self.likelihood,
             )
         return loss if precise else loss.float()
 
     def fit(self, high: Tensor, low: Tensor, labels: Tensor, weights: Tensor) -> list[Fit]:
         """Both models' optimal classifiers, for positive float64 weights that sum to one."""
         prior = self.log_prior = self.log_prior.to(high.device)
+        fit_one = fit_clustered if self.likelihood is SIGMOID else fit_classifier
         fits = [
-            fit_classifier(logits, labels, weights, prior, self.alpha, warm)
+            fit_one(logits, labels, weights, prior, self.alpha, warm)
             for logits, warm in zip((high, low), self.warm_starts, strict=True)
         ]
         self.warm_starts = [fit.params.detach() for fit in fits]
@@ -126,14 +136,10 @@ class MCELoss(nn.Module):
         return fits
 
     def _classify(self, logits: Tensor, fit: Fit) -> Tensor:
-        return apply_classifier(logits, fit.params)
+        return apply_classifier(logits, fit.params, self.likelihood)
 
     def _check(self, high: Tensor, low: Tensor, labels: Tensor, weights: Tensor | None) -> None:
-        if labels.ndim != 1 or not len(labels) or labels.is_floating_point():
-            raise InputError(
-                "labels must be a non-empty vector of integer class numbers, "
-                f"not {labels.dtype} of shape {tuple(labels.shape)}."
-            )
+        self._check_labels(labels)
         shape = (len(labels), self.num_classes)
         for name, logits in (("high_logits", high), ("low_logits", low)):
             if logits.shape != shape:
@@ -143,16 +149,28 @@ class MCELoss(nn.Module):
                     f"{name} holds non-finite values (NaN or infinity). "
                     "Check the inputs, or lower the learning rate."
                 )
-        if (outside := (labels < 0) | (labels >= self.num_classes)).any():
-            raise InputError(
-                f"The label {int(labels[outside][0])} is out of range: "
-                f"labels must run from 0 to {self.num_classes - 1}."
-            )
         if weights is not None and not (
-            weights.shape == labels.shape
+            weights.shape == labels.shape[:1]
             and (weights.isfinite() & (weights >= 0)).all()
             and weights.any()
         ):
             raise InputError(
                 f"weights must be {len(labels)} finite, non-negative numbers, not all zero."
+            )
+
+    def _check_labels(self, labels: Tensor) -> None:
+        found = f"{labels.dtype} of shape {tuple(labels.shape)}"
+        if self.likelihood is SIGMOID:
+            if labels.shape[1:] != (self.num_classes,) or not len(labels):
+                raise InputError(f"labels must be N×{self.num_classes} scores, not {found}.")
+            if not ((labels >= 0) & (labels <= 1)).all():
+                raise InputError("Under sigmoids, every label must be a score from 0 to 1.")
+        elif labels.ndim != 1 or not len(labels) or labels.is_floating_point():
+            raise InputError(
+                f"labels must be a non-empty vector of integer class numbers, not {found}."
+            )
+        elif (outside := (labels < 0) | (labels >= self.num_classes)).any():
+            raise InputError(
+                f"The label {int(labels[outside][0])} is out of range: "
+                f"labels must run from 0 to {self.num_classes - 1}."
             )

@@ -1,9 +1,24 @@
 """The inner problem of one head: a small, regularised softmax regression."""
 
 import functools
+from typing import Protocol
 
 import torch
 from torch import Tensor
+
+
+class Problem(Protocol):
+    """A convex data term in θ. The last row of θ is the free shift, and the rest is penalised.
+
+    `value`, `gradient` and `hessian` take the `scores` at θ, which they share.
+    """
+
+    def zeros(self) -> Tensor: ...
+    def shift_only(self) -> "Problem": ...
+    def scores(self, theta: Tensor) -> Tensor: ...
+    def value(self, scores: Tensor, /) -> Tensor: ...
+    def gradient(self, scores: Tensor, /) -> Tensor: ...
+    def hessian(self, scores: Tensor, /) -> Tensor: ...
 
 
 def sum_zero_basis(size: int, like: Tensor) -> Tensor:
@@ -37,7 +52,7 @@ class SoftmaxProblem:
         """The same problem with W held at zero."""
         return SoftmaxProblem(self.inputs[-1:], self.offset, self.labels, self.weights)
 
-    def log_probs(self, theta: Tensor) -> Tensor:
+    def scores(self, theta: Tensor) -> Tensor:
         return torch.addmm(self.offset, self.basis @ theta.T, self.inputs).log_softmax(0)
 
     def value(self, log_probs: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from mce.core.problem import SoftmaxProblem
+from mce.core.problem import Problem
 
 MAX_ITERATIONS = 100
 # On the squared Newton decrement: about twice the distance of the objective from its minimum.
@@ -33,11 +33,11 @@ class Solution:
 
 
 @torch.no_grad()
-def solve(problem: SoftmaxProblem, alpha: float, guesses: Sequence[Tensor]) -> Solution:
+def solve(problem: Problem, alpha: float, guesses: Sequence[Tensor]) -> Solution:
     """Minimise the problem. `guesses` change the time taken, not the answer."""
     shift = _newton(problem.shift_only(), 0.0, problem.zeros()[-1:])
     origin = torch.cat([problem.zeros()[:-1], shift.theta])
-    slope = problem.gradient(problem.log_probs(origin))
+    slope = problem.gradient(problem.scores(origin))
     slope[-1] = 0
     if float(slope.norm()) <= alpha:
         return Solution(origin, shift.factor, replace(shift.status, at_kink=True))
@@ -55,7 +55,7 @@ def solve(problem: SoftmaxProblem, alpha: float, guesses: Sequence[Tensor]) -> S
     return solution if solution.status.converged else _follow_path(problem, alpha, solution)
 
 
-def _follow_path(problem: SoftmaxProblem, alpha: float, stuck: Solution) -> Solution:
+def _follow_path(problem: Problem, alpha: float, stuck: Solution) -> Solution:
     """Approach a tiny effective penalty from above, as interior-point methods do.
 
     Huge, separable logits make the data term a set of walls, along which Newton crawls.
@@ -71,26 +71,26 @@ def _follow_path(problem: SoftmaxProblem, alpha: float, stuck: Solution) -> Solu
     return replace(solution, status=replace(solution.status, iterations=iterations))
 
 
-def _evaluate(problem: SoftmaxProblem, alpha: float, theta: Tensor) -> tuple[float, Tensor]:
-    log_probs = problem.log_probs(theta)
-    return float(problem.value(log_probs) + alpha * theta[:-1].norm()), log_probs
+def _evaluate(problem: Problem, alpha: float, theta: Tensor) -> tuple[float, Tensor]:
+    scores = problem.scores(theta)
+    return float(problem.value(scores) + alpha * theta[:-1].norm()), scores
 
 
-def _leave_kink(problem: SoftmaxProblem, alpha: float, origin: Tensor, slope: Tensor) -> Tensor:
+def _leave_kink(problem: Problem, alpha: float, origin: Tensor, slope: Tensor) -> Tensor:
     """One damped Newton step from W = 0 along the direction of steepest descent."""
-    value, log_probs = _evaluate(problem, alpha, origin)
+    value, scores = _evaluate(problem, alpha, origin)
     direction = -slope / slope.norm()
     gain = float(slope.norm()) - alpha
-    curvature = float(direction.flatten() @ problem.hessian(log_probs) @ direction.flatten())
+    curvature = float(direction.flatten() @ problem.hessian(scores) @ direction.flatten())
     length = gain / max(curvature, gain)
     found = _line_search(problem, alpha, origin, value, length * direction, length * gain)
     return origin + length * direction if found is None else found[0]
 
 
-def _newton(problem: SoftmaxProblem, alpha: float, theta: Tensor) -> Solution:
-    value, log_probs = _evaluate(problem, alpha, theta)
+def _newton(problem: Problem, alpha: float, theta: Tensor) -> Solution:
+    value, scores = _evaluate(problem, alpha, theta)
     for iteration in range(1, MAX_ITERATIONS + 1):
-        gradient, hessian = problem.gradient(log_probs).flatten(), problem.hessian(log_probs)
+        gradient, hessian = problem.gradient(scores).flatten(), problem.hessian(scores)
         if alpha:
             weights = theta[:-1].flatten()
             norm, count = weights.norm(), len(weights)
@@ -106,7 +106,7 @@ def _newton(problem: SoftmaxProblem, alpha: float, theta: Tensor) -> Solution:
         found = _line_search(problem, alpha, theta, value, step, decrement)
         if found is None:
             break
-        theta, value, log_probs = found
+        theta, value, scores = found
     return Solution(theta, factor, Status(False, iteration))
 
 
@@ -124,14 +124,14 @@ def _factorise(hessian: Tensor) -> Tensor:
 
 
 def _line_search(
-    problem: SoftmaxProblem, alpha: float, theta: Tensor, value: float, step: Tensor, gain: float
+    problem: Problem, alpha: float, theta: Tensor, value: float, step: Tensor, gain: float
 ) -> tuple[Tensor, float, Tensor] | None:
     """Halve `step` until it earns some of its predicted `gain`, give or take rounding."""
     rounding = 1e-11 * (1 + value) if gain < 1e-8 else 0.0
     for halvings in range(80):
         scale = 0.5**halvings
         candidate = theta + scale * step
-        new_value, log_probs = _evaluate(problem, alpha, candidate)
+        new_value, scores = _evaluate(problem, alpha, candidate)
         if new_value <= value - 0.1 * scale * gain + rounding:
-            return candidate, new_value, log_probs
+            return candidate, new_value, scores
     return None

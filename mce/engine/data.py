@@ -41,6 +41,9 @@ class RayDataExamples(Examples):
     def labels(self) -> np.ndarray:
         return self.source.labels()
 
+    def mean_scores(self, answers: int) -> np.ndarray:
+        return self.source.mean_scores(answers)
+
     def load(self, ids: np.ndarray) -> Batch:
         return self.source.load(ids)
 

@@ -4,14 +4,13 @@ Two linear adversaries each predict one model's distribution from the other's lo
 and the one-hot label. They minimise their soft cross-entropy; the model that is read maximises it.
 """
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor, nn
 
-from mce.core.loss import weighted_cross_entropy
 from mce.methods.base import Outputs, Targets
 from mce.methods.no_ci import EnsembleConfig, NoCI
 
@@ -25,28 +24,29 @@ class Adversary(NoCI):
     tuned_by_paper = True
     space: ClassVar[dict[str, str]] = {**NoCI.space, "adversary_weight": "log:0.002:0.3"}
 
-    def __init__(self, config: AdversaryConfig, log_prior: Tensor, feature_size: int) -> None:
-        super().__init__(config, log_prior, feature_size)
+    def __init__(self, config: AdversaryConfig, log_prior: Tensor, *rest: Any) -> None:
+        super().__init__(config, log_prior, *rest)
         classes = len(log_prior)
         self.reads_high = nn.Linear(2 * classes, classes)
         self.reads_low = nn.Linear(2 * classes, classes)
 
     def loss(self, outputs: Outputs, targets: Targets) -> Tensor:
-        loss = super().loss(outputs, targets)
-        one_hot = F.one_hot(targets.labels, len(self.log_prior))
+        loss, likelihood, labels = super().loss(outputs, targets), self.likelihood, targets.labels
+        one_hot = F.one_hot(labels, len(self.log_prior)) if labels.ndim == 1 else labels
         for adversary, read, predicted in (
             (self.reads_high, outputs.high, outputs.low),
             (self.reads_low, outputs.low, outputs.high),
         ):
-            inputs = torch.cat([read.log_softmax(1), one_hot], 1).to(adversary.weight)
-            target = predicted.detach().softmax(1).to(inputs)
+            inputs = torch.cat([likelihood.log_probabilities(read), one_hot], 1).to(
+                adversary.weight
+            )
+            target = likelihood.probabilities(predicted.detach()).to(inputs)
             learning = adversary(inputs.detach())
             opposed = F.linear(inputs, adversary.weight.detach(), adversary.bias.detach())
             loss = (
                 loss
-                + weighted_cross_entropy(learning, target, targets.weights)
-                - self.config.adversary_weight
-                * weighted_cross_entropy(opposed, target, targets.weights)
+                + likelihood.loss(learning, target, targets.weights)
+                - self.config.adversary_weight * likelihood.loss(opposed, target, targets.weights)
             )
         return loss
 

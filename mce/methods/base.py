@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Literal, NamedTuple
 
 from torch import Tensor, nn
 
+from mce.core.likelihood import SOFTMAX, Likelihood
 from mce.settings import Settings
 
 
@@ -17,7 +18,10 @@ class Outputs(NamedTuple):
 
 
 class Targets(NamedTuple):
-    """All that is known of a batch but its inputs. `bias` is a bias-only model's log q, N×C."""
+    """All that is known of a batch but its inputs. `bias` is a bias-only model's log q, N×C.
+
+    Under sigmoids, `labels` are N×C scores, and `bias` and a method's `log_prior` are log-odds.
+    """
 
     ids: Tensor
     labels: Tensor
@@ -27,7 +31,7 @@ class Targets(NamedTuple):
 
 
 class Scores(NamedTuple):
-    """N×C scores whose softmax is each predictor's distribution. `high` is the prediction."""
+    """N×C scores whose softmax or sigmoid is each predictor's distribution. `high` is the prediction."""
 
     high: Tensor
     low: Tensor | None = None
@@ -60,9 +64,11 @@ class Method(nn.Module):
     # Whether the tasks' defaults for it were tuned on out-of-domain data. Tables mark that.
     tuned_by_paper: ClassVar[bool] = False
 
-    def __init__(self, config: Any, log_prior: Tensor, feature_size: int) -> None:
+    def __init__(
+        self, config: Any, log_prior: Tensor, feature_size: int, likelihood: Likelihood = SOFTMAX
+    ) -> None:
         super().__init__()
-        self.config = config
+        self.config, self.likelihood = config, likelihood
         self.log_prior: Tensor
         self.register_buffer("log_prior", log_prior)
 
@@ -76,6 +82,10 @@ class Method(nn.Module):
 
     def loss(self, outputs: Outputs, targets: Targets) -> Tensor:
         raise NotImplementedError
+
+    def plain_loss(self, scores: Tensor, targets: Targets) -> Tensor:
+        """The weighted mean negative log-likelihood."""
+        return self.likelihood.loss(scores, targets.labels, targets.weights)
 
     def scores(self, outputs: Outputs, bias: Tensor | None) -> Scores:
         """Predict, without labels."""

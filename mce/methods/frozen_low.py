@@ -2,7 +2,6 @@
 
 from torch import Tensor
 
-from mce.core.loss import weighted_cross_entropy
 from mce.methods.base import Outputs, Scores, Stage, Targets
 from mce.methods.pretrained_bias import PretrainedBias
 
@@ -13,13 +12,13 @@ class FrozenLow(PretrainedBias):
 
     def loss(self, outputs: Outputs, targets: Targets) -> Tensor:
         if outputs.high is None:
-            return weighted_cross_entropy(outputs.low, targets.labels, targets.weights)
-        return super().loss(outputs, targets._replace(bias=outputs.low.log_softmax(1)))
+            return self.plain_loss(outputs.low, targets)
+        return super().loss(outputs, targets._replace(bias=self.likelihood.normalise(outputs.low)))
 
     def scores(self, outputs: Outputs, bias: Tensor | None) -> Scores:
         if outputs.high is None:
             return Scores(outputs.low)
-        return super().scores(outputs, outputs.low.log_softmax(1))
+        return super().scores(outputs, self.likelihood.normalise(outputs.low))
 
 
 METHOD = FrozenLow

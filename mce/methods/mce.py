@@ -7,6 +7,7 @@ from pydantic import Field
 from torch import Tensor
 
 from mce.core.classifier import apply_classifier
+from mce.core.likelihood import SIGMOID
 from mce.core.loss import MCELoss
 from mce.methods.base import Outputs, Scores, Targets
 from mce.methods.no_ci import EnsembleConfig, NoCI
@@ -21,12 +22,13 @@ class MCE(NoCI):
     calibrated = True
     Loss: ClassVar[type[MCELoss]] = MCELoss
 
-    def __init__(self, config: MCEConfig, log_prior: Tensor, feature_size: int) -> None:
-        super().__init__(config, log_prior, feature_size)
-        classes = len(log_prior)
-        self.criterion = self.Loss(classes, config.w, config.alpha, log_prior)
+    def __init__(self, config: MCEConfig, log_prior: Tensor, *rest: Any) -> None:
+        super().__init__(config, log_prior, *rest)
+        classes, name = len(log_prior), self.likelihood.name
+        self.criterion = self.Loss(classes, config.w, config.alpha, log_prior, likelihood=name)
+        rows = 2 if self.likelihood is SIGMOID else classes + 1
         self.classifiers: Tensor
-        self.register_buffer("classifiers", torch.zeros(2, classes + 1, classes).double())
+        self.register_buffer("classifiers", torch.zeros(2, rows, classes).double())
         self.kinks = 0
 
     def loss(self, outputs: Outputs, targets: Targets) -> Tensor:
@@ -40,8 +42,8 @@ class MCE(NoCI):
         self.classifiers = torch.stack([fit.params for fit in fits])
 
     def scores(self, outputs: Outputs, bias: Tensor | None) -> Scores:
-        high = apply_classifier(outputs.high, self.classifiers[0])
-        low = apply_classifier(outputs.low, self.classifiers[1])
+        high = apply_classifier(outputs.high, self.classifiers[0], self.likelihood)
+        low = apply_classifier(outputs.low, self.classifiers[1], self.likelihood)
         return super().scores(Outputs(high, low), bias)
 
     def counters(self) -> dict[str, float]:

@@ -9,7 +9,7 @@ from mce.methods.mce import MCE
 
 class ConstantArgminLoss(MCELoss):
     def _classify(self, logits: Tensor, fit: Fit) -> Tensor:
-        return apply_classifier(logits, fit.params.detach())
+        return apply_classifier(logits, fit.params.detach(), self.likelihood)
 
 
 class NoBP(MCE):

@@ -26,6 +26,7 @@ class NoCI(Method):
             targets.labels,
             targets.weights,
             self.config.w,
+            self.likelihood,
         )
 
     def scores(self, outputs: Outputs, bias: Tensor | None) -> Scores:

@@ -2,7 +2,6 @@
 
 from torch import Tensor
 
-from mce.core.loss import weighted_cross_entropy
 from mce.methods.base import Method, Outputs, Scores, Stage, Targets
 
 
@@ -10,7 +9,7 @@ class Plain(Method):
     stages = (Stage(low="off"),)
 
     def loss(self, outputs: Outputs, targets: Targets) -> Tensor:
-        return weighted_cross_entropy(outputs.high, targets.labels, targets.weights)
+        return self.plain_loss(outputs.high, targets)
 
     def scores(self, outputs: Outputs, bias: Tensor | None) -> Scores:
         return Scores(outputs.high)

@@ -5,14 +5,14 @@ learned-mixin+H:  CE(x + g·log q) + h·entropy(softmax(g·log q)),  g = softplu
 smoothing:        q is replaced by q + softplus(a), normalised, with a learned
 """
 
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import torch
 import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor, nn
 
-from mce.core.loss import weighted_cross_entropy
+from mce.core.likelihood import weighted_mean
 from mce.methods.base import Method, Outputs, Scores, Stage, Targets
 from mce.settings import Settings, optional_field
 
@@ -30,8 +30,10 @@ class PretrainedBias(Method):
     stages: ClassVar[tuple[Stage, ...]] = (Stage(low="off"),)
     needs_bias = True
 
-    def __init__(self, config: BiasConfig, log_prior: Tensor, feature_size: int) -> None:
-        super().__init__(config, log_prior, feature_size)
+    def __init__(
+        self, config: BiasConfig, log_prior: Tensor, feature_size: int, *rest: Any
+    ) -> None:
+        super().__init__(config, log_prior, feature_size, *rest)
         self.gate = nn.Linear(feature_size, 1) if self.needs_features(config) else None
         self.smoothing = nn.Parameter(torch.tensor(-1.0)) if config.smooth_bias else None
 
@@ -41,10 +43,10 @@ class PretrainedBias(Method):
 
     def loss(self, outputs: Outputs, targets: Targets) -> Tensor:
         mixed = self._mixed(outputs, targets.bias)
-        loss = weighted_cross_entropy(outputs.high + mixed, targets.labels, targets.weights)
+        loss = self.plain_loss(outputs.high + mixed, targets)
         if self.gate is None:
             return loss
-        entropy = weighted_cross_entropy(mixed, mixed.softmax(1), targets.weights)
+        entropy = weighted_mean(self.likelihood.entropies(mixed), targets.weights)
         return loss + float(self.config.entropy_weight) * entropy
 
     def scores(self, outputs: Outputs, bias: Tensor | None) -> Scores:
@@ -56,7 +58,7 @@ class PretrainedBias(Method):
 
     def _mixed(self, outputs: Outputs, log_q: Tensor) -> Tensor:
         if self.smoothing is not None:
-            log_q = (log_q.exp() + F.softplus(self.smoothing)).log().log_softmax(1)
+            log_q = self.likelihood.smooth(log_q, F.softplus(self.smoothing))
         if self.gate is None:
             return log_q
         return F.softplus(self.gate(outputs.features.to(self.gate.weight))) * log_q

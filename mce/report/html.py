@@ -14,7 +14,7 @@ from mce.tasks.base import DEV_SPLITS
 
 
 def page(results: Results, pictures: Sequence[Picture]) -> str:
-    state, runs = results.state, results.runs.values()
+    state, runs = results.state, results.trainings()
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("mce.report", "."),
         autoescape=True,

@@ -28,8 +28,11 @@ def search_figures(results: Results, search: SearchState, prefix: str) -> Iterat
     axes = {name: axis for space in search.spaces.values() for name, axis in space.items()}
     where = f"{search.task}, {', '.join(search.spaces)}"
     for name, axis in axes.items():
-        figure, plots = panels(2)
-        for plot, (split, title) in zip(plots, DOMAINS.items(), strict=True):
+        figure, plots = panels(2, rows=2, height=3.2) if name == "prune" else panels(2)
+        for plot, split in zip(plots[2:], DOMAINS, strict=False):
+            _against(plot, results, search, trials, name, axis, (split, "wrongly_pruned", 100))
+            plot.set(ylabel="Right answer pruned (%)", ylim=(0, None))
+        for plot, (split, title) in zip(plots, DOMAINS.items(), strict=False):
             _against(plot, results, search, trials, name, axis, (split, "accuracy", 100))
             _baseline(plot, results, search.task, split)
             plot.set(title=title, ylabel="Accuracy (%)")
@@ -73,7 +76,7 @@ def _against(
             for trial in trials
             if trial.method == method and name in trial.params
             if (values := results.values(trial, split, metric))
-            if not numeric or trial.params[name] is not None
+            if not numeric or isinstance(trial.params[name], int | float)
         )
         if not points:
             continue
@@ -91,7 +94,8 @@ def _against(
     if not numeric:
         plot.set_xticks(range(len(categories)), list(map(str, categories)))
         return
-    for index, default in enumerate({d.get(name) for d in search.defaults.values()} - {None}):
+    defaults = {d[name] for d in search.defaults.values() if isinstance(d.get(name), int | float)}
+    for index, default in enumerate(defaults):
         plot.axvline(default, color=GREY, linestyle=":", label="" if index else f"default {name}")
     if axis.log:
         plot.set_xscale("log")

@@ -40,6 +40,7 @@ def main_tables(results: Results) -> list[Table]:
         for task, about in results.state.tasks.items()
         for table in (
             _test_table(results, task),
+            _pruning_table(results, task),
             *(_task_table(results, task, *item) for item in about.tables.items()),
         )
         if len(table.header) > table.labels
@@ -133,6 +134,29 @@ def _task_table(
                 key = split if metric == "accuracy" else f"{split}/{metric}"
                 row += [words.percent(value), _published(arm, key)]
     return Table(f"{title} on {task}", header, rows, [INTERVALS]).without_empty_columns()
+
+
+def _pruning_table(results: Results, task: str) -> Table:
+    header = ["Setting", "t", "OOD", "Unpruned", "Lost", "ID", "Unpruned", "Lost", "Paper unpruned"]
+    rows = []
+    for arm in ordered_arms(results, task):
+        if results.values(arm, OOD, "threshold"):
+            row = [words.name(arm), _mean(results, arm, OOD, "threshold", "{:.2g}")]
+            for split in (OOD, ID):
+                row += [
+                    words.percent(results.estimate(arm, split)),
+                    words.percent(results.estimate(arm, split, "unpruned_accuracy")),
+                    _mean(results, arm, split, "wrongly_pruned", "{:.2f}", 100),
+                ]
+            paper = [_published(arm, f"{split}/unpruned_accuracy") for split in (OOD, ID)]
+            rows.append([*row, "" if MISSING in paper else " / ".join(paper)])
+    note = (
+        f"{INTERVALS} t is the mean threshold. Lost is the percentage of examples whose right "
+        "answer was pruned."
+    )
+    return Table(
+        f"With and without pruning on {task}", header, rows, [note]
+    ).without_empty_columns()
 
 
 def _wide_table(results: Results, split: str, title: str) -> Table:

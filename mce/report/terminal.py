@@ -12,6 +12,7 @@ from rich.console import Console
 from mce.report import tables, words
 from mce.report.tables import Table
 from mce.study.results import Results
+from mce.study.spec import training_key
 
 SECONDS_BETWEEN_HEARTBEATS = 60
 
@@ -72,7 +73,8 @@ class LiveProgress:
     """A line for each run as it ends, above a bar on a terminal."""
 
     def __init__(self, console: Console, already_stored: Iterable[str]) -> None:
-        self.console, self.seen, self.last_line = console, set(already_stored), time.monotonic()
+        self.console, self.last_line = console, time.monotonic()
+        self.seen = set(map(training_key, already_stored))
         self.bar = progress.Progress(
             progress.SpinnerColumn(),
             progress.BarColumn(bar_width=24),
@@ -99,8 +101,8 @@ class LiveProgress:
         total = results.state.most_runs()
         for task, setting in results.settings():
             for key in setting.runs:
-                if key in results.runs and key not in self.seen:
-                    self.seen.add(key)
+                if key in results.runs and training_key(key) not in self.seen:
+                    self.seen.add(training_key(key))
                     run = results.runs[key]
                     if run.status == "ok":
                         score = 100 * run.metrics["ood_dev"]["accuracy"]

@@ -13,7 +13,7 @@ from mce.report import tables, words
 from mce.report.curves import average_curves
 from mce.report.figure import Picture
 from mce.study.results import Results, by_split
-from mce.study.spec import digest
+from mce.study.spec import digest, training_key
 from mce.study.state import Arm, Trial
 from mce.study.store import Store
 
@@ -61,7 +61,9 @@ class WandbView:
         for task, setting in results.settings():
             run_id = digest([results.state.id, setting.runs[0]])
             finished = results.finished_runs(setting)
-            live = [results.live[key].curve for key in setting.runs if key in results.live]
+            live = [
+                results.live[k].curve for k in map(training_key, setting.runs) if k in results.live
+            ]
             done = len(finished) == len(setting.runs) and getattr(setting, "state", "") != "running"
             content = digest([[run.spec.key, run.status] for run in finished])
             if not (done or any(live)) or (done and self._was_sent(run_id, content)):

@@ -60,7 +60,7 @@ def verdicts(results: Results) -> list[str]:
     """One sentence for each task."""
     state = results.state
     if not state.finished:
-        done = f"{len(results.runs)} of at most {count(state.most_runs(), 'run')}"
+        done = f"{len(results.trainings())} of at most {count(state.most_runs(), 'run')}"
         return [f"The study is unfinished ({done}), so there is no verdict yet."]
     if state.kind == "sweep":
         return [_sweep_verdict(results, search) for search in state.searches]
@@ -68,7 +68,7 @@ def verdicts(results: Results) -> list[str]:
 
 
 def warnings(results: Results) -> list[str]:
-    found, runs = [], list(results.runs.values())
+    found, runs = [], results.trainings()
     if failed := results.failures():
         found.append(
             f"{count(len(failed), 'run')} failed. A searched setting with a failed seed cannot "

@@ -21,7 +21,7 @@ def remaining_seconds(schedule: Schedule, threads: int) -> float:
     It is NaN if a task's models need prepared data, and no run of theirs has finished.
     """
     state = schedule.state
-    missing = state.most_runs() - len(schedule.runs)
+    missing = state.most_runs() - schedule.stored
     if not missing:
         return 0.0
     prepare_process(threads)

@@ -42,7 +42,7 @@ class Plan:
         count = study.confirm_seeds or study.seeds or self.budget.confirm_seeds
         seeds = [study.seed] if isinstance(study, SingleRun) else list(range(count))
         # More seeds or trials continue a study, so their number is no part of its identity.
-        identity = [self.spec(arm.task, arm.method, arm.settings, seeds[0]).key for arm in arms]
+        identity = [self.spec(arm.task, arm.method, arm.settings, seeds[0]).id for arm in arms]
         name = re.sub(r"[^A-Za-z0-9_-]", "_", study.name)[:40]
         self.state = StudyState(
             id=f"{name}-{digest([identity, [search.key for search in searches]])[:8]}",
@@ -178,7 +178,7 @@ class Plan:
             if size > MOST_TRIALS:
                 raise InputError(f"The grid has over {MOST_TRIALS:,} points. Use --sampler tpe.")
             search.budget = min(size, study.trials or size)
-        fixed = [self.spec(task, m, self.settings(task, m, {}), 0).key for m in spaces]
+        fixed = [self.spec(task, m, self.settings(task, m, {}), 0).id for m in spaces]
         shape = search.model_dump(include={"spaces", "sampler", "lag", "tune_on"})
         search.key = digest([fixed, shape])
         return search

@@ -43,7 +43,7 @@ def prepare(data: StoredData, task: Task, source: Source, say: Say) -> None:
         tables = {name: _write(data.folder, name, build, say) for name, build in builders.items()}
         for name in source.splits:
             examples = ParquetExamples(data.folder / name, tables[name].sizes, task.decode)
-            _check_split(name, examples, source.classes)
+            _check_split(name, examples, source.classes if task.likelihood == "softmax" else None)
         for name, table in data.tables(
             {n: tables[n].sizes for n in DEV_SPLITS if n in tables}
         ).items():
@@ -121,11 +121,12 @@ def _write(folder: Folder, name: str, build: Builder, say: Say) -> PreparedTable
     return table
 
 
-def _check_split(name: str, examples: ParquetExamples, classes: int) -> None:
+def _check_split(name: str, examples: ParquetExamples, classes: int | None) -> None:
     try:
         if not len(examples):
             raise InputError("There are no examples. Every split needs some.")
-        (class_counts if name == "train" else check_label_range)(examples.labels(), classes)
+        if classes is not None:
+            (class_counts if name == "train" else check_label_range)(examples.labels(), classes)
     except InputError as error:
         examples.folder.delete("table.json")
         raise InputError(f"In the split {name}: {error}") from None

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from mce.study import statistics
 from mce.study.declaration import BASELINE
 from mce.study.records import LiveRun, Run
-from mce.study.spec import RunSpec
+from mce.study.spec import RunSpec, training_key
 from mce.study.state import FIRST_SEARCH_SEED, Arm, StudyState, Trial
 from mce.study.statistics import Estimate
 from mce.study.store import Store
@@ -46,20 +46,25 @@ class Results:
                 self.phases[key] = state.phase if tested else "search"
                 if (run := known.get(key) or store.find(key, tested)) is not None:
                     self.runs[key] = known[key] = run
-                elif key in state.errors:
+                elif cause := state.errors.get(training_key(key)):
                     seed = state.seeds[index] if tested else FIRST_SEARCH_SEED + index
                     about = setting.model_dump(include={"method", "settings"})
                     spec = RunSpec(
                         task=task, seed=seed, data=state.tasks[task].data, code="", **about
                     )
-                    self.runs[key] = Run(spec=spec, status="failed", cause=state.errors[key])
+                    self.runs[key] = Run(spec=spec, status="failed", cause=cause)
 
     @functools.cached_property
     def live(self) -> dict[str, LiveRun]:
         """This study's runs that have started and not finished."""
-        started = self.phases.keys() & (self.store.root / "running").names()
-        unfinished = sorted(started - self.runs.keys())
+        started = set((self.store.root / "running").names())
+        waiting = self.phases.keys() - self.runs.keys()
+        unfinished = sorted(started & set(map(training_key, waiting)))
         return {key: live for key in unfinished if (live := self.store.live(key))}
+
+    def trainings(self) -> list[Run]:
+        """One of the runs that differ only in their pruning threshold."""
+        return list({training_key(run_id): run for run_id, run in self.runs.items()}.values())
 
     def settings(self) -> list[tuple[str, Trial | Arm]]:
         """Every searched and tested setting, with its task."""

@@ -42,12 +42,14 @@ class SpecTrainer(Trainer):
             low = task.high(config) if method.twin else None
             if method.uses_low() and not method.twin:
                 high, low = task.pair(high, config)
-        settings = {k: v for k, v in spec.settings.items() if k not in task.Config.model_fields}
+        others = {*task.Config.model_fields, "prune"}
+        settings = {name: value for name, value in spec.settings.items() if name not in others}
         super().__init__(
             high,
             low,
             method=spec.method,
             seed=spec.seed,
+            likelihood=task.likelihood,
             device=device,
             checkpoint_dir=checkpoints,
             progress=False,

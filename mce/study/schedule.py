@@ -8,7 +8,7 @@ from typing import NamedTuple
 from mce.study.plan import Plan
 from mce.study.records import Run, read_model
 from mce.study.search import Search
-from mce.study.spec import RunSpec
+from mce.study.spec import RunSpec, training_key
 from mce.study.state import FIRST_SEARCH_SEED, Arm, SearchState, Suggestion, Trial
 from mce.study.store import Store
 from mce.tasks.base import DEV_SPLITS
@@ -27,6 +27,8 @@ class Schedule:
         self.runs: dict[str, Run] = {}
         self.waiting: dict[str, Job] = {}
         self.started: set[str] = set()
+        # By training, the runs that wait for it. They differ only in their pruning threshold.
+        self._scored: dict[str, dict[str, RunSpec]] = {}
         self.searches = [
             Search(
                 state,
@@ -44,6 +46,11 @@ class Schedule:
     @property
     def finished(self) -> bool:
         return not (self.waiting or self.started or self._unconfirmed)
+
+    @property
+    def stored(self) -> int:
+        """Trainings that have ended."""
+        return len(set(map(training_key, self.runs)))
 
     def take(self, together: bool) -> list[Job]:
         """The next run, or if `together` all its setting's waiting seeds. Empty means wait.
@@ -67,11 +74,10 @@ class Schedule:
         """Take results from the store. A run that is not there has failed with `error`."""
         for spec, tested in jobs:
             self.started.remove(spec.key)
-            run = self.store.find(spec.key, tested)
-            if run is None:
-                cause = self.state.errors[spec.key] = error or "The run ended without a result."
-                run = Run(spec=spec, status="failed", cause=cause)
-            self.runs[spec.key] = run
+            for run_id, scored in self._scored.pop(spec.key).items():
+                if (run := self.store.find(run_id, tested, keep=True)) is None:
+                    self.state.errors[spec.key] = error or "The run ended without a result."
+                self.runs[run_id] = run or self._crashed(scored)
         self._advance()
 
     def save(self, at_most_every: float = 0.0) -> None:
@@ -99,22 +105,28 @@ class Schedule:
     def _add_runs(self, arm: Arm) -> None:
         for seed in self.state.seeds:
             spec = self.plan.spec(arm.task, arm.method, arm.settings, seed)
-            arm.runs.append(spec.key)
+            arm.runs.append(spec.id)
             self._need(spec, tested=True)
 
     def _need(self, spec: RunSpec, tested: bool) -> None:
-        key = spec.key
-        if key not in self.runs and key not in self.waiting and key not in self.started:
-            if (run := self.store.find(key, tested)) is None:
-                self.waiting[key] = Job(spec, tested)
-            else:
-                self.runs[key] = run
+        key, run_id = spec.key, spec.id
+        if key in self._scored:
+            self._scored[key][run_id] = spec
+        elif key in self.state.errors:
+            self.runs[run_id] = self._crashed(spec)
+        elif run := self.runs.get(run_id) or self.store.find(run_id, tested, not self.read_only):
+            self.runs[run_id] = run
+        else:
+            self.waiting[key], self._scored[key] = Job(spec.pruned_at(None), tested), {run_id: spec}
+
+    def _crashed(self, spec: RunSpec) -> Run:
+        return Run(spec=spec, status="failed", cause=self.state.errors[spec.key])
 
     def _outcome(self, task: str, trial: Trial, index: int) -> dict[str, float] | None:
         if index == len(trial.runs):
             trial.settings = self.plan.settings(task, trial.method, trial.params)
             spec = self.plan.spec(task, trial.method, trial.settings, FIRST_SEARCH_SEED + index)
-            trial.runs.append(spec.key)
+            trial.runs.append(spec.id)
             self._need(spec, tested=False)
         if (run := self.runs.get(trial.runs[index])) is None:
             return None

@@ -50,7 +50,7 @@ class Axis(BaseModel):
     def __contains__(self, value: Any) -> bool:
         if self.choices:
             return value in self.choices
-        return value is not None and bool(self.low <= value <= self.high)
+        return isinstance(value, int | float) and bool(self.low <= value <= self.high)
 
     def distribution(self) -> distributions.BaseDistribution:
         if self.choices:

@@ -4,14 +4,14 @@ import functools
 import hashlib
 import json
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 from pydantic.fields import FieldInfo
 
 from mce.methods import get_method, method_names
 from mce.plugins import code_hash
-from mce.settings import Settings
+from mce.settings import Settings, optional_field
 from mce.tasks import get_task
 from mce.training.config import TrainConfig
 
@@ -21,6 +21,16 @@ NUMERICS = 1
 
 def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+class PruneConfig(Settings):
+    prune: Annotated[float, Field(ge=0, le=1)] | Literal["rule"] | None = optional_field(
+        None, description="threshold for answer pruning; rule takes the 0.1% rule's on id_dev"
+    )
+
+
+def training_key(run_id: str) -> str:
+    return run_id.partition("@")[0]
 
 
 class RunSpec(BaseModel):
@@ -39,7 +49,18 @@ class RunSpec(BaseModel):
     @property
     def key(self) -> str:
         unsaid = {name for name, value in _optional().items() if self.settings.get(name) == value}
-        return digest(self.model_dump(exclude={"settings": unsaid | {"checkpoint_every"}}))
+        return digest(self.model_dump(exclude={"settings": unsaid | {"checkpoint_every", "prune"}}))
+
+    @property
+    def id(self) -> str:
+        """The training's key, and the threshold with which it is scored if there is one."""
+        prune = self.settings.get("prune")
+        return self.key if prune is None else f"{self.key}@{prune}"
+
+    def pruned_at(self, prune: float | str | None) -> "RunSpec":
+        settings = {name: value for name, value in self.settings.items() if name != "prune"}
+        settings |= {} if prune is None else {"prune": prune}
+        return self.model_copy(update={"settings": settings})
 
 
 @functools.cache
@@ -49,14 +70,14 @@ def _optional() -> dict[str, Any]:
 
 
 def _groups(task: str, method: str) -> tuple[type[Settings], ...]:
-    return get_method(method).Config, TrainConfig, get_task(task).Config
+    return get_method(method).Config, TrainConfig, PruneConfig, get_task(task).Config
 
 
 @functools.cache
 def setting_fields(task: str, method: str) -> dict[str, FieldInfo]:
     """The settings that have an effect on this method. So baselines are shared among them."""
     cls = get_method(method)
-    unused = set() if cls.uses_low() else {"low_lr"}
+    unused = set() if cls.uses_low() else {"low_lr", "prune"}
     if cls.twin or not cls.uses_low():
         unused |= {name for name in get_task(task).Config.model_fields if name.startswith("low_")}
     fields = (item for group in _groups(task, method) for item in group.model_fields.items())

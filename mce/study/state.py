@@ -6,6 +6,7 @@ from pydantic import BaseModel
 
 from mce.study.declaration import Kind
 from mce.study.space import Axis
+from mce.study.spec import training_key
 
 # Confirm and fixed runs use seeds 0, 1, ...; a search uses this one and those after it.
 FIRST_SEARCH_SEED = 1_000_000
@@ -91,14 +92,19 @@ class StudyState(BaseModel):
         return "confirm" if self.searches else "fixed"
 
     def most_runs(self) -> int:
-        """The runs in the study, counting those that seed stopping may yet save."""
+        """The trainings in the study, counting those that seed stopping may yet save."""
         known = {key for arm in self.arms for key in arm.runs}
         unknown = 0
         for search in self.searches:
             known.update(key for trial in search.trials for key in trial.runs)
+            if search.trials and all(set(axes) == {"prune"} for axes in search.spaces.values()):
+                unknown += (
+                    len(search.spaces) - len({t.method for t in search.trials})
+                ) * search.seeds
+                continue
             running = [trial for trial in search.trials if trial.state == "running"]
             unsuggested = search.budget - len(search.trials)
             unknown += unsuggested * search.seeds
             unknown += sum(search.seeds - len(trial.runs) for trial in running)
             unknown += 2 * len(self.seeds) * bool(running or unsuggested)
-        return len(known) + unknown
+        return len(set(map(training_key, known))) + unknown

@@ -1,17 +1,19 @@
 """The store of finished runs: the only truth. docs/store.md describes its layout."""
 
 import json
+from typing import Any
 
+from mce.core.pruning import rule_threshold
 from mce.errors import InputError
 from mce.storage import Folder
 from mce.study.data import StoredData
 from mce.study.records import LiveRun, Metrics, Run, RunRecord, read_model
-from mce.study.spec import digest
+from mce.study.spec import PruneConfig, digest
 from mce.study.state import StudyState
 from mce.tasks import get_task
 from mce.tasks.base import DEV_SPLITS
 from mce.training.checkpoint import unpack
-from mce.training.metrics import Predictions
+from mce.training.metrics import Predictions, with_pruning
 
 FORMAT = 1
 # Raise this when metrics change. They are then worked out again from the stored outputs.
@@ -89,26 +91,41 @@ class Store:
             folder.write(marker, record.model_dump_json())
         self.checkpoints(key).clear()
 
-    def find(self, key: str, tested: bool) -> Run | None:
-        """The finished run, if any. Unless `tested`, its test metrics are withheld."""
+    def find(self, run_id: str, tested: bool, keep: bool = False) -> Run | None:
+        """The finished run, if any. Unless `tested`, its test metrics are withheld.
+
+        Metrics that are not stored are worked out from its outputs, and stored if `keep`.
+        """
+        key, _, prune = run_id.partition("@")
         folder = self.run_folder(key)
         record = None if tested else read_model(folder, "dev.json", RunRecord)
         record = record or read_model(folder, "tested.json", RunRecord)
         if record is None:
             return None
+        record.spec = record.spec.pruned_at(PruneConfig.parse({"prune": prune or None}).prune)
         metrics: Metrics = {}
         if record.status == "ok":
             stored = folder.read(_evaluation_name(record))
             metrics = self._evaluate(record) if stored is None else json.loads(stored)
+            if stored is None and keep:
+                folder.write(_evaluation_name(record), json.dumps(metrics))
         shown = {name: found for name, found in metrics.items() if tested or name in DEV_SPLITS}
         return Run(**dict(record), metrics=shown)
 
     def _evaluate(self, record: RunRecord) -> Metrics:
         folder, name = self.run_folder(record.spec.key), f"{record.attempt}.outputs.safetensors"
         splits = unpack(folder.read(name) or b"", f"{folder}/{name}")["splits"]
-        task = get_task(record.spec.task)
-        return {split: task.metrics(Predictions(**found)) for split, found in splits.items()}
+        splits = {split: Predictions(**found) for split, found in splits.items()}
+        task, threshold = get_task(record.spec.task), record.spec.settings.get("prune")
+        if threshold == "rule":
+            threshold = rule_threshold(splits["id_dev"].low, splits["id_dev"].labels)
+        return {
+            name: with_pruning(task.metrics, found, threshold) for name, found in splits.items()
+        }
 
 
 def _evaluation_name(record: RunRecord) -> str:
-    return f"{record.attempt}.metrics-{digest({'evaluation': EVALUATION})}.json"
+    key: dict[str, Any] = {"evaluation": EVALUATION}
+    if (prune := record.spec.settings.get("prune")) is not None:
+        key["prune"] = prune
+    return f"{record.attempt}.metrics-{digest(key)}.json"

@@ -77,6 +77,9 @@ def fractions(columns: Sequence[str], percents: Sequence[float] | None) -> dict[
 class Task(ABC):
     # The models' settings. Those named `low_*` are dropped for methods with no such model.
     Config: ClassVar[type[Settings]] = Settings
+    # Under "sigmoid", `label` is a row's best answer or -1, the list columns `answers` and `scores`
+    # hold its targets, and `Source.classes` counts the answer clusters.
+    likelihood: ClassVar[str] = "softmax"
     # Whether a single process may keep whole splits in memory between runs.
     small: ClassVar[bool] = False
     # More tables for the reports: by title and column, the split and the metric to show.

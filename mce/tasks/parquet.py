@@ -97,5 +97,11 @@ class ParquetExamples(ParquetTable, Examples):
             self._labels = np.asarray(self.read(["label"])["label"], dtype=np.int64)
         return self._labels
 
+    def mean_scores(self, answers: int) -> np.ndarray:
+        """From the list columns `answers` and `scores`, without decoding any input."""
+        table = self.read(["answers", "scores"])
+        numbers, scores = (column.combine_chunks().flatten() for column in table.columns)
+        return np.bincount(numbers, scores, answers) / len(self)
+
     def load(self, ids: np.ndarray) -> Batch:
         return self.decode(self.take(ids))

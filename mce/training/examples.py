@@ -5,9 +5,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from torch import Tensor
-from torch.utils.data import DataLoader, default_collate
 
 from mce.errors import InputError
 from mce.training.seeds import seeded
@@ -56,6 +54,11 @@ def check_finite(inputs: Any, ids: np.ndarray) -> None:
             )
 
 
+def best_answers(labels: Tensor) -> Tensor:
+    """Class numbers as they are; for N×C scores, as `Examples.labels` gives them."""
+    return labels if labels.ndim == 1 else labels.argmax(1).where(labels.amax(1) > 0, -1)
+
+
 class Examples(ABC):
     """Random access to one split."""
 
@@ -63,7 +66,18 @@ class Examples(ABC):
     def __len__(self) -> int: ...
 
     @abstractmethod
-    def labels(self) -> np.ndarray: ...
+    def labels(self) -> np.ndarray:
+        """Each example's class. Under sigmoids its best answer, or -1 if none scores."""
+
+    def mean_scores(self, answers: int) -> np.ndarray:
+        """Under sigmoids, each answer's mean score."""
+        return np.sum([batch.labels.double().sum(0).numpy() for _, batch in self.scan()], 0) / len(
+            self
+        )
+
+    def scan(self) -> Iterator[tuple[np.ndarray, Batch]]:
+        chunks = np.array_split(np.arange(len(self)), -(-len(self) // 256))
+        return zip(chunks, self.stream(Request(ids, 0) for ids in chunks), strict=True)
 
     @abstractmethod
     def load(self, ids: np.ndarray) -> Batch: ...
@@ -75,102 +89,3 @@ class Examples(ABC):
     def stream(self, requests: Iterable[Request]) -> Generator[Batch, None, None]:
         """One batch for each request, in order. Subclasses may work ahead."""
         return (self[request] for request in requests)
-
-
-class DatasetExamples(Examples):
-    """A map-style torch `Dataset` of `(input, label)` or `(input, label, extras)`.
-
-    `extras` is a dict that may hold an integer `group` and a bias-only model's log q as `bias`.
-    """
-
-    def __init__(
-        self,
-        dataset: Any,
-        labels: Any = None,
-        collate_fn: Callable[[list[Any]], Any] | None = None,
-        workers: int = 0,
-        labelled: bool = True,
-    ) -> None:
-        if not (hasattr(dataset, "__getitem__") and hasattr(dataset, "__len__")):
-            raise InputError(
-                f"Expected a map-style Dataset, not {type(dataset).__name__}: stratified batches "
-                "need random access. For a DataLoader, pass its `.dataset`."
-            )
-        if not len(dataset):
-            raise InputError("The dataset is empty. Give it at least one example.")
-        self.dataset, self.workers, self.labelled = dataset, workers, labelled
-        self.collate = collate_fn or default_collate
-        self._labels = None if labels is None else _integers(labels).numpy()
-        if self._labels is not None and len(self._labels) != len(dataset):
-            raise InputError(
-                f"There are {len(self._labels)} labels for {len(dataset)} examples. Give one each."
-            )
-
-    def __len__(self) -> int:
-        return len(self.dataset)
-
-    def labels(self) -> np.ndarray:
-        """Unless the labels were given, this reads and checks every example once."""
-        if self._labels is None:
-            chunks = np.array_split(np.arange(len(self)), -(-len(self) // 256))
-            found = []
-            for ids, batch in zip(chunks, self.stream(Request(i, 0) for i in chunks), strict=True):
-                check_finite(batch.inputs, ids)
-                found.append(batch.labels.numpy().copy())
-            self._labels = np.concatenate(found)
-        return self._labels
-
-    def load(self, ids: np.ndarray) -> Batch:
-        items = [self.dataset[index] for index in ids.tolist()]
-        first = items[0]
-        sequence = isinstance(first, tuple | list)
-        if not self.labelled:
-            return Batch(self.collate([item[0] for item in items] if sequence else items))
-        extras = first[2] if sequence and len(first) == 3 else {}
-        if not (sequence and len(first) in (2, 3) and isinstance(extras, Mapping)):
-            raise InputError(
-                "Each example must be a pair (input, label). "
-                "Put several inputs in one tuple or dict: ((a, b), label)."
-            )
-        group, bias = (
-            torch.stack([torch.as_tensor(item[2][key]) for item in items])
-            if key in extras
-            else None
-            for key in ("group", "bias")
-        )
-        inputs = self.collate([item[0] for item in items])
-        return Batch(inputs, _integers([item[1] for item in items]), group, bias)
-
-    def stream(self, requests: Iterable[Request]) -> Generator[Batch, None, None]:
-        if not self.workers:
-            yield from super().stream(requests)
-            return
-        source: Any = self
-        loader: Iterator[Batch] = iter(
-            DataLoader(
-                source,
-                batch_size=None,
-                sampler=requests,
-                num_workers=self.workers,
-                collate_fn=_unchanged,
-                generator=torch.Generator(),
-            )
-        )
-        yield from loader
-
-
-def _unchanged(batch: Any) -> Any:
-    return batch
-
-
-def _integers(labels: Any) -> Tensor:
-    try:
-        values = torch.tensor([float(label) for label in labels], dtype=torch.float64)
-    except (TypeError, ValueError, RuntimeError):
-        values = torch.tensor([torch.nan])
-    if not (values.isfinite() & (values == values.round())).all():
-        raise InputError(
-            "Labels must be whole class numbers from 0. "
-            "Map names to numbers, and replace one-hot vectors by their argmax."
-        )
-    return values.long()

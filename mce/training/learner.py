@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -10,11 +10,13 @@ from torch import Tensor, nn
 
 from mce.errors import DivergedError
 from mce.methods.base import Method, Outputs, Targets
-from mce.training.examples import Batch, Examples, Request
-from mce.training.metrics import Predictions
+from mce.training.examples import Batch, Examples, Request, map_tensors
+from mce.training.metrics import Predictions, credit
 from mce.training.optimizer import build_optimizer, build_scheduler
 from mce.training.passes import Passes
+from mce.training.shortlist import join, shortlist
 
+SCORES_AT_ONCE = 1 << 24
 OptimizerFactory = Callable[[list[nn.Parameter]], torch.optim.Optimizer]
 SchedulerFactory = Callable[[torch.optim.Optimizer], torch.optim.lr_scheduler.LRScheduler]
 
@@ -97,15 +99,23 @@ class Learner:
 
     @torch.no_grad()
     def predict(self, examples: Examples, ids: np.ndarray, seed: int) -> Predictions:
-        outputs: Outputs
-        outputs, known = self.passes.infer(examples, ids, seed)
-        high, low, ensemble = (
-            None if scores is None else scores.log_softmax(1).float()
-            for scores in self.method.scores(outputs, known.bias)
-        )
-        agrees = None if known.bias is None else known.bias.argmax(1) == known.labels
-        parts: list[Any] = [high, known.labels, low, ensemble, known.groups, agrees]
-        return Predictions(*(None if part is None else part.cpu() for part in parts))  # type: ignore[arg-type]
+        size = max(self.passes.config.batch_size, SCORES_AT_ONCE // len(self.method.log_prior))
+        parts = (ids[start : start + size] for start in range(0, len(ids), size))
+        return join([self._predict(*self.passes.infer(examples, part, seed)) for part in parts])
+
+    def _predict(self, outputs: Outputs, known: Batch) -> Predictions:
+        likelihood, labels = self.method.likelihood, known.labels
+        scores = self.method.scores(outputs, known.bias)
+        high, low, ensemble = map_tensors(lambda s: likelihood.log_probabilities(s).float(), scores)
+        found = Predictions(high, labels, low, ensemble, known.groups)
+        if known.bias is not None and labels is not None:
+            found = found._replace(agrees=credit(known.bias, labels) > 0.5)
+        if labels is None or labels.ndim == 1:
+            return cast(Predictions, map_tensors(Tensor.cpu, found))
+        heads = (scores.high, scores.high if scores.ensemble is None else scores.ensemble)
+        losses = torch.stack([likelihood.losses(head, labels).float() for head in heads], 1)
+        found = map_tensors(Tensor.cpu, found._replace(losses=losses))
+        return shortlist(found, self.method.log_prior)
 
     def state(self, optimizer: bool) -> dict[str, Any]:
         names = ["network", "method"] + ["optimizer", "scheduler", "scaler"] * optimizer
@@ -118,6 +128,6 @@ class Learner:
             getattr(self, name).load_state_dict(saved)
 
 
-def _targets(known: Batch, ids: np.ndarray, class_weights: Tensor) -> Targets:
-    weights = class_weights.to(known.labels.device)[known.labels]
+def _targets(known: Batch, ids: np.ndarray, weights: Tensor) -> Targets:
+    weights = weights.to(known.labels.device)
     return Targets(torch.from_numpy(ids), known.labels, weights, known.groups, known.bias)

@@ -11,7 +11,7 @@ import torch
 from mce.errors import DivergedError
 from mce.training.examples import Examples, Request
 from mce.training.learner import Learner
-from mce.training.metrics import classification_metrics
+from mce.training.metrics import credit
 from mce.training.plan import BatchPlan
 from mce.training.progress import Progress
 from mce.training.seeds import derive, generator
@@ -48,7 +48,6 @@ class Loop:
         self, after_step: Callable[[Progress], None], save: Callable[[Progress], None]
     ) -> None:
         config, progress = self.learner.passes.config, self.progress
-        weights = torch.from_numpy(self.plan.class_weights)
         steps = range(progress.step, progress.step + config.max_steps - progress.stage_step)
         planned, upcoming = itertools.tee(map(self._planned, steps))
         ahead = (request for _, requests in upcoming for request in requests)
@@ -56,6 +55,7 @@ class Loop:
             while not progress.stage_over(config):
                 ids, requests = next(planned)
                 batches = [next(stream) for _ in requests]
+                weights = torch.from_numpy(self.plan.weights(ids))
                 loss, norm = self.learner.step(batches, requests, ids, weights)
                 progress.step += 1
                 progress.stage_step += 1
@@ -74,30 +74,24 @@ class Loop:
     def _check(self) -> float:
         """Refit the classifier, add a point to the curve, and return the ensemble's NLL."""
         learner, progress = self.learner, self.progress
-        size, classes = learner.passes.config.fit_examples, len(self.plan.prior)
-        if len(self.train) <= size:
-            ids, class_weights = np.arange(len(self.train)), torch.ones(classes).double()
-        else:
-            sample_seed = derive(self.seed, "sample")
-            sample = BatchPlan(self.train.labels(), classes, max(size, classes), sample_seed)
-            ids, class_weights = sample.batch(0), torch.from_numpy(sample.class_weights)
-        seed = derive(self.seed, "check", progress.step)
-        learner.calibrate(self.train, ids, class_weights, seed)
+        size = learner.passes.config.fit_examples
+        ids, sample_weights = self.plan.sample(size, derive(self.seed, "sample"))
+        weights, seed = torch.from_numpy(sample_weights), derive(self.seed, "check", progress.step)
+        learner.calibrate(self.train, ids, weights, seed)
 
         found = learner.predict(self.train, ids, seed)
-        weights = class_weights[found.labels] / class_weights[found.labels].sum()
-        ensemble = found.high if found.ensemble is None else found.ensemble
-        nll = -float(weights @ ensemble.double().gather(1, found.labels[:, None])[:, 0])
+        weights = weights / weights.sum()
+        nll = float(weights @ found.nll(ensemble=True))
         since = int(progress.curve[-1]["step"]) if progress.curve else 0
         point = {
             "step": progress.step,
             "loss": float(np.mean(progress.losses[since:])),
             "train_nll": nll,
-            "train_accuracy": float(weights @ (found.high.argmax(1) == found.labels).double()),
+            "train_accuracy": float(weights @ credit(found.high, found.labels)),
         }
         for name, examples in self.monitor.items():
             sample_ids = generator(0, "curve").permutation(len(examples))[:CURVE_EXAMPLES]
-            seen = learner.predict(examples, np.sort(sample_ids), seed)._replace(low=None)
-            point[f"{name}_accuracy"] = classification_metrics(seen)["accuracy"]
+            seen = learner.predict(examples, np.sort(sample_ids), seed)
+            point[f"{name}_accuracy"] = float(credit(seen.high, seen.labels).mean())
         progress.curve.append(point)
         return nll

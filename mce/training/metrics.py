@@ -1,15 +1,21 @@
 """Metrics and diagnostics of per-example predictions."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from mce.core.clustered import OWN_CLUSTERS
+from mce.core.pruning import kept_answers, wrongly_pruned
+
 
 class Predictions(NamedTuple):
     """Log-probabilities, N×C, and what is known of each example.
 
-    `agrees` says whether the known bias points to the right label.
+    `agrees` says whether the known bias points to the right label. Under sigmoids the columns are a
+    shortlist: `answers` numbers them, `labels` holds their scores, and `losses` (N×2) has the high
+    model's and the ensemble's NLL over all answers.
     """
 
     high: Tensor
@@ -18,24 +24,65 @@ class Predictions(NamedTuple):
     ensemble: Tensor | None = None
     groups: Tensor | None = None
     agrees: Tensor | None = None
+    answers: Tensor | None = None
+    losses: Tensor | None = None
+
+    def nll(self, ensemble: bool = False) -> Tensor:
+        if self.losses is not None:
+            return self.losses[:, int(ensemble)].double()
+        scores = self.ensemble if ensemble and self.ensemble is not None else self.high
+        return -scores.double().gather(1, self.labels[:, None])[:, 0]
+
+    def pruned(self, threshold: float | None) -> "Predictions":
+        if threshold is None or self.low is None:
+            return self
+        return self._replace(high=self.high.where(kept_answers(self.low, threshold), -torch.inf))
+
+
+def credit(scores: Tensor, labels: Tensor) -> Tensor:
+    """What each example's top choice earns: 1 or 0, or under sigmoids that answer's score."""
+    chosen = scores.argmax(1)
+    return (
+        chosen == labels if labels.ndim == 1 else labels.gather(1, chosen[:, None])[:, 0]
+    ).double()
 
 
 def classification_metrics(predictions: Predictions) -> dict[str, float]:
     labels = predictions.labels
-    right = (predictions.high.argmax(1) == labels).double()
-    metrics = {
-        "accuracy": right.mean(),
-        "nll": -predictions.high.double().gather(1, labels[:, None]).mean(),
-    }
+    right = credit(predictions.high, labels)
+    metrics = {"accuracy": right.mean(), "nll": predictions.nll().mean()}
     for name, scores in (("low", predictions.low), ("ensemble", predictions.ensemble)):
         if scores is not None:
-            metrics[f"{name}_accuracy"] = (scores.argmax(1) == labels).double().mean()
+            metrics[f"{name}_accuracy"] = credit(scores, labels).mean()
     if predictions.low is not None:
-        metrics["dependence"] = dependence(predictions.high, predictions.low, labels)
+        high, low = predictions.high, predictions.low
+        if labels.ndim == 2:  # the commonest answers, given which of them is right, if any
+            high, low, best = (part[:, :OWN_CLUSTERS] for part in (high, low, labels))
+            labels = best.argmax(1).where(best.amax(1) > 0, -1)
+        metrics["dependence"] = dependence(high, low, labels)
     if predictions.agrees is not None:
         metrics["agree_accuracy"] = right[predictions.agrees].mean()
         metrics["conflict_accuracy"] = right[~predictions.agrees].mean()
     return {name: float(value) for name, value in metrics.items() if value.isfinite()}
+
+
+def with_pruning(
+    metrics: Callable[[Predictions], dict[str, float]],
+    predictions: Predictions,
+    threshold: float | None,
+) -> dict[str, float]:
+    """Accuracies are taken after pruning, and everything else before it."""
+    plain = metrics(predictions)
+    if threshold is None or predictions.low is None:
+        return plain
+    pruned = metrics(predictions.pruned(threshold))
+    return {
+        **plain,
+        **{name: value for name, value in pruned.items() if name.endswith("accuracy")},
+        "unpruned_accuracy": plain["accuracy"],
+        "wrongly_pruned": wrongly_pruned(predictions.low, predictions.labels, threshold),
+        "threshold": threshold,
+    }
 
 
 def dependence(first: Tensor, second: Tensor, labels: Tensor) -> Tensor:

@@ -1,11 +1,14 @@
 """Which examples each step trains on: a function of the labels, the seed and the step alone."""
 
+import math
+
 import numpy as np
 
 from mce.errors import InputError
 from mce.training.seeds import generator
 
 CLASS_FLOOR = 4
+CLUSTER_SHARE = 0.05
 
 
 def class_counts(labels: np.ndarray, num_classes: int) -> np.ndarray:
@@ -37,7 +40,14 @@ class BatchPlan:
     of a class is its prior over its share of the batch, so the weighted batch has the prior.
     """
 
-    def __init__(self, labels: np.ndarray, num_classes: int, batch_size: int, seed: int) -> None:
+    def __init__(
+        self,
+        labels: np.ndarray,
+        num_classes: int,
+        batch_size: int,
+        seed: int,
+        least_share: float = 0,
+    ) -> None:
         counts = class_counts(labels, num_classes)
         self.size = min(batch_size, len(labels))
         if self.size < num_classes:
@@ -45,9 +55,10 @@ class BatchPlan:
                 f"A batch of {batch_size} cannot hold all {num_classes} classes. Raise batch_size; "
                 "micro_batch_size keeps the memory down."
             )
-        self.seed = seed
+        self.labels, self.seed, self.least_share = labels, seed, least_share
         self.prior = counts / counts.sum()
-        self.quotas = _apportion(counts, self.size, min(CLASS_FLOOR, self.size // num_classes))
+        floor = max(CLASS_FLOOR, math.ceil(least_share * self.size))
+        self.quotas = _apportion(counts, self.size, min(floor, self.size // num_classes))
         self.class_weights = self.prior / (self.quotas / self.size)
         self._members = np.split(np.argsort(labels, kind="stable"), counts.cumsum()[:-1])
         self._shuffles: dict[int, tuple[int, np.ndarray]] = {}
@@ -64,11 +75,30 @@ class BatchPlan:
                 position += len(parts[-1])
         return generator(self.seed, "batch", step).permutation(np.concatenate(parts))
 
+    def weights(self, ids: np.ndarray) -> np.ndarray:
+        weights: np.ndarray = self.class_weights[self.labels[ids]]
+        return weights
+
+    def sample(self, size: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+        """Example numbers and their weights: a batch of `size`, or everything if that is less."""
+        if len(self.labels) <= size:
+            return np.arange(len(self.labels)), np.ones(len(self.labels))
+        classes = len(self.prior)
+        plan = BatchPlan(self.labels, classes, max(size, classes), seed, self.least_share)
+        return (ids := plan.batch(0)), plan.weights(ids)
+
     def _shuffle(self, label: int, epoch: int) -> np.ndarray:
         if label not in self._shuffles or self._shuffles[label][0] != epoch:
             order = generator(self.seed, "order", label, epoch).permutation(self._members[label])
             self._shuffles[label] = (epoch, order)
         return self._shuffles[label][1]
+
+
+def cluster_plan(best: np.ndarray, clusters: np.ndarray, batch_size: int, seed: int) -> BatchPlan:
+    """Under sigmoids, an example counts for its best answer's cluster, or with none for the last."""
+    found = np.where(best < 0, clusters.max(), clusters[best])
+    present, strata = np.unique(found, return_inverse=True)
+    return BatchPlan(strata, len(present), batch_size, seed, CLUSTER_SHARE)
 
 
 def _apportion(counts: np.ndarray, total: int, floor: int) -> np.ndarray:

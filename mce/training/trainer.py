@@ -6,6 +6,7 @@ import hashlib
 import os
 import warnings
 from collections.abc import Callable, Mapping
+from numbers import Real
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,19 +14,23 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from mce.core.clustered import answer_clusters
+from mce.core.likelihood import SIGMOID, get_likelihood
+from mce.core.pruning import rule_threshold
 from mce.errors import InputError, unknown
 from mce.methods import get_method
 from mce.storage import Folder
 from mce.training.bar import progress_bar
 from mce.training.checkpoint import pack, unpack
 from mce.training.config import NO_STEP_LIMIT, TrainConfig
-from mce.training.examples import DatasetExamples, Examples, Request, tensors_in
+from mce.training.dataset import DatasetExamples
+from mce.training.examples import Examples, Request, best_answers, tensors_in
 from mce.training.learner import Learner, OptimizerFactory, SchedulerFactory
 from mce.training.loop import Loop
-from mce.training.metrics import Predictions, classification_metrics
+from mce.training.metrics import Predictions, classification_metrics, with_pruning
 from mce.training.network import Network
 from mce.training.passes import Passes
-from mce.training.plan import BatchPlan, check_label_range
+from mce.training.plan import BatchPlan, check_label_range, cluster_plan
 from mce.training.progress import DEGENERATE, Progress
 from mce.training.seeds import derive, seeded
 from mce.training.workers import Workers
@@ -41,6 +46,8 @@ class Trainer:
     method's own (`w`, `alpha`, ...); docs/settings.md lists them. `optimizer` is a name, or a
     function from parameters to an optimiser, and `scheduler` a function from that optimiser to a
     scheduler that is stepped after every step. With `checkpoint_dir`, `fit` resumes exactly.
+    With `likelihood="sigmoid"`, a label is a score from 0 to 1 for each answer. `prune` is the
+    threshold for answer pruning; it plays no part in training, and may be set at any time.
     """
 
     def __init__(
@@ -52,6 +59,8 @@ class Trainer:
         batch_size: int = 512,
         max_steps: int | None = None,
         seed: int = 0,
+        likelihood: str = "softmax",
+        prune: float | None = None,
         optimizer: str | OptimizerFactory = "sgd",
         scheduler: SchedulerFactory | None = None,
         device: str | torch.device | None = None,
@@ -62,6 +71,7 @@ class Trainer:
         **settings: Any,
     ) -> None:
         self._name, self._method, self._seed = method, get_method(method), seed
+        self._likelihood, self.prune = get_likelihood(likelihood), prune
         if not all(isinstance(model, nn.Module) for model in (high, high if low is None else low)):
             raise InputError("The models must be torch.nn.Module instances, not classes or names.")
         own = {*TrainConfig.model_fields, *self._method.Config.model_fields}
@@ -111,13 +121,13 @@ class Trainer:
         self._config = self._passes.config = self._asked.for_examples(len(examples))
         watched = {name: self._examples(data) for name, data in (monitor or {}).items()}
         classes, data_hash = self._probe(examples)
-        plan = BatchPlan(examples.labels(), classes, self._config.batch_size, self._seed)
+        plan, log_prior = self._plan(examples, classes)
         for data in watched.values():
-            check_label_range(data.labels(), classes)
+            self._check_labels(data, classes)
         workers = self._passes.workers
         if plan.size < workers.count:
             raise InputError(f"A batch of {plan.size} cannot feed {workers.count} workers.")
-        learner = self._build(torch.from_numpy(np.log(plan.prior)))
+        learner = self._build(log_prior)
         workers.copy_first(nn.ModuleList([learner.network, learner.method]))
         identity = self._identity(data_hash)
         self._progress = self._resume(learner, identity)
@@ -142,14 +152,35 @@ class Trainer:
         return self
 
     def predict(self, dataset: Any) -> Tensor:
-        """Class probabilities, N×C. Items are bare inputs, or tuples that start with the input."""
-        return self._predictions(self._examples(dataset, labelled=False)).high.exp()
+        """Probabilities, N×C; 0 where pruned. Items are inputs, or tuples that start with one."""
+        high = self._predictions(self._examples(dataset, labelled=False)).pruned(self.prune).high
+        whole = self.prune is None or self._likelihood is SIGMOID
+        return high.exp() if whole else high.softmax(1)
 
     def evaluate(self, dataset: Any) -> dict[str, float]:
         """`accuracy` and `nll`, with the diagnostics that the method and the data allow."""
-        predictions = self._predictions(self._examples(dataset))
-        check_label_range(predictions.labels.numpy(), predictions.high.shape[1])
-        return classification_metrics(predictions)
+        return with_pruning(classification_metrics, self._scored(dataset), self.prune)
+
+    def prune_by_rule(self, held_out: Any) -> float:
+        """Set `prune` to the largest threshold that drops under 0.1% of these right answers."""
+        self.prune, found = 0.0, self._scored(held_out)
+        assert found.low is not None
+        self.prune = rule_threshold(found.low, found.labels)
+        return self.prune
+
+    @property
+    def prune(self) -> float | None:
+        return self._prune
+
+    @prune.setter
+    def prune(self, threshold: float | None) -> None:
+        if threshold is not None and not self._method.uses_low():
+            raise InputError(f"Pruning needs a low-capacity model, and {self._name!r} has none.")
+        if threshold is not None and not (isinstance(threshold, Real) and 0 <= threshold <= 1):
+            raise InputError(
+                f"prune must be from 0 to 1, not {threshold!r}. `prune_by_rule` picks one."
+            )
+        self._prune = None if threshold is None else float(threshold)
 
     @property
     def history(self) -> list[dict[str, float]]:
@@ -162,7 +193,7 @@ class Trainer:
         return self._progress.summary(self._config, self._fitted().method.counters())
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the weights, the fitted classifiers and the prior as one safetensors file."""
+        """Write the weights, the fitted classifiers, the prior and `prune` as one safetensors file."""
         Folder.open(Path(path).parent).write(Path(path).name, self._weights())
 
     def load(self, path: str | os.PathLike[str]) -> Self:
@@ -173,7 +204,8 @@ class Trainer:
         saved = unpack(data, str(path))
         if saved.get("method") != self._name:
             raise InputError(f"{path} is not a saved model of the method {self._name!r}.")
-        self._feature_size = saved["feature_size"]
+        self._feature_size, self.prune = saved["feature_size"], saved.get("prune", self.prune)
+        self._likelihood = get_likelihood(saved.get("likelihood", "softmax"))
         learner = self._build(saved["learner"]["method"]["log_prior"])
         try:
             learner.restore(saved["learner"], len(self._method.stages) - 1)
@@ -183,12 +215,41 @@ class Trainer:
         return self
 
     def _weights(self) -> bytes:
-        about = {"method": self._name, "feature_size": self._feature_size}
+        about: dict[str, Any] = {"method": self._name, "feature_size": self._feature_size}
+        about["likelihood"] = self._likelihood.name
+        about |= {} if self.prune is None else {"prune": self.prune}
         progress = dataclasses.asdict(self._progress)
         return pack({**about, "progress": progress, "learner": self._fitted().state(False)})
 
     def _predictions(self, examples: Examples) -> Predictions:
         return self._fitted().predict(examples, np.arange(len(examples)), self._seed)
+
+    def _scored(self, dataset: Any) -> Predictions:
+        examples = self._examples(dataset)
+        if self._likelihood is SIGMOID:
+            self._check_labels(examples, len(self._fitted().method.log_prior))
+            return self._predictions(examples)
+        predictions = self._predictions(examples)
+        check_label_range(predictions.labels.numpy(), predictions.high.shape[1])
+        return predictions
+
+    def _check_labels(self, examples: Examples, classes: int) -> None:
+        if self._likelihood is not SIGMOID:
+            check_label_range(examples.labels(), classes)
+        elif (width := examples[Request(np.arange(1), 0)].labels.shape[1]) != classes:
+            raise InputError(f"The models have {classes} outputs, but a label has {width} scores.")
+
+    def _plan(self, examples: Examples, classes: int) -> tuple[BatchPlan, Tensor]:
+        """The batches, and the prior."""
+        size = self._config.batch_size
+        if self._likelihood is not SIGMOID:
+            plan = BatchPlan(examples.labels(), classes, size, self._seed)
+            return plan, torch.from_numpy(np.log(plan.prior))
+        self._check_labels(examples, classes)
+        # An answer that never scores gets a tenth of an example, so that its log-odds are finite.
+        log_odds = torch.from_numpy(examples.mean_scores(classes)).logit(0.1 / len(examples))
+        clusters = answer_clusters(log_odds).numpy()
+        return cluster_plan(examples.labels(), clusters, size, self._seed), log_odds
 
     def _fitted(self) -> Learner:
         if self._learner is None:
@@ -198,11 +259,14 @@ class Trainer:
     def _examples(self, data: Any, labels: Any = None, labelled: bool = True) -> Examples:
         if isinstance(data, Examples):
             return data
-        return DatasetExamples(data, labels, self._collate_fn, self._loader_workers, labelled)
+        soft = self._likelihood is SIGMOID
+        return DatasetExamples(data, labels, self._collate_fn, self._loader_workers, labelled, soft)
 
     def _build(self, log_prior: Tensor) -> Learner:
         with seeded(derive(self._seed, "method")):
-            method = self._method(self._method_config, log_prior, self._feature_size)
+            method = self._method(
+                self._method_config, log_prior, self._feature_size, self._likelihood
+            )
         return Learner(self._passes, method.to(self._passes.device), *self._factories)
 
     @torch.no_grad()
@@ -224,12 +288,14 @@ class Trainer:
                 f"The method {self._name!r} needs a bias-only model's {classes} log-probabilities "
                 "for each example. Make each item (input, label, {'bias': log_q})."
             )
-        if not np.array_equal(batch.labels, examples.labels()[request.ids]):
+        if not np.array_equal(best_answers(batch.labels), examples.labels()[request.ids]):
             raise InputError("The `labels` given do not match the dataset's. Leave them out.")
         self._feature_size = 0 if outputs.features is None else outputs.features.shape[1]
         digest = hashlib.sha256(examples.labels().tobytes())
         for tensor in tensors_in(batch.inputs):
             digest.update(tensor.detach().cpu().double().numpy().tobytes())
+        if self._likelihood is SIGMOID:
+            digest.update(batch.labels.numpy().tobytes())
         return classes, digest.hexdigest()
 
     def _identity(self, data_hash: str) -> dict[str, Any]:

@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from mce.core.likelihood import weighted_mean
 from mce.methods.base import Outputs, Targets
 from mce.methods.none import Plain
 from mce.tasks.animals.imagenet import CLASSES
@@ -68,8 +69,8 @@ class EachPatch(Plain):
     """Every patch must predict the label alone, so the mean is not normalised again."""
 
     def loss(self, outputs: Outputs, targets: Targets) -> Tensor:
-        losses = F.nll_loss(outputs.high, targets.labels, reduction="none")
-        return (losses * targets.weights).sum() / targets.weights.sum()
+        losses = F.nll_loss(outputs.high, targets.labels, reduction="none").double()
+        return weighted_mean(losses, targets.weights)
 
 
 def derive_misleading(
