@@ -43,9 +43,9 @@ def prepare_data(plan: Plan, store: Store, layout: Layout, say: Say) -> None:
 
             say("training the bias-only model on a GPU node")
             remote = ray.remote(num_gpus=layout.gpus, max_retries=layout.retries)(derive)
-            ray.get(remote.remote(data, task, None, print))
+            ray.get(remote.remote(data, task, None, layout.cpus, print))
         else:
-            derive(data, task, layout.device, say)
+            derive(data, task, layout.device, layout.cpus, say)
         for note in data.notes(derived_only=True):
             say(note)
 

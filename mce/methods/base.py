@@ -31,7 +31,7 @@ class Targets(NamedTuple):
 
 
 class Scores(NamedTuple):
-    """N×C scores whose softmax or sigmoid is each predictor's distribution. `high` is the prediction."""
+    """N×C scores whose softmax or sigmoid is each predictor's output. `high` is the prediction."""
 
     high: Tensor
     low: Tensor | None = None

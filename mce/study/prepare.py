@@ -20,6 +20,7 @@ from mce.errors import InputError
 from mce.storage import Folder
 from mce.study.data import DERIVED, READY, StoredData
 from mce.study.records import Derived, PreparedData, PreparedTable, read_model
+from mce.study.run import prepare_process
 from mce.tasks.base import DEV_SPLITS, SPLITS, Builder, Say, Source, Task
 from mce.tasks.parquet import ParquetExamples, write_split
 from mce.training.checkpoint import pack
@@ -61,8 +62,9 @@ def prepare(data: StoredData, task: Task, source: Source, say: Say) -> None:
         data.folder.write(READY, ready.model_dump_json())
 
 
-def derive(data: StoredData, task: Task, device: str | None, say: Say) -> None:
+def derive(data: StoredData, task: Task, device: str | None, threads: int, say: Say) -> None:
     """Train the bias-only model, from its checkpoint if there is one, and store what it defines."""
+    prepare_process(threads)
     checkpoints = data.folder / "bias-model"
 
     def fit(

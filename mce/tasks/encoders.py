@@ -6,6 +6,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import torch
+from torch import Tensor
+
 from mce.errors import InputError
 from mce.tasks.files import DataFile, fingerprint
 
@@ -22,6 +26,12 @@ def tokenizer(encoder: str, words: Sequence[str]) -> Any:
 
     kept = dict.fromkeys([*SPECIAL, *(word.lower() for word in words[:MOST_WORDS])])
     return BertTokenizer(vocab={word: index for index, word in enumerate(kept)})
+
+
+def tokenize(tokenizer: Any, most: int, *texts: list[str]) -> dict[str, Tensor]:
+    """Sentences or pairs of them, padded to the longest."""
+    found = tokenizer(*texts, padding=True, truncation=True, max_length=most)
+    return {name: torch.from_numpy(np.array(values)) for name, values in found.items()}
 
 
 def pretrained(auto_class: str, encoder: str, **options: Any) -> Any:
@@ -99,5 +109,5 @@ def _loading(encoder: str) -> Iterator[None]:
     except (OSError, ValueError) as error:
         raise InputError(
             f"Cannot load the encoder {encoder!r} ({str(error).strip().splitlines()[0]}). "
-            "Check the name and the network, or give a folder: --set encoder=PATH."
+            "Check the name and the network, or --set a folder in its place."
         ) from error

@@ -95,7 +95,7 @@ class BatchPlan:
 
 
 def cluster_plan(best: np.ndarray, clusters: np.ndarray, batch_size: int, seed: int) -> BatchPlan:
-    """Under sigmoids, an example counts for its best answer's cluster, or with none for the last."""
+    """Under sigmoids, an example counts for its best answer's cluster, or else for the last."""
     found = np.where(best < 0, clusters.max(), clusters[best])
     present, strata = np.unique(found, return_inverse=True)
     return BatchPlan(strata, len(present), batch_size, seed, CLUSTER_SHARE)

@@ -193,7 +193,7 @@ class Trainer:
         return self._progress.summary(self._config, self._fitted().method.counters())
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the weights, the fitted classifiers, the prior and `prune` as one safetensors file."""
+        """Write the weights, fitted classifiers, prior and `prune` as one safetensors file."""
         Folder.open(Path(path).parent).write(Path(path).name, self._weights())
 
     def load(self, path: str | os.PathLike[str]) -> Self:

@@ -53,7 +53,7 @@ def test_concurrent_studies_prepare_once(tmp_path):
 def test_the_bias_only_model_is_trained_once(tmp_path):
     data, said = prepared("mnli", tmp_path), []
     first = data.derived()
-    derive(data, get_task("mnli"), "cpu", said.append)
+    derive(data, get_task("mnli"), "cpu", 1, said.append)
     assert first is not None and (data.derived(), said) == (first, [])
 
 

@@ -130,9 +130,8 @@ class MNLI(Task):
             (rows["premise"].to_pylist(), rows["hypothesis"].to_pylist()),
             self.config.max_tokens,
         )
-        tokens = self.tokenizer(*pair, padding=True, truncation=True, max_length=most)
         inputs = {
-            "tokens": {name: torch.tensor(values) for name, values in tokens.items()},
+            "tokens": encoders.tokenize(self.tokenizer, most, *pair),
             "words": encode_words(*pair, self.vectors, most),
         }
         hans = "heuristic" in rows.column_names
