@@ -63,5 +63,5 @@ def published_corpus(path: str | None) -> Corpus:
         functools.partial(read_questions, *json[:2]),
         functools.partial(read_questions, *json[2:]),
         functools.partial(read_regions, features),
-        answers and functools.partial(read_vocabulary, answers),
+        functools.partial(read_vocabulary, answers) if answers else None,
     )

@@ -1,4 +1,4 @@
-"""Region features: from bottom-up attention's TSV files into a table, and from that into batches."""
+"""Region features: from bottom-up attention's TSV files into a table, and then into batches."""
 
 import base64
 import re

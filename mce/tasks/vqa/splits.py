@@ -78,7 +78,8 @@ class Tables:
             order = generator(0, f"vqa/{names[-1]}").permutation(len(part))
             for name in names:
                 size = min(most.get(name, len(part)), int(SHARES.get(name, 1) * len(part)))
-                found[name] = [part[i] for i in np.sort(order[start : (start := start + size)])]
+                found[name] = [part[i] for i in np.sort(order[start : start + size])]
+                start += size
         return found
 
     @functools.cached_property
@@ -118,11 +119,11 @@ class Tables:
     def answers(self) -> Iterator[pa.Table | str]:
         test = self.questions["ood_test"]
         best = sum(max(self._scores(q).values(), default=0) for q in test) / max(1, len(test))
-        yield f"With {len(self.candidates):,} candidate answers, at most {best:.1%} is possible on ood_test."
+        yield f"The {len(self.candidates):,} candidate answers allow {best:.1%} on ood_test."
         yield pa.table({"answer": list(self.candidates)})
 
     def types(self) -> Iterator[pa.Table]:
-        """The bias-only model: each type's mean scores, with one more example at the overall mean."""
+        """The bias-only model: each type's mean scores, with an added example at the mean."""
         train = self.questions["train"]
         totals = np.zeros((len(self.type_numbers), len(self.candidates)))
         counts = np.ones((len(totals), 1))

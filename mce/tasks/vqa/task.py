@@ -125,7 +125,7 @@ class VQA(Task):
         return [
             f"--data with VQA-CP v2 and about 25 GB of packed features. {WHERE}",
             f"{paper.SETTINGS['lxmert']}, from Hugging Face, on every node.",
-            "A GPU, for about 2,300 steps a run. The paper used four of 11 GB, as --workers 4 does.",
+            "A GPU, for 2,300 steps a run. The paper used four of 11 GB, as --workers 4 does.",
             "Up to 18 GB in --out for the features, 1 GB for each tested run, and 2.6 GB more "
             "while it trains.",
         ]
