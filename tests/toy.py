@@ -53,6 +53,29 @@ def models(dropout=0.0, seed=0):
     return high_model(dropout), nn.Linear(3, 2)
 
 
+class AnswerData(Dataset):
+    """Twelve unequal answers: a point's direction scores 1, and the next direction 0.3."""
+
+    def __init__(self, count=300, seed=0):
+        rng = torch.Generator().manual_seed(seed)
+        best = (12 * torch.rand(count, generator=rng) ** 2).long()
+        angles = (best + 0.1 * torch.randn(count, generator=rng)) * torch.pi / 6
+        self.inputs = 3 * torch.stack([angles.cos(), angles.sin(), torch.zeros(count)], 1)
+        self.scores = torch.eye(12)[best] + 0.3 * torch.eye(12)[(best + 1) % 12]
+        self.bias = self.scores - 2
+
+    def __len__(self):
+        return len(self.scores)
+
+    def __getitem__(self, index):
+        return self.inputs[index], self.scores[index], {"bias": self.bias[index]}
+
+
+def answer_models(seed=0):
+    torch.manual_seed(seed)
+    return nn.Sequential(nn.Linear(3, 32), nn.ReLU(), nn.Linear(32, 12)), nn.Linear(3, 12)
+
+
 def flat(*modules):
     return torch.cat(
         [p.detach().cpu().flatten() for module in modules for p in module.parameters()]

@@ -115,7 +115,8 @@ def _integers(labels: Any) -> Tensor:
     if not (values.isfinite() & (values == values.round())).all():
         raise InputError(
             "Labels must be whole class numbers from 0. "
-            "Map names to numbers, and replace one-hot vectors by their argmax."
+            "Map names to numbers, and replace one-hot vectors by their argmax. "
+            'For several right answers, pass likelihood="sigmoid".'
         )
     return values.long()
 

@@ -18,6 +18,7 @@ from mce.engine.session import ray_session
 from mce.methods import method_names
 from mce.storage import Folder
 from mce.study import Ablation
+from mce.study.declaration import SingleRun
 from mce.study.plan import Plan
 from mce.study.schedule import Job
 from mce.study.store import Store
@@ -26,6 +27,7 @@ from mce.tasks.parquet import ParquetExamples, write_split
 from mce.training.checkpoint import unpack
 from mce.training.examples import Batch, Request
 from mce.training.plan import BatchPlan
+from tests.tasks.vqa_files import write_vqa
 
 pytestmark = pytest.mark.ray
 
@@ -97,6 +99,22 @@ def train_both_ways(tmp_path, methods, layout):
 def test_train_over_data_reproduces_one_process_for_every_method(tmp_path):
     distances = train_both_ways(tmp_path, method_names(), Layout(workers=2, gpus=0))
     assert len(distances) == len(method_names()) and max(distances) < 1e-4
+
+
+def test_the_real_tasks_run_on_two_workers(tmp_path):
+    from mce.engine.train import run_on_workers
+
+    store, layout = Store(Folder.open(tmp_path / "out")), Layout(workers=2, gpus=0)
+    jobs, vqa = [], str(write_vqa(tmp_path))
+    for task, data in (("mnli", None), ("imagenet-animals", None), ("vqa-cp", vqa)):
+        plan = Plan(SingleRun(tasks=[task], preset="smoke", data=data))
+        prepare_data(plan, store, layout, print)
+        jobs.append(Job(plan.spec(task, "mce", plan.state.arms[0].settings, 0), True))
+    assert run_on_workers(jobs, store, layout) is None
+    for job in jobs:
+        run = store.find(job.spec.id, tested=True)
+        assert (run.status, run.layout["workers"]) == ("ok", 2)
+        assert run.metrics.keys() == store.data(job.spec.data).split_sizes().keys() - {"train"}
 
 
 @pytest.mark.gpu

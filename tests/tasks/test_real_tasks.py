@@ -5,6 +5,7 @@ import pytest
 from mce.methods import method_names
 from mce.study.spec import resolve_settings
 from tests.processes import rows
+from tests.tasks.vqa_files import write_vqa
 
 BERT = {"optimizer": "adamw", "lr": 5e-5, "schedule": "linear", "warmup": 0.1, "epochs": 3}
 PAPER = {
@@ -15,9 +16,16 @@ PAPER = {
     "imagenet-animals": {"optimizer": "sgd", "lr": 0.02, "momentum": 0.9, "batch_size": 512}
     | {"epochs": 76, "schedule": "drop", "drop_at": 1 - 10 / 76, "drop_to": 0.006 / 0.02}
     | {"channels": 64, "low_branch": 1, "low_channels": 256},
+    "vqa-cp": BERT
+    | {"lxmert": "unc-nlp/lxmert-base-uncased", "batch_size": 512, "low_units": 2048}
+    | {"prune": "rule"},
 }
 # w and the adversary's weight, and the learned mixin's h.
-TUNED = {"mnli": (0.3, 0.16, 0.1), "imagenet-animals": (0.3, 0.005, 0.1)}
+TUNED = {
+    "mnli": (0.3, 0.16, 0.1),
+    "imagenet-animals": (0.3, 0.005, 0.1),
+    "vqa-cp": (0.2, 0.007, 0.24),
+}
 EXTRA_SPLITS = {"mnli": {"hans"}, "imagenet-animals": {"ood_test_5", "ood_test_20"}}
 pytestmark = pytest.mark.parametrize("task", PAPER)
 
@@ -36,11 +44,13 @@ def test_the_paper_preset_is_the_papers(task):
 
 def test_smoke_runs_every_method(cli, no_figures, tmp_path, task):
     flags = ("--task", task, "--preset", "smoke", "--seeds", 1, "--out", tmp_path)
+    if task == "vqa-cp":
+        flags += ("--data", write_vqa(tmp_path))
     assert cli("ablate", *flags, "--method", *method_names()) == 0
     scored = {
         (row["method"], row["split"]) for row in rows(tmp_path) if row["metric"] == "accuracy"
     }
-    splits = {"id_dev", "ood_dev", "id_test", "ood_test", *EXTRA_SPLITS[task]}
+    splits = {"id_dev", "ood_dev", "id_test", "ood_test", *EXTRA_SPLITS.get(task, ())}
     assert scored == {(method, split) for method in method_names() for split in splits}
 
 

@@ -11,24 +11,27 @@ from mce import Trainer
 from mce.methods import method_names
 from mce.methods.base import Outputs
 from mce.methods.mce import MCE
-from tests.toy import ToyData, flat, high_model, models, required
+from tests.toy import AnswerData, ToyData, answer_models, flat, high_model, models, required
 
 CASES = {method: {"method": method, **required(method)} for method in method_names()}
 CASES["learned-mixin"] = {"method": "pretrained-bias", "combine": "learned-mixin"}
+CASES["sigmoid"] = {"likelihood": "sigmoid"}
 
 
 def train(settings, model_seed=0, device="cpu"):
     """Neither the batch nor any dataset divides evenly, and the classes are unequal."""
-    high, low = models(seed=model_seed)
+    soft = "likelihood" in settings
+    data = AnswerData if soft else ToyData
+    high, low = (answer_models if soft else models)(seed=model_seed)
     low = high_model() if settings.get("method") == "same-capacity" else low
     common = {"batch_size": 67, "max_steps": 20, "check_every": 10, "lr": 0.05, "fit_examples": 101}
     fitted = Trainer(high, low, device=device, progress=False, **common | settings)
-    fitted.fit(ToyData(211, shares=(0.8, 0.2)))
+    fitted.fit(data(211) if soft else data(211, shares=(0.8, 0.2)))
     return {
         "parameters": flat(high, low),
-        "predictions": fitted.predict(ToyData(53, seed=1)),
-        "metrics": fitted.evaluate(ToyData(53, seed=1)),
-        "tiny": fitted.evaluate(ToyData(2, seed=1))["nll"],
+        "predictions": fitted.predict(data(53, seed=1)),
+        "metrics": fitted.evaluate(data(53, seed=1)),
+        "tiny": fitted.evaluate(data(2, seed=1))["nll"],
         "nll": [point["train_nll"] for point in fitted.history],
     }
 

@@ -21,7 +21,14 @@ from mce.training.examples import Batch
 
 PRESETS: dict[str, dict[str, Any]] = {
     "paper": {"micro_batch_size": 128, "check_every": 500, "checkpoint_every": 500},
-    "quick": {"channels": 24, "batch_size": 120, "epochs": 15, "check_every": 75},
+    "quick": {
+        "channels": 24,
+        "low_channels": 48,
+        "batch_size": 120,
+        "epochs": 20,
+        "lr": 0.04,
+        "check_every": 150,
+    },
     "smoke": {"channels": 4, "batch_size": 48, "epochs": 2, "check_every": 4},
 }
 PATCH_PRESETS: dict[str, dict[str, Any]] = {
