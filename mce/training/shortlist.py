@@ -1,6 +1,7 @@
 """Predictions over thousands of answers, cut to the few columns that any metric can depend on."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -36,12 +37,12 @@ def shortlist(found: Predictions, log_prior: Tensor) -> Predictions:
 
 def join(parts: Sequence[Predictions]) -> Predictions:
     """A narrower shortlist repeats its last column, which changes no metric."""
-    width, joined = max(part.high.shape[1] for part in parts), {}
+    width, joined = max(part.high.shape[1] for part in parts), dict[str, Any]()
     for name, column in zip(Predictions._fields, zip(*parts, strict=True), strict=True):
         if column[0] is not None:
             padded = name in WIDE and parts[0].answers is not None
             joined[name] = torch.cat([_widen(p, width) if padded else p for p in column])
-    return Predictions(**joined)
+    return parts[0]._replace(**joined)
 
 
 def _widen(part: Tensor, width: int) -> Tensor:
