@@ -49,7 +49,9 @@ class Animals(Task):
     }
 
     def source(self, preset: str, path: str | None) -> Source:
-        return animals_source(preset, path, self.defaults(preset, "none") | PATCH_PRESETS[preset])
+        settings = self.defaults(preset, "none") | PATCH_PRESETS[preset]
+        settings.pop("low_channels", None)
+        return animals_source(preset, path, settings)
 
     def derive(
         self, splits: Mapping[str, ParquetTable], recipe: Mapping[str, Any], fit: Fit
