@@ -34,14 +34,17 @@ def bias_of(marks):
 
 class ToyData(Dataset):
     def __init__(self, count=200, agreement=0.9, seed=0, shares=(0.5, 0.5)):
-        self.inputs, self.labels, marks = map(torch.tensor, make(count, agreement, seed, shares))
-        self.bias = bias_of(marks)
+        self.inputs, self.labels, self.marks = map(
+            torch.tensor, make(count, agreement, seed, shares)
+        )
+        self.bias = bias_of(self.marks)
 
     def __len__(self):
         return len(self.labels)
 
     def __getitem__(self, index):
-        return self.inputs[index], self.labels[index], {"bias": self.bias[index]}
+        extras = {"bias": self.bias[index], "group": self.marks[index]}
+        return self.inputs[index], self.labels[index], extras
 
 
 def high_model(dropout=0.0, width=16):
@@ -68,7 +71,11 @@ class AnswerData(Dataset):
         return len(self.scores)
 
     def __getitem__(self, index):
-        return self.inputs[index], self.scores[index], {"bias": self.bias[index]}
+        return (
+            self.inputs[index],
+            self.scores[index],
+            {"bias": self.bias[index], "group": index % 2},
+        )
 
 
 def answer_models(seed=0):
@@ -118,11 +125,11 @@ class Toy(Task):
         splits = {
             name: split(301, 0.5 if "ood" in name else 0.9, seed) for seed, name in enumerate(names)
         }
-        return Source(f"toy{path or ''}", splits, "generated points", 2)
+        return Source(f"toy{path or ''}", splits, "generated points", 2, train_groups=4)
 
     def decode(self, rows):
         labels, marks = (torch.tensor(rows[name].to_numpy()) for name in ("label", "mark"))
-        return Batch(torch.tensor(np.stack(rows["x"].to_numpy())), labels, None, bias_of(marks))
+        return Batch(torch.tensor(np.stack(rows["x"].to_numpy())), labels, marks, bias_of(marks))
 
     def high(self, config):
         return nn.Sequential(Pause(config.pause), *high_model(config.dropout))

@@ -95,3 +95,11 @@ def get_likelihood(name: str) -> Likelihood:
 
 def weighted_mean(values: Tensor, weights: Tensor) -> Tensor:
     return (values * weights.to(values)).sum() / weights.to(values).sum()
+
+
+def credit(scores: Tensor, labels: Tensor) -> Tensor:
+    """What each example's top choice earns: 1 or 0, or under sigmoids that answer's score."""
+    chosen = scores.argmax(1)
+    return (
+        chosen == labels if labels.ndim == 1 else labels.gather(1, chosen[:, None])[:, 0]
+    ).double()

@@ -44,6 +44,9 @@ class RayDataExamples(Examples):
     def mean_scores(self, answers: int) -> np.ndarray:
         return self.source.mean_scores(answers)
 
+    def groups(self) -> np.ndarray:
+        return self.source.groups()
+
     def load(self, ids: np.ndarray) -> Batch:
         return self.source.load(ids)
 

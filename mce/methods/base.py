@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, NamedTuple
 
+import torch
 from torch import Tensor, nn
 
 from mce.core.likelihood import SOFTMAX, Likelihood
@@ -30,6 +31,13 @@ class Targets(NamedTuple):
     bias: Any = None
 
 
+def label_groups(labels: Tensor, groups: Tensor) -> Tensor:
+    """Numbers from 0 for the pairs of label and group that occur; under sigmoids, the groups."""
+    pairs = torch.stack([labels, groups.to(labels)]) if labels.ndim == 1 else groups[None]
+    numbers: Tensor = pairs.unique(dim=1, return_inverse=True)[1]
+    return numbers
+
+
 class Scores(NamedTuple):
     """N×C scores whose softmax or sigmoid is each predictor's output. `high` is the prediction."""
 
@@ -44,6 +52,8 @@ class Stage:
 
     high: bool = True
     low: Literal["off", "trained", "frozen"] = "trained"
+    # What every batch holds equally, if not the classes in their training proportions.
+    balance: Literal["classes", "groups"] | None = None
 
 
 class Method(nn.Module):
@@ -57,6 +67,9 @@ class Method(nn.Module):
     # The ranges that `mce ablate --trials` tunes, written as for `--search`.
     space: ClassVar[dict[str, str]] = {}
     needs_bias: ClassVar[bool] = False
+    # Whether training examples must have groups. Tables mark that.
+    needs_groups: ClassVar[bool] = False
+    softmax_only: ClassVar[bool] = False
     # Whether the low-capacity model is replaced by a second high-capacity one.
     twin: ClassVar[bool] = False
     # Whether `calibrate` must see a training sample before `scores` can be used.
@@ -79,6 +92,14 @@ class Method(nn.Module):
     @classmethod
     def uses_low(cls) -> bool:
         return any(stage.low != "off" for stage in cls.stages)
+
+    def stage_steps(self, stage: int, steps: int) -> int:
+        """How many of the configured steps a stage may take."""
+        return steps
+
+    def held_out_share(self) -> float:
+        """How much of each group is kept from training, and given to `calibrate` instead."""
+        return 0.0
 
     def loss(self, outputs: Outputs, targets: Targets) -> Tensor:
         raise NotImplementedError

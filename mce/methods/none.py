@@ -1,12 +1,14 @@
 """Plain training of the high-capacity model: the baseline."""
 
+from typing import ClassVar
+
 from torch import Tensor
 
 from mce.methods.base import Method, Outputs, Scores, Stage, Targets
 
 
 class Plain(Method):
-    stages = (Stage(low="off"),)
+    stages: ClassVar[tuple[Stage, ...]] = (Stage(low="off"),)
 
     def loss(self, outputs: Outputs, targets: Targets) -> Tensor:
         return self.plain_loss(outputs.high, targets)

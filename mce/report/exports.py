@@ -2,7 +2,9 @@
 
 import csv
 import io
+import itertools
 import json
+import re
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -74,6 +76,22 @@ def summary_csv(results: Results) -> str:
     return text.getvalue()
 
 
+def groups_csv(results: Results) -> str:
+    """A row for each tested setting, split and group."""
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(
+        ["task", "method", "params", "chosen_by", "split", "group", "mean", "low", "high"]
+    )
+    for task, about in results.state.tasks.items():
+        for arm, split in itertools.product(ordered_arms(results, task), results.split_sizes(task)):
+            for number, group in enumerate(about.group_names):
+                if value := results.estimate(arm, split, f"group_{number}_accuracy"):
+                    row = [task, arm.method, json.dumps(arm.params), arm.rule, split, group]
+                    writer.writerow([*map(spreadsheet_text, row), *_interval(value)])
+    return text.getvalue()
+
+
 def _interval(value: Estimate | None) -> list[float | None]:
     if value is None or value.half_width is None:
         return [None if value is None else value.mean, None, None]
@@ -82,7 +100,8 @@ def _interval(value: Estimate | None) -> list[float | None]:
 
 def spreadsheet_text(text: str) -> str:
     """Keep a spreadsheet from reading text as a formula."""
-    return f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text
+    formula = text.startswith(("=", "+", "-", "@", "\t", "\r"))
+    return f"'{text}" if formula and not re.fullmatch(r"[-+][0-9]+(\.[0-9]+)?", text) else text
 
 
 def optuna_database(results: Results) -> bytes:
@@ -102,7 +121,7 @@ def optuna_database(results: Results) -> bytes:
 def _optuna_trials(results: Results, search: SearchState) -> list[optuna.trial.FrozenTrial]:
     trials = []
     for trial in search.trials:
-        score = results.estimate(trial, search.tune_on)
+        score = results.estimate(trial, search.tune_on, search.metric)
         fields: dict[str, Any] = {"state": TrialState.RUNNING}
         if trial.state == "failed":
             fields = {"state": TrialState.FAIL}

@@ -29,8 +29,10 @@ def write_files(results: Results) -> Written:
     paragraphs = [*words.verdicts(results), *words.warnings(results)]
     everything = [*headline, *tables.detail_tables(results)]
     folder.write("report.md", markup.markdown(state.name, paragraphs, everything))
-    folder.write("tables.tex", markup.latex(headline))
+    folder.write("tables.tex", markup.latex([*headline, *tables.group_tables(results)]))
     folder.write("summary.csv", exports.summary_csv(results))
+    if any(about.group_names for about in state.tasks.values()):
+        folder.write("groups.csv", exports.groups_csv(results))
     if state.searches:
         folder.write("optuna.db", exports.optuna_database(results))
     pictures = draw_figures(results)

@@ -54,6 +54,8 @@ def repeat_command(state: StudyState, arm: Arm) -> str:
     command = ["mce", "train", "--task", arm.task, "--method", arm.method]
     command += ["--preset", state.preset, "--seed", str(state.seeds[0])]
     command += ["--data", state.data] if state.data else []
+    for flag, names in state.columns.items():
+        command += [f"--{flag}", *names]
     for name, value in arm.changed.items():
         command += ["--set", f"{name}={value}"]
     return shlex.join(command)

@@ -33,9 +33,9 @@ def search_figures(results: Results, search: SearchState, prefix: str) -> Iterat
             _against(plot, results, search, trials, name, axis, (split, "wrongly_pruned", 100))
             plot.set(ylabel="Right answer pruned (%)", ylim=(0, None))
         for plot, (split, title) in zip(plots, DOMAINS.items(), strict=False):
-            _against(plot, results, search, trials, name, axis, (split, "accuracy", 100))
+            _against(plot, results, search, trials, name, axis, (split, search.metric, 100))
             _baseline(plot, results, search.task, split)
-            plot.set(title=title, ylabel="Accuracy (%)")
+            plot.set(title=title, ylabel=f"{search.metric.replace('_', ' ').capitalize()} (%)")
         figure.legend(*plots[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
         caption = (
             f"Dev accuracy against {name} ({where}). Points are means; bands and bars span the "
@@ -104,7 +104,9 @@ def _against(
 
 def _baseline(plot: Any, results: Results, task: str, split: str) -> None:
     arm = results.default(task)
-    if arm is not None and (values := [100 * v for v in results.values(arm, split).values()]):
+    if arm is not None and (
+        values := [100 * v for v in results.values(arm, split, results.state.metric).values()]
+    ):
         plot.axhspan(min(values), max(values), color=GREY, alpha=0.12, linewidth=0)
         plot.axhline(np.mean(values), color=GREY, linestyle="--", label="none (plain training)")
 
@@ -122,7 +124,10 @@ def _contours(
             continue
         logs = np.array([space[name].log for name in names])
         flat = np.where(logs, np.log10(np.where(logs, places, 1)), places)
-        scores = [100 * np.mean(list(results.values(t, search.tune_on).values())) for t in own]
+        scores = [
+            100 * np.mean(list(results.values(t, search.tune_on, search.metric).values()))
+            for t in own
+        ]
         if np.linalg.matrix_rank(flat - flat[0]) < 2 or len(set(scores)) == 1:
             continue
         figure, (plot,) = panels(1, height=4.4)
@@ -150,7 +155,7 @@ def _importance(
     if len(search.spaces) > 1:
         shared["method"] = Axis(choices=list(search.spaces))
     rows = [
-        (params, list(results.values(trial, search.tune_on).values()))
+        (params, list(results.values(trial, search.tune_on, search.metric).values()))
         for trial in search.trials
         if trial.state in ("complete", "stopped")
         if (params := {**trial.params, "method": trial.method})

@@ -11,6 +11,7 @@ from mce.tasks.base import DEV_SPLITS
 from mce.training.config import TrainConfig
 
 STAR = "* Tuned on out-of-domain data, which a real deployment may not have."
+DAGGER = "† Needs a group label on the training examples."
 INTERVALS = "Accuracy in percent, ± the 95% t interval over seeds."
 
 
@@ -40,6 +41,7 @@ def main_tables(results: Results) -> list[Table]:
         for task, about in results.state.tasks.items()
         for table in (
             _test_table(results, task),
+            _worst_group_table(results, task),
             _pruning_table(results, task),
             *(_task_table(results, task, *item) for item in about.tables.items()),
         )
@@ -57,6 +59,7 @@ def detail_tables(results: Results) -> list[Table]:
     state = results.state
     return [
         *(search_table(results, search) for search in state.searches),
+        *group_tables(results),
         *(_diagnostics_table(results, task) for task in state.tasks),
         *failure_tables(results),
     ]
@@ -67,11 +70,14 @@ def search_table(results: Results, search: SearchState) -> Table:
     rows = []
     for trial in search.trials:
         row = [words.name(trial), trial.origin, trial.state, _seeds(results, trial)]
-        row += [_mean(results, trial, split, "accuracy", "{:.1f}", 100) for split in DEV_SPLITS]
+        row += [_mean(results, trial, split, search.metric, "{:.1f}", 100) for split in DEV_SPLITS]
         row += _smoothness(results, trial) if smoothness else []
         rows.append(row)
     header = ["Setting", "From", "State", "Seeds", *DEV_SPLITS] + _SMOOTHNESS * smoothness
-    notes = ["Mean dev accuracy in percent. The best of these is optimistic; quote the test table."]
+    metric = search.metric.replace("_", " ")
+    notes = [
+        f"Mean dev {metric} in percent. The best of these is optimistic; quote the test table."
+    ]
     if any(trial.state == "stopped" for trial in search.trials):
         notes.append("A stopped setting fell behind on paired seeds. It has fewer, and cannot win.")
     title = f"Search on {search.task}: {', '.join(search.spaces)}"
@@ -111,10 +117,19 @@ def _test_table(results: Results, task: str) -> Table:
                 " / ".join(_published(arm, split) for split in (ID, OOD)) if arm.published else "",
             ]
         )
-    header = ["Setting", "Chosen by", "Seeds", "ID test", "OOD test", "OOD gain", "Against none"]
+    ood = "Hard" if results.state.tasks[task].hard else "OOD"
+    header = [
+        "Setting",
+        "Chosen by",
+        "Seeds",
+        "ID test",
+        f"{ood} test",
+        f"{ood} gain",
+        "Against none",
+    ]
     notes = [_interval_note(results, task, arms), _budget_note(results, arms)]
     notes += results.data_notes(task)
-    notes += [STAR] * any(arm.starred for arm in arms)
+    notes += _footnotes(arms)
     table = Table(f"Test accuracy on {task}", [*header, "Paper ID / OOD"], rows, notes)
     return table.without_empty_columns()
 
@@ -134,6 +149,36 @@ def _task_table(
                 key = split if metric == "accuracy" else f"{split}/{metric}"
                 row += [words.percent(value), _published(arm, key)]
     return Table(f"{title} on {task}", header, rows, [INTERVALS]).without_empty_columns()
+
+
+def group_tables(results: Results) -> list[Table]:
+    found = []
+    for task, about in results.state.tasks.items():
+        arms = list({arm.runs[0]: arm for arm in ordered_arms(results, task)}.values())
+        for split in (ID,) if about.hard else (ID, OOD):
+            rows = [
+                [
+                    name,
+                    *(
+                        words.percent(results.estimate(arm, split, f"group_{n}_accuracy"))
+                        for arm in arms
+                    ),
+                ]
+                for n, name in enumerate(about.group_names)
+            ]
+            header = ["Group", *map(words.name, arms)]
+            found.append(Table(f"Groups of {task} on {split}", header, rows, [INTERVALS]))
+    return [table for table in found if table.rows]
+
+
+def _worst_group_table(results: Results, task: str) -> Table:
+    splits = {"ID test": ID} | ({} if results.state.tasks[task].hard else {"OOD test": OOD})
+    columns = {name: (split, "worst_group_accuracy") for name, split in splits.items()}
+    return _task_table(results, task, "Accuracy of the worst group", columns)
+
+
+def _footnotes(arms: list[Arm]) -> list[str]:
+    return [STAR] * any(a.starred for a in arms) + [DAGGER] * any(a.needs_groups for a in arms)
 
 
 def _pruning_table(results: Results, task: str) -> Table:
@@ -175,7 +220,7 @@ def _wide_table(results: Results, split: str, title: str) -> Table:
     ]
     header = ["Method", *(name for task in state.tasks for name in (task, "Paper"))]
     notes = [f"{INTERVALS} Each cell has {words.count(len(state.seeds), 'seed')} unless it says."]
-    notes += [STAR] * any(arm.starred for arm in state.arms)
+    notes += _footnotes(state.arms)
     return Table(title, header, rows, notes).without_empty_columns()
 
 

@@ -11,6 +11,10 @@ from mce.training.progress import DEGENERATE
 
 OOD, ID = "ood_test", "id_test"
 MISSING = "–"
+HARD = (
+    "The data for {} has no out-of-domain set. OOD here means Hard: the held-out examples that a "
+    "weak model gets wrong. That favours any method that disagrees with it, so read ID too."
+)
 
 
 def count(number: int, noun: str) -> str:
@@ -28,14 +32,18 @@ def assignments(params: Mapping[str, Any]) -> str:
 
 
 def name(setting: Trial | Arm, marked: bool = True) -> str:
-    star = "*" if marked and isinstance(setting, Arm) and setting.starred else ""
-    return f"{setting.method}{star} {assignments(setting.params)}".strip()
+    marks = _marks(setting) if marked and isinstance(setting, Arm) else ""
+    return f"{setting.method}{marks} {assignments(setting.params)}".strip()
 
 
 def role(arm: Arm) -> str:
     """A name that is the same in every task, whatever values were chosen there."""
     rule = "" if arm.rule == "default" else f" tuned on {arm.rule}"
-    return f"{arm.method}{'*' * arm.starred}{rule}"
+    return f"{arm.method}{_marks(arm)}{rule}"
+
+
+def _marks(arm: Arm) -> str:
+    return "*" * arm.starred + "†" * arm.needs_groups
 
 
 def percent(value: Estimate | None, sign: str = "") -> str:
@@ -68,7 +76,8 @@ def verdicts(results: Results) -> list[str]:
 
 
 def warnings(results: Results) -> list[str]:
-    found, runs = [], results.trainings()
+    runs = results.trainings()
+    found = [HARD.format(task) for task, about in results.state.tasks.items() if about.hard]
     if failed := results.failures():
         found.append(
             f"{count(len(failed), 'run')} failed. A searched setting with a failed seed cannot "

@@ -82,6 +82,9 @@ class BiasedExamples(Examples):
     def labels(self) -> np.ndarray:
         return self.whole.labels()[self.rows]
 
+    def groups(self) -> np.ndarray:
+        return self.whole.groups()[self.rows]
+
     def load(self, ids: np.ndarray) -> Batch:
         rows = self.rows[ids]
         return self.whole.load(rows)._replace(bias=self.log_q[rows])

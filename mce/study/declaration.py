@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal, NamedTuple
 Kind = Literal["sweep", "ablation", "run"]
 BASELINE = "none"
 SAMPLERS = ("tpe", "random", "grid")
+SELECTIONS = {"accuracy": "accuracy", "worst-group": "worst_group_accuracy"}
 
 
 class Budget(NamedTuple):
@@ -28,6 +29,7 @@ class Study:
     """Each field is the default of a flag, and None takes the preset's value.
 
     `space` maps settings to ranges, written as for `--search`. `settings` is `--set`.
+    `columns` maps `input`, `label`, `split` and `group` to those flags' values.
     """
 
     kind: ClassVar[Kind]
@@ -38,12 +40,14 @@ class Study:
     settings: Mapping[str, Any] = field(default_factory=dict)
     preset: str = "quick"
     data: str | None = None
+    columns: Mapping[str, Sequence[str]] = field(default_factory=dict)
     trials: int | None = None
     seeds: int | None = None
     confirm_seeds: int | None = None
     sampler: str = "tpe"
     lag: int | None = None
     tune_on: str = "ood_dev"
+    select: str = "accuracy"
     all_seeds: bool = False
 
 
@@ -70,3 +74,11 @@ class SingleRun(Study):
     kind = "run"
     name: str = "train"
     seed: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Audit(SingleRun):
+    """One run, and then a look at what its low-capacity model has learned."""
+
+    name: str = "audit"
+    tasks: Sequence[str] = ()

@@ -7,7 +7,7 @@ from typing import Any
 
 from mce.errors import InputError, MissingDataError, unknown
 from mce.methods import get_method
-from mce.study.declaration import BASELINE, PRESETS, SAMPLERS, SingleRun, Study
+from mce.study.declaration import BASELINE, PRESETS, SAMPLERS, SELECTIONS, SingleRun, Study
 from mce.study.sampler import grid_points
 from mce.study.space import Axis
 from mce.study.spec import RunSpec, digest, resolve_settings, setting_fields, user_code
@@ -38,6 +38,7 @@ class Plan:
         self.sources: dict[str, Source] = {
             task: _source(task, study, without_data) for task in self.tasks
         }
+        self._check_data()
         searches = [search for task in self.tasks for search in self._searches(task, spaces[task])]
         count = study.confirm_seeds or study.seeds or self.budget.confirm_seeds
         seeds = [study.seed] if isinstance(study, SingleRun) else list(range(count))
@@ -50,6 +51,9 @@ class Plan:
             kind=study.kind,
             preset=study.preset,
             data=study.data,
+            columns={flag: list(names) for flag, names in study.columns.items()},
+            tune_on=study.tune_on,
+            metric=SELECTIONS[study.select],
             seeds=seeds,
             tasks={
                 task: TaskState(
@@ -57,6 +61,8 @@ class Plan:
                     description=source.description,
                     tables=get_task(task).tables,
                     captions=get_task(task).captions,
+                    group_names=list(source.group_names),
+                    hard=source.hard,
                 )
                 for task, source in self.sources.items()
             },
@@ -82,6 +88,7 @@ class Plan:
             method=method,
             rule=rule,
             starred=rule == "ood_dev" or (rule == "default" and cls.tuned_by_paper),
+            needs_groups=cls.needs_groups,
             published=get_task(task).published(method, rule != "default") if as_published else {},
             params=params,
             changed={name: value for name, value in settings.items() if name in given},
@@ -107,6 +114,26 @@ class Plan:
                     f"batch_size={size} is too small: a batch must hold all {classes} classes of "
                     f"{arm.task}, and an example for each worker."
                 )
+            groups = self.sources[arm.task].train_groups
+            if size < groups and any(s.balance == "groups" for s in get_method(arm.method).stages):
+                raise InputError(
+                    f"{arm.method} needs a batch_size of {groups}, one for each group."
+                )
+
+    def _check_data(self) -> None:
+        for task, source in self.sources.items():
+            if self.study.select != "accuracy" and not source.group_names:
+                raise InputError(f"{task} reports no groups. Leave out --select.")
+            for method in self.compared if source.fingerprint else ():
+                if get_method(method).needs_groups and not source.train_groups:
+                    raise InputError(
+                        f"{method} needs each training example's group, and {task} has none. "
+                        "Leave it out, or for your own data name a column with --group."
+                    )
+                if get_method(method).softmax_only and get_task(task).likelihood != "softmax":
+                    raise InputError(
+                        f"{method} needs one label an example. Leave it out of {task}."
+                    )
 
     def _check_names(self, values: Mapping[str, Any], methods: Sequence[str]) -> None:
         """Each `KEY` or `METHOD.KEY` must mean something to a method of this study."""
@@ -172,6 +199,7 @@ class Plan:
             budget=study.trials or self.budget.trials + 2 * (len(spaces) - 1),
             seeds=study.seeds or self.budget.search_seeds,
             adaptive=not study.all_seeds,
+            metric=SELECTIONS[study.select],
         )
         if study.sampler == "grid":
             size = len(grid_points(search, MOST_TRIALS + 1))
@@ -180,13 +208,14 @@ class Plan:
             search.budget = min(size, study.trials or size)
         fixed = [self.spec(task, m, self.settings(task, m, {}), 0).id for m in spaces]
         shape = search.model_dump(include={"spaces", "sampler", "lag", "tune_on"})
+        shape |= {} if search.metric == "accuracy" else {"metric": search.metric}
         search.key = digest([fixed, shape])
         return search
 
 
 def _source(task: str, study: Study, without_data: bool) -> Source:
     try:
-        return get_task(task).source(study.preset, study.data)
+        return get_task(task).with_columns(study.columns).source(study.preset, study.data)
     except MissingDataError:
         if not without_data or study.data is not None:
             raise
@@ -214,6 +243,7 @@ def _names(names: Sequence[str], kind: str) -> list[str]:
 def _check_choices(study: Study) -> None:
     for kind, value, choices in (
         ("preset", study.preset, PRESETS),
+        ("selection", study.select, SELECTIONS),
         ("sampler", study.sampler, SAMPLERS),
         ("dev split to tune on:", study.tune_on, DEV_SPLITS),
     ):

@@ -130,7 +130,7 @@ class Schedule:
             self._need(spec, tested=False)
         if (run := self.runs.get(trial.runs[index])) is None:
             return None
-        return {split: metrics["accuracy"] for split, metrics in run.metrics.items()}
+        return {split: found[self.state.metric] for split, found in run.metrics.items()}
 
     def _remember(
         self, search: SearchState, number: int, make: Callable[[], Suggestion | None]

@@ -40,6 +40,7 @@ class SearchState(BaseModel):
     budget: int
     seeds: int
     adaptive: bool
+    metric: str = "accuracy"
     trials: list[Trial] = []
 
 
@@ -55,6 +56,7 @@ class Arm(BaseModel):
     method: str
     rule: str = "default"
     starred: bool = False
+    needs_groups: bool = False
     published: dict[str, float] = {}
     changed: dict[str, Any] = {}
     params: dict[str, Any] = {}
@@ -69,6 +71,8 @@ class TaskState(BaseModel):
     description: str
     tables: dict[str, dict[str, tuple[str, str]]] = {}
     captions: dict[str, str] = {}
+    group_names: list[str] = []
+    hard: bool = False
 
 
 class StudyState(BaseModel):
@@ -79,6 +83,9 @@ class StudyState(BaseModel):
     kind: Kind
     preset: str
     data: str | None = None
+    columns: dict[str, list[str]] = {}
+    tune_on: str = "ood_dev"
+    metric: str = "accuracy"
     seeds: list[int]
     tasks: dict[str, TaskState]
     searches: list[SearchState]

@@ -36,6 +36,10 @@ class Source:
     `side_tables` are prepared first, and `Task.open` gets them with `recipe`, which is JSON.
     With `derives`, the out-of-domain splits are left to `Task.derive`. `streamed` data goes
     through Ray Data even without `--workers`.
+
+    `train_groups` counts the pairs of label and group in `train`, if its batches have groups.
+    `group_names` name the metrics `group_N_accuracy`. `hard` says that the out-of-domain splits
+    are only a weak model's errors.
     """
 
     fingerprint: str
@@ -47,6 +51,9 @@ class Source:
     downloads: Sequence[Download] = ()
     derives: bool = False
     streamed: bool = False
+    train_groups: int = 0
+    group_names: Sequence[str] = ()
+    hard: bool = False
 
     def __post_init__(self) -> None:
         needed = [name for name in SPLITS if not (self.derives and name.startswith("ood"))]
@@ -86,6 +93,12 @@ class Task(ABC):
     tables: ClassVar[dict[str, dict[str, tuple[str, str]]]] = {}
     # Captions for `illustrate`'s pictures, by dev split.
     captions: ClassVar[dict[str, str]] = {}
+
+    def with_columns(self, columns: Mapping[str, Sequence[str]]) -> "Task":
+        """The task whose `source` reads the columns that `--input`, `--label`, ... name."""
+        for flag in columns:
+            raise InputError(f"--{flag} names a column for the tasks image, text and table only.")
+        return self
 
     @abstractmethod
     def source(self, preset: str, path: str | None) -> Source:

@@ -97,6 +97,10 @@ class ParquetExamples(ParquetTable, Examples):
             self._labels = np.asarray(self.read(["label"])["label"], dtype=np.int64)
         return self._labels
 
+    def groups(self) -> np.ndarray:
+        stored = "group" in self._open(0).schema_arrow.names
+        return np.asarray(self.read(["group"])["group"]) if stored else super().groups()
+
     def mean_scores(self, answers: int) -> np.ndarray:
         """From the list columns `answers` and `scores`, without decoding any input."""
         table = self.read(["answers", "scores"])

@@ -75,6 +75,9 @@ class Examples(ABC):
             self
         )
 
+    def groups(self) -> np.ndarray:
+        return np.concatenate([batch.groups.numpy() for _, batch in self.scan()])
+
     def scan(self) -> Iterator[tuple[np.ndarray, Batch]]:
         chunks = np.array_split(np.arange(len(self)), -(-len(self) // 256))
         return zip(chunks, self.stream(Request(ids, 0) for ids in chunks), strict=True)

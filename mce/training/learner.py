@@ -8,10 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from mce.core.likelihood import credit
 from mce.errors import DivergedError
 from mce.methods.base import Method, Outputs, Targets
 from mce.training.examples import Batch, Examples, Request, map_tensors
-from mce.training.metrics import Predictions, credit
+from mce.training.metrics import Predictions
 from mce.training.optimizer import build_optimizer, build_scheduler
 from mce.training.passes import Passes
 from mce.training.shortlist import join, shortlist
@@ -91,10 +92,12 @@ class Learner:
         return loss.item(), norm.nan_to_num(0.0, 0.0).item()
 
     @torch.no_grad()
-    def calibrate(self, examples: Examples, ids: np.ndarray, weights: Tensor, seed: int) -> None:
-        """Fit the prediction classifier, with dropout on as it is in training."""
+    def calibrate(
+        self, examples: Examples, ids: np.ndarray, weights: Tensor, seed: int, dropout: bool
+    ) -> None:
+        """Fit the prediction classifier."""
         if self.method.calibrated:
-            outputs, known = self.passes.infer(examples, ids, seed, dropout=True)
+            outputs, known = self.passes.infer(examples, ids, seed, dropout)
             self.method.calibrate(outputs, _targets(known, ids, weights))
 
     @torch.no_grad()

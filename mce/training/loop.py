@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 import numpy as np
 import torch
 
+from mce.core.likelihood import credit
 from mce.errors import DivergedError
 from mce.training.examples import Examples, Request
 from mce.training.learner import Learner
-from mce.training.metrics import credit
-from mce.training.plan import BatchPlan
 from mce.training.progress import Progress
+from mce.training.sampling import Sampling
 from mce.training.seeds import derive, generator
 
 # Learning curves use a fixed sample of each monitored split, to keep the checks cheap.
@@ -24,7 +24,7 @@ CURVE_EXAMPLES = 500
 class Loop:
     learner: Learner
     train: Examples
-    plan: BatchPlan
+    sampling: Sampling
     seed: int
     monitor: Mapping[str, Examples] = field(default_factory=dict)
     progress: Progress = field(default_factory=Progress)
@@ -48,14 +48,16 @@ class Loop:
         self, after_step: Callable[[Progress], None], save: Callable[[Progress], None]
     ) -> None:
         config, progress = self.learner.passes.config, self.progress
-        steps = range(progress.step, progress.step + config.max_steps - progress.stage_step)
+        plan = self.sampling.stages[progress.stage]
+        limit = self.learner.method.stage_steps(progress.stage, config.max_steps)
+        steps = range(progress.step, progress.step + limit - progress.stage_step)
         planned, upcoming = itertools.tee(map(self._planned, steps))
         ahead = (request for _, requests in upcoming for request in requests)
         with contextlib.closing(self.train.stream(ahead)) as stream:
-            while not progress.stage_over(config):
+            while not progress.stage_over(config, limit):
                 ids, requests = next(planned)
                 batches = [next(stream) for _ in requests]
-                weights = torch.from_numpy(self.plan.weights(ids))
+                weights = torch.from_numpy(plan.weights(ids))
                 loss, norm = self.learner.step(batches, requests, ids, weights)
                 progress.step += 1
                 progress.stage_step += 1
@@ -63,21 +65,26 @@ class Loop:
                 progress.gradient_norms.append(norm)
                 if progress.stage_step % config.check_every == 0:
                     progress.observe(self._check(), config.min_gain)
-                if progress.step % config.checkpoint_every == 0 or progress.stage_over(config):
+                if progress.step % config.checkpoint_every == 0 or progress.stage_over(
+                    config, limit
+                ):
                     save(progress)
                 after_step(progress)
 
     def _planned(self, step: int) -> tuple[np.ndarray, list[Request]]:
-        ids = self.plan.batch(step)
+        ids = self.sampling.stages[self.progress.stage].batch(step)
         return ids, self.learner.passes.split(ids, derive(self.seed, "step", step))
 
     def _check(self) -> float:
         """Refit the classifier, add a point to the curve, and return the ensemble's NLL."""
         learner, progress = self.learner, self.progress
         size = learner.passes.config.fit_examples
-        ids, sample_weights = self.plan.sample(size, derive(self.seed, "sample"))
+        ids, sample_weights = self.sampling.natural.sample(size, derive(self.seed, "sample"))
         weights, seed = torch.from_numpy(sample_weights), derive(self.seed, "check", progress.step)
-        learner.calibrate(self.train, ids, weights, seed)
+        # Held-out examples are fitted as they will be predicted; others as they were trained.
+        unseen = self.sampling.held_out
+        fitted, fitted_weights = unseen or (ids, sample_weights)
+        learner.calibrate(self.train, fitted, torch.from_numpy(fitted_weights), seed, not unseen)
 
         found = learner.predict(self.train, ids, seed)
         weights = weights / weights.sum()

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from mce.core.clustered import OWN_CLUSTERS
+from mce.core.likelihood import credit
 from mce.core.pruning import kept_answers, wrongly_pruned
 
 
@@ -39,14 +40,6 @@ class Predictions(NamedTuple):
         return self._replace(high=self.high.where(kept_answers(self.low, threshold), -torch.inf))
 
 
-def credit(scores: Tensor, labels: Tensor) -> Tensor:
-    """What each example's top choice earns: 1 or 0, or under sigmoids that answer's score."""
-    chosen = scores.argmax(1)
-    return (
-        chosen == labels if labels.ndim == 1 else labels.gather(1, chosen[:, None])[:, 0]
-    ).double()
-
-
 def classification_metrics(predictions: Predictions) -> dict[str, float]:
     labels = predictions.labels
     right = credit(predictions.high, labels)
@@ -64,6 +57,12 @@ def classification_metrics(predictions: Predictions) -> dict[str, float]:
         metrics["agree_accuracy"] = right[predictions.agrees].mean()
         metrics["conflict_accuracy"] = right[~predictions.agrees].mean()
     return {name: float(value) for name, value in metrics.items() if value.isfinite()}
+
+
+def group_accuracies(predictions: Predictions, groups: Tensor) -> dict[int, float]:
+    sizes = groups.bincount()
+    earned = groups.bincount(credit(predictions.high, predictions.labels))
+    return {int(group): float(earned[group] / sizes[group]) for group in sizes.nonzero()}
 
 
 def with_pruning(

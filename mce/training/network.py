@@ -79,7 +79,7 @@ class Network(nn.Module):
             features = next((hidden for hidden, output in seen if output is high), None)
         if features is None:
             raise InputError(
-                "The learned mixin needs the last hidden layer. End the high-capacity model in an "
+                "This method needs the last hidden layer. End the high-capacity model in an "
                 "nn.Linear, or return (high_logits, low_logits, features)."
             )
         return high, low, features

@@ -8,7 +8,6 @@ from mce.errors import InputError
 from mce.training.seeds import generator
 
 CLASS_FLOOR = 4
-CLUSTER_SHARE = 0.05
 
 
 def class_counts(labels: np.ndarray, num_classes: int) -> np.ndarray:
@@ -38,6 +37,7 @@ class BatchPlan:
     Each class gets its training share of a batch, or the floor if that is more, and is read as an
     endless chain of shuffles, so that every example is used before any is used twice. The weight
     of a class is its prior over its share of the batch, so the weighted batch has the prior.
+    `least_share` raises the floor, and `among` names the examples that may be used.
     """
 
     def __init__(
@@ -47,9 +47,11 @@ class BatchPlan:
         batch_size: int,
         seed: int,
         least_share: float = 0,
+        among: np.ndarray | None = None,
     ) -> None:
-        counts = class_counts(labels, num_classes)
-        self.size = min(batch_size, len(labels))
+        self.among = np.arange(len(labels)) if among is None else among
+        counts = class_counts(labels[self.among], num_classes)
+        self.size = min(batch_size, len(self.among))
         if self.size < num_classes:
             raise InputError(
                 f"A batch of {batch_size} cannot hold all {num_classes} classes. Raise batch_size; "
@@ -60,7 +62,8 @@ class BatchPlan:
         floor = max(CLASS_FLOOR, math.ceil(least_share * self.size))
         self.quotas = _apportion(counts, self.size, min(floor, self.size // num_classes))
         self.class_weights = self.prior / (self.quotas / self.size)
-        self._members = np.split(np.argsort(labels, kind="stable"), counts.cumsum()[:-1])
+        by_class = self.among[np.argsort(labels[self.among], kind="stable")]
+        self._members = np.split(by_class, counts.cumsum()[:-1])
         self._shuffles: dict[int, tuple[int, np.ndarray]] = {}
 
     def batch(self, step: int) -> np.ndarray:
@@ -81,10 +84,10 @@ class BatchPlan:
 
     def sample(self, size: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
         """Example numbers and their weights: a batch of `size`, or everything if that is less."""
-        if len(self.labels) <= size:
-            return np.arange(len(self.labels)), np.ones(len(self.labels))
-        classes = len(self.prior)
-        plan = BatchPlan(self.labels, classes, max(size, classes), seed, self.least_share)
+        if len(self.among) <= size:
+            return self.among, np.ones(len(self.among))
+        size = max(size, classes := len(self.prior))
+        plan = BatchPlan(self.labels, classes, size, seed, self.least_share, self.among)
         return (ids := plan.batch(0)), plan.weights(ids)
 
     def _shuffle(self, label: int, epoch: int) -> np.ndarray:
@@ -92,13 +95,6 @@ class BatchPlan:
             order = generator(self.seed, "order", label, epoch).permutation(self._members[label])
             self._shuffles[label] = (epoch, order)
         return self._shuffles[label][1]
-
-
-def cluster_plan(best: np.ndarray, clusters: np.ndarray, batch_size: int, seed: int) -> BatchPlan:
-    """Under sigmoids, an example counts for its best answer's cluster, or else for the last."""
-    found = np.where(best < 0, clusters.max(), clusters[best])
-    present, strata = np.unique(found, return_inverse=True)
-    return BatchPlan(strata, len(present), batch_size, seed, CLUSTER_SHARE)
 
 
 def _apportion(counts: np.ndarray, total: int, floor: int) -> np.ndarray:

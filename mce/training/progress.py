@@ -35,8 +35,8 @@ class Progress:
     def converged(self, config: TrainConfig) -> bool:
         return config.patience is not None and self.stale_checks >= config.patience
 
-    def stage_over(self, config: TrainConfig) -> bool:
-        return self.converged(config) or self.stage_step >= config.max_steps
+    def stage_over(self, config: TrainConfig, steps: int) -> bool:
+        return self.converged(config) or self.stage_step >= steps
 
     def next_stage(self) -> None:
         self.stage += 1

@@ -14,11 +14,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mce.core.clustered import answer_clusters
 from mce.core.likelihood import SIGMOID, get_likelihood
 from mce.core.pruning import rule_threshold
 from mce.errors import InputError, unknown
 from mce.methods import get_method
+from mce.methods.base import label_groups
 from mce.storage import Folder
 from mce.training.bar import progress_bar
 from mce.training.checkpoint import pack, unpack
@@ -27,11 +27,12 @@ from mce.training.dataset import DatasetExamples
 from mce.training.examples import Examples, Request, best_answers, tensors_in
 from mce.training.learner import Learner, OptimizerFactory, SchedulerFactory
 from mce.training.loop import Loop
-from mce.training.metrics import Predictions, classification_metrics, with_pruning
+from mce.training.metrics import Predictions, classification_metrics, group_accuracies, with_pruning
 from mce.training.network import Network
 from mce.training.passes import Passes
-from mce.training.plan import BatchPlan, check_label_range, cluster_plan
+from mce.training.plan import check_label_range
 from mce.training.progress import DEGENERATE, Progress
+from mce.training.sampling import Sampling, log_prior
 from mce.training.seeds import derive, seeded
 from mce.training.workers import Workers
 
@@ -72,6 +73,8 @@ class Trainer:
     ) -> None:
         self._name, self._method, self._seed = method, get_method(method), seed
         self._likelihood, self.prune = get_likelihood(likelihood), prune
+        if self._method.softmax_only and self._likelihood is SIGMOID:
+            raise InputError(f"The method {method!r} needs one label an example. Choose another.")
         if not all(isinstance(model, nn.Module) for model in (high, high if low is None else low)):
             raise InputError("The models must be torch.nn.Module instances, not classes or names.")
         own = {*TrainConfig.model_fields, *self._method.Config.model_fields}
@@ -121,13 +124,15 @@ class Trainer:
         self._config = self._passes.config = self._asked.for_examples(len(examples))
         watched = {name: self._examples(data) for name, data in (monitor or {}).items()}
         classes, data_hash = self._probe(examples)
-        plan, log_prior = self._plan(examples, classes)
-        for data in watched.values():
+        for data in (examples, *watched.values()):
             self._check_labels(data, classes)
+        learner = self._build(log_prior(examples, classes, self._likelihood))
+        sampling = Sampling(examples, learner.method, self._config, self._seed)
         workers = self._passes.workers
-        if plan.size < workers.count:
-            raise InputError(f"A batch of {plan.size} cannot feed {workers.count} workers.")
-        learner = self._build(log_prior)
+        if sampling.natural.size < workers.count:
+            raise InputError(
+                f"A batch of {sampling.natural.size} cannot feed {workers.count} workers."
+            )
         workers.copy_first(nn.ModuleList([learner.network, learner.method]))
         identity = self._identity(data_hash)
         self._progress = self._resume(learner, identity)
@@ -137,7 +142,10 @@ class Trainer:
                 state = {"identity": identity, "progress": dataclasses.asdict(progress)}
                 self._checkpoints.write(CHECKPOINT, pack({**state, "learner": learner.state(True)}))
 
-        total = self._config.max_steps * len(self._method.stages)
+        total = sum(
+            learner.method.stage_steps(i, self._config.max_steps)
+            for i in range(len(self._method.stages))
+        )
         with progress_bar(self._name, total, self._show and workers.rank == 0) as update:
 
             def after_step(progress: Progress) -> None:
@@ -145,7 +153,9 @@ class Trainer:
                 if callback is not None:
                     callback(progress.step, progress.curve)
 
-            Loop(learner, examples, plan, self._seed, watched, self._progress).run(after_step, save)
+            Loop(learner, examples, sampling, self._seed, watched, self._progress).run(
+                after_step, save
+            )
         self._learner = learner
         if self.summary.get("degenerate"):
             warnings.warn(DEGENERATE, RuntimeWarning, stacklevel=2)
@@ -159,7 +169,7 @@ class Trainer:
 
     def evaluate(self, dataset: Any) -> dict[str, float]:
         """`accuracy` and `nll`, with the diagnostics that the method and the data allow."""
-        return with_pruning(classification_metrics, self._scored(dataset), self.prune)
+        return with_pruning(_metrics, self._scored(dataset), self.prune)
 
     def prune_by_rule(self, held_out: Any) -> float:
         """Set `prune` to the largest threshold that drops under 0.1% of these right answers."""
@@ -201,7 +211,10 @@ class Trainer:
         data = Folder.open(Path(path).parent).read(Path(path).name)
         if data is None:
             raise InputError(f"There is no file {path}. Give a path that `save` wrote.")
-        saved = unpack(data, str(path))
+        return self._restore(data, str(path))
+
+    def _restore(self, data: bytes, path: str) -> Self:
+        saved = unpack(data, path)
         if saved.get("method") != self._name:
             raise InputError(f"{path} is not a saved model of the method {self._name!r}.")
         self._feature_size, self.prune = saved["feature_size"], saved.get("prune", self.prune)
@@ -239,18 +252,6 @@ class Trainer:
         elif (width := examples[Request(np.arange(1), 0)].labels.shape[1]) != classes:
             raise InputError(f"The models have {classes} outputs, but a label has {width} scores.")
 
-    def _plan(self, examples: Examples, classes: int) -> tuple[BatchPlan, Tensor]:
-        """The batches, and the prior."""
-        size = self._config.batch_size
-        if self._likelihood is not SIGMOID:
-            plan = BatchPlan(examples.labels(), classes, size, self._seed)
-            return plan, torch.from_numpy(np.log(plan.prior))
-        self._check_labels(examples, classes)
-        # An answer that never scores gets a tenth of an example, so that its log-odds are finite.
-        log_odds = torch.from_numpy(examples.mean_scores(classes)).logit(0.1 / len(examples))
-        clusters = answer_clusters(log_odds).numpy()
-        return cluster_plan(examples.labels(), clusters, size, self._seed), log_odds
-
     def _fitted(self) -> Learner:
         if self._learner is None:
             raise InputError("This trainer has not been trained. Call fit or load first.")
@@ -262,11 +263,9 @@ class Trainer:
         soft = self._likelihood is SIGMOID
         return DatasetExamples(data, labels, self._collate_fn, self._loader_workers, labelled, soft)
 
-    def _build(self, log_prior: Tensor) -> Learner:
+    def _build(self, prior: Tensor) -> Learner:
         with seeded(derive(self._seed, "method")):
-            method = self._method(
-                self._method_config, log_prior, self._feature_size, self._likelihood
-            )
+            method = self._method(self._method_config, prior, self._feature_size, self._likelihood)
         return Learner(self._passes, method.to(self._passes.device), *self._factories)
 
     @torch.no_grad()
@@ -287,6 +286,11 @@ class Trainer:
             raise InputError(
                 f"The method {self._name!r} needs a bias-only model's {classes} log-probabilities "
                 "for each example. Make each item (input, label, {'bias': log_q})."
+            )
+        if self._method.needs_groups and batch.groups is None:
+            raise InputError(
+                f"The method {self._name!r} needs each training example's group. "
+                "Make each item (input, label, {'group': number})."
             )
         if not np.array_equal(best_answers(batch.labels), examples.labels()[request.ids]):
             raise InputError("The `labels` given do not match the dataset's. Leave them out.")
@@ -332,6 +336,14 @@ class Trainer:
             )
         learner.restore(saved["learner"], progress.stage)
         return progress
+
+
+def _metrics(predictions: Predictions) -> dict[str, float]:
+    metrics = classification_metrics(predictions)
+    if predictions.groups is not None:
+        groups = label_groups(predictions.labels, predictions.groups)
+        metrics["worst_group_accuracy"] = min(group_accuracies(predictions, groups).values())
+    return metrics
 
 
 def _twin(high: nn.Module, low: nn.Module | None) -> nn.Module:

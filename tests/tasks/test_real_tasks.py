@@ -46,12 +46,16 @@ def test_smoke_runs_every_method(cli, no_figures, tmp_path, task):
     flags = ("--task", task, "--preset", "smoke", "--seeds", 1, "--out", tmp_path)
     if task == "vqa-cp":
         flags += ("--data", write_vqa(tmp_path))
-    assert cli("ablate", *flags, "--method", *method_names()) == 0
+    refused = {"dfr"} if task == "vqa-cp" else {"dfr", "group-balanced", "group-dro"}
+    for method in refused:
+        assert cli("ablate", *flags, "--method", method) == 2 and method in cli.err
+    methods = sorted(set(method_names()) - refused)
+    assert cli("ablate", *flags, "--method", *methods) == 0
     scored = {
         (row["method"], row["split"]) for row in rows(tmp_path) if row["metric"] == "accuracy"
     }
     splits = {"id_dev", "ood_dev", "id_test", "ood_test", *EXTRA_SPLITS.get(task, ())}
-    assert scored == {(method, split) for method in method_names() for split in splits}
+    assert scored == {(method, split) for method in methods for split in splits}
 
 
 def test_a_dry_run_says_what_the_paper_preset_needs(cli, tmp_path, task):

@@ -8,7 +8,7 @@ import torch.distributed as dist
 from torch import nn
 
 from mce import Trainer
-from mce.methods import method_names
+from mce.methods import get_method, method_names
 from mce.methods.base import Outputs
 from mce.methods.mce import MCE
 from tests.toy import AnswerData, ToyData, answer_models, flat, high_model, models, required
@@ -23,7 +23,7 @@ def train(settings, model_seed=0, device="cpu"):
     soft = "likelihood" in settings
     data = AnswerData if soft else ToyData
     high, low = (answer_models if soft else models)(seed=model_seed)
-    low = high_model() if settings.get("method") == "same-capacity" else low
+    low = high_model() if get_method(settings.get("method", "mce")).twin else low
     common = {"batch_size": 67, "max_steps": 20, "check_every": 10, "lr": 0.05, "fit_examples": 101}
     fitted = Trainer(high, low, device=device, progress=False, **common | settings)
     fitted.fit(data(211) if soft else data(211, shares=(0.8, 0.2)))

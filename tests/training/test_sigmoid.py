@@ -1,12 +1,17 @@
 """`Trainer` with several right answers, and with pruning."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 import torch
 
 from mce import InputError, Trainer
+from mce.core.likelihood import SIGMOID
 from mce.methods import method_names
-from mce.training.plan import cluster_plan
+from mce.methods.none import Plain
+from mce.training.config import TrainConfig
+from mce.training.sampling import Sampling
 from tests.toy import AnswerData, ToyData, answer_models, models, required
 
 
@@ -16,7 +21,7 @@ def trainer(method="mce", seed=0, **settings):
     return Trainer(*answer_models(seed), method=method, likelihood="sigmoid", **common | settings)
 
 
-@pytest.mark.parametrize("method", method_names())
+@pytest.mark.parametrize("method", sorted(set(method_names()) - {"dfr"}))
 def test_every_method_learns_soft_targets(method):
     fitted, test = trainer(method).fit(AnswerData()), AnswerData(seed=1)
     probabilities = fitted.predict(test.inputs)
@@ -31,7 +36,8 @@ def test_every_method_learns_soft_targets(method):
 def test_each_cluster_is_a_twentieth_and_the_weights_restore_the_data():
     best = np.repeat(np.arange(-1, 13), [30, 5000, 3000, *[20] * 8, 600, 600, 600])
     clusters = np.arange(13).clip(max=10)
-    plan = cluster_plan(best, clusters, 512, seed=0)
+    method = Plain(None, -torch.arange(13.0), 0, SIGMOID)
+    plan = Sampling(mock.Mock(labels=lambda: best), method, TrainConfig(), seed=0).natural
     ids = plan.batch(0)
     of_example = np.where(best < 0, 10, clusters[best])
     assert np.bincount(of_example[ids]).min() == 26
@@ -64,6 +70,7 @@ def test_pruning_under_a_softmax_follows_the_low_model():
     ("action", "message"),
     [
         (lambda: trainer("none", prune=0.1), "needs a low-capacity model"),
+        (lambda: trainer("dfr"), "needs one label an example"),
         (lambda: trainer(prune="rule"), "prune_by_rule"),
         (lambda: trainer().fit(ToyData()), "a score from 0 to 1 for each answer"),
         (lambda: Trainer(*models(), likelihood="sigmoid").fit(AnswerData()), "label has 12 scores"),

@@ -13,6 +13,7 @@ from PIL import Image
 from torch import nn
 
 from mce.methods import get_method
+from mce.methods.mce import MCE
 from mce.tasks.base import Source, Task, fractions
 from mce.tasks.mnist import paper
 from mce.tasks.mnist.bias import AGREEMENT, PAINTERS, choose_marks
@@ -64,6 +65,7 @@ class BiasedMNIST(Task):
             {name: functools.partial(build, name, *span) for name, span in spans.items()},
             f"{origin}: {sizes}",
             self.classes,
+            train_groups=self.classes**2,
         )
 
     def _table(self, split: str, images: np.ndarray, digits: np.ndarray) -> pa.Table:
@@ -100,7 +102,7 @@ class BiasedMNIST(Task):
             settings: dict[str, Any] = {"batch_size": 1000, "max_steps": 2000}
         elif preset == "smoke":
             settings = {"batch_size": 200, "max_steps": 6, "check_every": 3}
-        elif get_method(method).calibrated:
+        elif issubclass(get_method(method), MCE):
             # The inner classifier needs large batches, and converges in few steps.
             settings = {"batch_size": 1000, "max_steps": 80, "check_every": 20, "patience": None}
         else:

@@ -15,7 +15,7 @@ from mce.tasks.base import SPLITS, Source
 from mce.tasks.files import fingerprint
 from mce.tasks.vqa.corpus import Corpus, published_corpus
 from mce.tasks.vqa.easy import easy_corpus
-from mce.tasks.vqa.questions import Question
+from mce.tasks.vqa.questions import ANSWER_TYPES, Question
 from mce.tasks.vqa.regions import region_tables
 from mce.training.seeds import generator
 
@@ -57,6 +57,7 @@ def vqa_source(preset: str, path: str | None) -> Source:
         side_tables={
             name: getattr(tables, name) for name in ("answers", "types", "words", "regions")
         },
+        train_groups=len(ANSWER_TYPES),
         streamed=preset == "paper",
     )
 

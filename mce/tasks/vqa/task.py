@@ -18,7 +18,7 @@ from mce.tasks.vqa.regions import StoredRegions
 from mce.tasks.vqa.splits import vqa_source
 from mce.training.config import FULL_SCHEDULE
 from mce.training.examples import Batch
-from mce.training.metrics import Predictions, classification_metrics, credit
+from mce.training.metrics import Predictions, classification_metrics, group_accuracies
 
 PRESETS: dict[str, dict[str, Any]] = {
     "paper": {"micro_batch_size": 32, "check_every": 250, "checkpoint_every": 250},
@@ -107,14 +107,10 @@ class VQA(Task):
 
     def metrics(self, predictions: Predictions) -> dict[str, float]:
         """An answer's target is its official accuracy, and an example's group its answer type."""
-        found, earned = (
-            classification_metrics(predictions),
-            credit(predictions.high, predictions.labels),
-        )
-        for group, metric in enumerate(BY_TYPE.values()):
-            if len(members := earned[predictions.groups == group]):
-                found[metric] = float(members.mean())
-        return found
+        assert predictions.groups is not None
+        by_type = group_accuracies(predictions, predictions.groups)
+        named = {BY_TYPE[ANSWER_TYPES[group]]: value for group, value in by_type.items()}
+        return classification_metrics(predictions) | named
 
     def published(self, method: str, tuned: bool) -> dict[str, float]:
         return fractions(paper.COLUMNS, (paper.TUNED if tuned else paper.TABLE_2).get(method))

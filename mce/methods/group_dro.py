@@ -1,0 +1,42 @@
+"""Online GroupDRO (Sagawa, Koh, Hashimoto and Liang, 2020), on group-balanced batches.
+
+qᵍ ← qᵍ·exp(η·lossᵍ), normalised;   loss = Σ qᵍ·lossᵍ
+"""
+
+from typing import Any, ClassVar
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from mce.methods.base import Outputs, Targets, label_groups
+from mce.methods.group_balanced import GroupBalanced
+from mce.settings import Settings
+
+
+class DROConfig(Settings):
+    group_lr: float = Field(0.01, ge=0, description="η, the step size of the groups' weights")
+
+
+class GroupDRO(GroupBalanced):
+    Config = DROConfig
+    space: ClassVar[dict[str, str]] = {"group_lr": "log:0.001:1"}
+    # Every batch holds every group, so their order is the same at each step.
+    log_q: Tensor = torch.zeros(1, dtype=torch.float64)
+
+    def loss(self, outputs: Outputs, targets: Targets) -> Tensor:
+        losses = self.likelihood.losses(outputs.high, targets.labels).double()
+        groups = label_groups(targets.labels, targets.groups)
+        sizes = groups.bincount()
+        means = losses.new_zeros(len(sizes)).index_add(0, groups, losses) / sizes
+        self.log_q = (self.log_q.to(means) + self.config.group_lr * means.detach()).log_softmax(0)
+        return self.log_q.exp() @ means
+
+    def get_extra_state(self) -> Any:
+        return self.log_q
+
+    def set_extra_state(self, state: Any) -> None:
+        self.log_q = state
+
+
+METHOD = GroupDRO

@@ -1,0 +1,71 @@
+"""The batches of each stage, the prior, and any held-out examples, for one training set."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mce.core.clustered import answer_clusters
+from mce.core.likelihood import SIGMOID, Likelihood
+from mce.errors import InputError
+from mce.methods.base import Method
+from mce.training.config import TrainConfig
+from mce.training.examples import Examples
+from mce.training.plan import BatchPlan, class_counts
+from mce.training.seeds import generator
+
+CLUSTER_SHARE = 0.05
+
+
+def log_prior(examples: Examples, classes: int, likelihood: Likelihood) -> Tensor:
+    if likelihood is SIGMOID:
+        # An answer that never scores gets a tenth of an example, so that its log-odds are finite.
+        return torch.from_numpy(examples.mean_scores(classes)).logit(0.1 / len(examples))
+    return torch.from_numpy(np.log(class_counts(examples.labels(), classes) / len(examples)))
+
+
+class Sampling:
+    """`natural` keeps the training proportions. `held_out` is example numbers and their weights."""
+
+    def __init__(self, examples: Examples, method: Method, config: TrainConfig, seed: int) -> None:
+        strata, share, groups = examples.labels(), 0.0, np.zeros(0)
+        if method.needs_groups:
+            pairs = np.stack([strata * (method.likelihood is not SIGMOID), examples.groups()])
+            groups = np.unique(pairs, axis=1, return_inverse=True)[1].ravel()
+        if method.likelihood is SIGMOID:
+            # An example counts for its best answer's cluster, or else for the last.
+            clusters = answer_clusters(method.log_prior).cpu().numpy()
+            found = np.where(strata < 0, clusters.max(), clusters[strata])
+            strata, share = np.unique(found, return_inverse=True)[1], CLUSTER_SHARE
+        self.held_out, among = None, np.arange(len(strata))
+        if method.held_out_share():
+            self.held_out = _hold_out(groups, method.held_out_share(), config.fit_examples, seed)
+            among = np.setdiff1d(among, self.held_out[0])
+
+        def plan(labels: np.ndarray, least_share: float) -> BatchPlan:
+            return BatchPlan(labels, labels.max() + 1, config.batch_size, seed, least_share, among)
+
+        def balanced(kind: str) -> BatchPlan:
+            if kind == "groups" and groups.max() >= config.batch_size:
+                raise InputError(
+                    f"A batch of {config.batch_size} cannot hold all {groups.max() + 1} pairs of "
+                    "label and group. Raise batch_size, or merge groups."
+                )
+            even = plan(groups if kind == "groups" else strata, 1.0)
+            even.class_weights = even.quotas.mean() / even.quotas
+            return even
+
+        self.natural = plan(strata, share)
+        self.stages = [balanced(s.balance) if s.balance else self.natural for s in method.stages]
+
+
+def _hold_out(
+    groups: np.ndarray, share: float, most: int, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """About `most` examples at most. Every group keeps one for training, and has equal weight."""
+    sizes, order = np.bincount(groups), generator(seed, "held out").permutation(len(groups))
+    taken = np.minimum(np.ceil(share * sizes), np.minimum(sizes - 1, -(-most // len(sizes))))
+    order = order[np.argsort(groups[order], kind="stable")]
+    ranks = np.arange(len(order)) - (sizes.cumsum() - sizes)[groups[order]]
+    if not len(ids := np.sort(order[ranks < taken[groups[order]]])):
+        raise InputError("No group has two examples, so none can be held out. Merge groups.")
+    return ids, 1 / taken[groups[ids]]
