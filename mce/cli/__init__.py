@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from mce.cli import flags
 from mce.errors import InputError
-from mce.study.declaration import Ablation, SingleRun, Study, Sweep
+from mce.study.declaration import Ablation, Audit, SingleRun, Study, Sweep
 
 __all__ = ["main", "run_study"]
 
@@ -14,6 +14,7 @@ COMMANDS: dict[str, tuple[Study, str]] = {
     "train": (SingleRun(), "train and test one run"),
     "sweep": (Sweep(), "search settings on a dev split, then test the winner on fresh seeds"),
     "ablate": (Ablation(), "compare methods on tasks over seeds"),
+    "audit": (Audit(), "find out whether your data has a shortcut, and what it is"),
 }
 
 
@@ -27,7 +28,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     report = commands.add_parser("report", help=about, description=about)
     report.add_argument("folder", metavar="DIR", help="the study's --out")
     report.add_argument("--study", metavar="ID", help="which study there (default: the latest)")
+    about = "label new files with a study's winning model, or export it"
+    flags.add_predict_flags(commands.add_parser("predict", help=about, description=about))
     args = parser.parse_args(argv)
+    if args.command == "predict":
+        return _guarded(lambda: _predict(args))
     if args.command == "report":
         return _guarded(lambda: _report(args))
     return _guarded(lambda: _run(COMMANDS[args.command][0], args))
@@ -54,6 +59,12 @@ def _report(args: argparse.Namespace) -> int:
     from mce.cli.commands import report
 
     return report(args.folder, args.study)
+
+
+def _predict(args: argparse.Namespace) -> int:
+    from mce.cli.predict import predict
+
+    return predict(args.folder, args.data, args.input, args.out, args.export)
 
 
 def _guarded(command: Callable[[], int]) -> int:

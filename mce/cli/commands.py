@@ -10,12 +10,15 @@ from mce.cli.places import resolve_out, wandb_folder
 from mce.cli.plan_text import describe_layout, describe_needs, describe_plan
 from mce.engine.launch import carry_out, fit_layout, prepare_data
 from mce.engine.resources import Layout
-from mce.report import words
+from mce.report import audit as audit_report
+from mce.report import exports, words
 from mce.report.files import write_files
-from mce.report.terminal import LiveProgress, make_console, print_results
+from mce.report.terminal import LiveProgress, make_console, print_audit, print_results
 from mce.report.watch import SafeWandb, watching
-from mce.study.declaration import Study
+from mce.study.audit import audit
+from mce.study.declaration import Audit, Study
 from mce.study.estimate import remaining_seconds
+from mce.study.model import SavedModel, save_model, winner
 from mce.study.plan import Plan
 from mce.study.results import Results
 from mce.study.schedule import Schedule
@@ -57,7 +60,14 @@ def run(study: Study, layout: Layout, out: str | None, dry_run: bool) -> int:
             carry_out(schedule, layout, start)
         schedule.save()
         results = Results(store, plan.state, schedule.runs)
+        if isinstance(study, Audit) and not results.failures():
+            _audit(console, results)
+            return 0
         _publish(console, results, wandb)
+    if len(plan.tasks) == 1 and (best := winner(results)) is not None:
+        save_model(results, best, store.out / "model")
+        chosen = f"{best.spec.method}, seed {best.spec.seed}, the best on {plan.state.tune_on}"
+        console.print(f"{'Model':<8}{store.out}/model ({chosen})")
     return 1 if results.failures() else 0
 
 
@@ -80,6 +90,19 @@ def _publish(console: Console, results: Results, wandb: SafeWandb | None) -> Non
     console.print(f"{'More':<8}{written.folder} (Markdown, CSV, LaTeX, figures)")
     if wandb is not None and (where := wandb.finish(results, written.pictures)):
         console.print(f"{'W&B':<8}{where}")
+
+
+def _audit(console: Console, results: Results) -> None:
+    (found,), out = results.runs.values(), results.store.out
+    write_files(results)
+    save_model(results, found, out / "model")
+    findings = audit(SavedModel.load(out), results.store.data(found.spec.data))
+    out.write("scores.parquet", exports.parquet(findings.scores))
+    out.write("audit.html", audit_report.page(results, findings))
+    print_audit(
+        console, audit_report.audit_tables(results, findings), audit_report.verdict(findings)
+    )
+    console.print(f"\n{'Audit':<8}{out}/audit.html\n{'Scores':<8}{out}/scores.parquet")
 
 
 def _print_estimate(console: Console, schedule: Schedule, layout: Layout) -> None:

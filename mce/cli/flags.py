@@ -6,7 +6,14 @@ from typing import Any, NoReturn
 
 from mce.engine.resources import Layout
 from mce.errors import InputError
-from mce.study.declaration import PRESETS, SAMPLERS, Study
+from mce.study.declaration import PRESETS, SAMPLERS, SELECTIONS, Study
+
+COLUMNS = {
+    "input": "the inputs",
+    "label": "the label",
+    "split": "train, val or test; none draws the splits",
+    "group": "the attributes that make groups; none has no groups",
+}
 
 
 class Parser(argparse.ArgumentParser):
@@ -24,13 +31,19 @@ def add_study_flags(parser: argparse.ArgumentParser, study: Study) -> None:
     add = parser.add_argument_group("what to run").add_argument
     for flag, names in (("task", study.tasks), ("method", study.methods)):
         about = f"{'one name' if single else 'one or more'} (default: {' '.join(names)})"
+        about = about if names else "image, text or table"
         add(f"--{flag}", dest=f"{flag}s", action="extend", nargs="+", metavar="NAME", help=about)
     add("--preset", metavar="|".join(PRESETS), help=f"data and budgets (default: {study.preset})")
     add("--set", action="extend", nargs="+", default=[], metavar="KEY=VALUE",
         help="change a setting; METHOD.KEY=VALUE changes it for one method")  # fmt: skip
-    add("--data", metavar="PATH", help="folder of the task's files")
+    add("--data", metavar="PATH", help="the task's folder or manifest")
     add("--out", metavar="PATH", help=f"folder, s3:// or gs:// (default: results/{study.name})")
     add("--dry-run", action="store_true", help="show the plan, what is stored and the time")
+    add(
+        "--select",
+        metavar="|".join(SELECTIONS),
+        help=f"what picks the winner (default: {study.select})",
+    )
     if single:
         add("--seed", type=int, metavar="N", help="default: 0")
     else:
@@ -45,12 +58,25 @@ def add_study_flags(parser: argparse.ArgumentParser, study: Study) -> None:
         add("--all-seeds", action="store_true", default=None,
             help="give every seed even to settings that fall behind")  # fmt: skip
         add("--lag", type=int, metavar="N", help="settings that TPE may have in flight")
+    add = parser.add_argument_group("columns of your own data, by name or number").add_argument
+    for flag, about in COLUMNS.items():
+        add(f"--{flag}", action="extend", nargs="+", metavar="COLUMN", help=about)
     add = parser.add_argument_group("where to run").add_argument
     add("--workers", type=int, metavar="N", help="make each run a Ray Train job of N workers")
     add("--gpus-per-worker", type=float, metavar="X", help="0 to 1 (default: 1 if there are GPUs)")
     add("--cpus-per-worker", type=int, default=1, metavar="N", help="threads and data readers")
     add("--max-concurrent", type=int, metavar="N", help="most runs at a time")
     add("--retries", type=int, default=3, metavar="N", help="after a lost worker (default: 3)")
+
+
+def add_predict_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("folder", metavar="DIR", help="a study's --out, or the model folder in it")
+    add("--data", metavar="PATH", help="a manifest, a folder of files, or one image")
+    add("--input", action="extend", nargs="+", default=[], metavar="COLUMN",
+        help="the input columns, if not named as in training")  # fmt: skip
+    add("--out", metavar="PATH", default="predictions.csv", help="a .csv or .parquet file")
+    add("--export", metavar="FILE.pt2", help="write the model for torch.export.load")
 
 
 def apply(study: Study, args: argparse.Namespace) -> Study:
@@ -61,6 +87,8 @@ def apply(study: Study, args: argparse.Namespace) -> Study:
     }
     for name in given.keys() & {"tasks", "methods"}:
         given[name] = [part for value in given[name] for part in value.split(",") if part]
+    columns = {flag: getattr(args, flag) for flag in COLUMNS if getattr(args, flag)}
+    given["columns"] = {**study.columns, **columns}
     given["settings"] = {**study.settings, **_pairs("--set", args.set)}
     given["space"] = {**study.space, **_pairs("--search", getattr(args, "search", []))}
     return dataclasses.replace(study, **given)

@@ -11,6 +11,7 @@ def describe_plan(schedule: Schedule) -> list[str]:
     state = schedule.state
     rows = [("Study", f"{state.id}, preset {state.preset}")]
     rows += [("Data", f"{task}, from {about.description}") for task, about in state.tasks.items()]
+    rows += [("", note) for source in schedule.plan.sources.values() for note in source.notes]
     for search in state.searches:
         size = f"{words.count(search.budget, 'setting')} × {words.count(search.seeds, 'seed')}"
         rows.append(("Search", f"{search.task}: {size}, {search.sampler} on {search.tune_on}"))

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from mce.errors import InputError
+from mce.plugins import uninstalled_code
 
 QUIET = {
     "RAY_AIR_NEW_OUTPUT": "0",
@@ -69,8 +70,11 @@ def _options(**variables: str) -> dict[str, Any]:
 def _join(address: str) -> None:
     import ray
 
+    options = _options()
+    if code := [path for path in uninstalled_code() if "working_dir_files" not in path]:
+        options["runtime_env"]["py_modules"] = code
     try:
-        ray.init(address, **_options())
+        ray.init(address, **options)
     except ConnectionError as error:
         raise InputError(
             f"Cannot reach the Ray cluster at RAY_ADDRESS={address}. "

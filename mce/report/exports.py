@@ -53,8 +53,12 @@ def results_parquet(results: Results) -> bytes:
             for metric, value in metrics.items()
         ]
         rows += [about | row for row in found or [{"cause": run.cause}]]
+    return parquet(pa.Table.from_pylist(rows, SCHEMA))
+
+
+def parquet(table: pa.Table) -> bytes:
     sink = pa.BufferOutputStream()
-    pq.write_table(pa.Table.from_pylist(rows, SCHEMA), sink)
+    pq.write_table(table, sink)
     return bytes(sink.getvalue().to_pybytes())
 
 
@@ -89,6 +93,16 @@ def groups_csv(results: Results) -> str:
                 if value := results.estimate(arm, split, f"group_{number}_accuracy"):
                     row = [task, arm.method, json.dumps(arm.params), arm.rule, split, group]
                     writer.writerow([*map(spreadsheet_text, row), *_interval(value)])
+    return text.getvalue()
+
+
+def table_csv(table: pa.Table) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text)
+    for row in (table.column_names, *zip(*table.to_pydict().values(), strict=True)):
+        writer.writerow(
+            f"{c:.7g}" if isinstance(c, float) else spreadsheet_text(str(c)) for c in row
+        )
     return text.getvalue()
 
 

@@ -13,20 +13,22 @@ from mce.study.state import Arm, StudyState
 from mce.tasks.base import DEV_SPLITS
 
 
-def page(results: Results, pictures: Sequence[Picture]) -> str:
-    state, runs = results.state, results.trainings()
+def template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("mce.report", "."),
         autoescape=True,
         trim_blocks=True,
         undefined=jinja2.StrictUndefined,
     )
-    environment.filters["image"] = lambda png: (
-        f"data:image/png;base64,{base64.b64encode(png).decode()}"
-    )
+    environment.filters["image"] = _data_uri
+    return environment.get_template(name)
+
+
+def page(results: Results, pictures: Sequence[Picture]) -> str:
+    state, runs = results.state, results.trainings()
     versions = {f"{name} {version}" for run in runs for name, version in run.versions.items()}
     seconds = sum(run.seconds for run in runs)
-    return environment.get_template("page.html").render(
+    return template("page.html").render(
         state=state,
         cost=f"{words.count(len(runs), 'run')}, {words.duration(seconds)} of training",
         verdicts=words.verdicts(results),
@@ -40,6 +42,11 @@ def page(results: Results, pictures: Sequence[Picture]) -> str:
     )
 
 
+def _data_uri(image: bytes) -> str:
+    kind = "png" if image.startswith(b"\x89PNG") else "jpeg"
+    return f"data:image/{kind};base64,{base64.b64encode(image).decode()}"
+
+
 def _samples(results: Results, task: str) -> dict[str, bytes]:
     about = results.state.tasks[task]
     folder = results.store.data(about.data).folder
@@ -50,12 +57,15 @@ def _samples(results: Results, task: str) -> dict[str, bytes]:
     }
 
 
+def data_flags(state: StudyState) -> list[str]:
+    columns = (part for flag, names in state.columns.items() for part in (f"--{flag}", *names))
+    return ["--data", state.data, *columns] if state.data else []
+
+
 def repeat_command(state: StudyState, arm: Arm) -> str:
     command = ["mce", "train", "--task", arm.task, "--method", arm.method]
     command += ["--preset", state.preset, "--seed", str(state.seeds[0])]
-    command += ["--data", state.data] if state.data else []
-    for flag, names in state.columns.items():
-        command += [f"--{flag}", *names]
+    command += data_flags(state)
     for name, value in arm.changed.items():
         command += ["--set", f"{name}={value}"]
     return shlex.join(command)

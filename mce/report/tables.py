@@ -303,7 +303,7 @@ def _budget_note(results: Results, arms: list[Arm]) -> str:
         budgets.setdefault(budget, {})[arm.method] = None
     listed = "; ".join(f"{budget} for {', '.join(methods)}" for budget, methods in budgets.items())
     caveat = {
-        "smoke": " It only checks that the code runs: these figures mean nothing.",
+        "smoke": f" {words.SMOKE}",
         "quick": " Its budgets were picked on dev accuracy; do not compare it with the paper.",
     }
     preset = results.state.preset

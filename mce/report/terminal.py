@@ -37,6 +37,11 @@ def print_results(console: Console, results: Results) -> None:
         _print_prose(console, verdict, "bold")
 
 
+def print_audit(console: Console, shown: Iterable[Table], verdict: str) -> None:
+    _print_tables(console, shown)
+    _print_prose(console, f"\n{verdict}", "bold")
+
+
 def _print_prose(console: Console, text: str, style: str = "") -> None:
     console.print(text, style=style, soft_wrap=not console.is_terminal)
 

@@ -11,6 +11,7 @@ from mce.training.progress import DEGENERATE
 
 OOD, ID = "ood_test", "id_test"
 MISSING = "–"
+SMOKE = "The smoke preset only checks that the code runs: these figures mean nothing."
 HARD = (
     "The data for {} has no out-of-domain set. OOD here means Hard: the held-out examples that a "
     "weak model gets wrong. That favours any method that disagrees with it, so read ID too."

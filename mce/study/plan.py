@@ -7,13 +7,15 @@ from typing import Any
 
 from mce.errors import InputError, MissingDataError, unknown
 from mce.methods import get_method
-from mce.study.declaration import BASELINE, PRESETS, SAMPLERS, SELECTIONS, SingleRun, Study
+from mce.methods.no_ci import NoCI
+from mce.study.declaration import BASELINE, PRESETS, SAMPLERS, SELECTIONS, Audit, SingleRun, Study
 from mce.study.sampler import grid_points
 from mce.study.space import Axis
 from mce.study.spec import RunSpec, digest, resolve_settings, setting_fields, user_code
 from mce.study.state import Arm, SearchState, StudyState, TaskState
 from mce.tasks import get_task
 from mce.tasks.base import DEV_SPLITS, SPLITS, Source
+from mce.tasks.own.task import OwnTask
 
 MOST_SEEDS, MOST_TRIALS = 1_000, 10_000
 
@@ -24,6 +26,8 @@ class Plan:
         _check_choices(study)
         self.study, self.budget = study, PRESETS[study.preset]
         self.tasks, self.methods = _names(study.tasks, "task"), _names(study.methods, "method")
+        if isinstance(study, Audit):
+            _check_audit(self.tasks[0], self.methods[0])
         self.compared = self.methods
         if not isinstance(study, SingleRun):
             self.compared = list(dict.fromkeys([*self.methods, BASELINE]))
@@ -240,6 +244,13 @@ def _names(names: Sequence[str], kind: str) -> list[str]:
     return found
 
 
+def _check_audit(task: str, method: str) -> None:
+    if not isinstance(get_task(task), OwnTask):
+        raise InputError("An audit is for your own data. Give --task image, text or table.")
+    if not issubclass(get_method(method), NoCI) or get_method(method).twin:
+        raise InputError("An audit needs a low-capacity model. Use --method mce or no-ci.")
+
+
 def _check_choices(study: Study) -> None:
     for kind, value, choices in (
         ("preset", study.preset, PRESETS),
@@ -260,4 +271,4 @@ def _check_choices(study: Study) -> None:
     if isinstance(study, SingleRun) and not 0 <= study.seed < 2**63:
         raise InputError(f"--seed must be from 0 to 2^63 - 1, not {study.seed}.")
     if isinstance(study, SingleRun) and len(study.tasks) * len(study.methods) > 1:
-        raise InputError("`mce train` takes one task and one method. For more, use `mce ablate`.")
+        raise InputError("This takes one task and one method. For more, use `mce ablate`.")

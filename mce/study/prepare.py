@@ -57,7 +57,7 @@ def prepare(data: StoredData, task: Task, source: Source, say: Say) -> None:
             files={name: tables[name].sizes for name in source.splits},
             side_tables={name: tables[name].sizes for name in source.side_tables},
             recipe=dict(source.recipe),
-            notes=[note for table in tables.values() for note in table.notes],
+            notes=[*source.notes, *(note for table in tables.values() for note in table.notes)],
         )
         data.folder.write(READY, ready.model_dump_json())
 

@@ -8,11 +8,13 @@ import sys
 import time
 import uuid
 from collections.abc import Callable
+from typing import Any, Self
 
 import torch
 
 from mce.errors import DivergedError
 from mce.methods import get_method
+from mce.methods.base import Outputs
 from mce.storage import Folder
 from mce.study.records import LiveRun, RunRecord
 from mce.study.spec import RunSpec
@@ -20,7 +22,8 @@ from mce.study.store import Store
 from mce.tasks import get_task
 from mce.tasks.base import DEV_SPLITS, Task
 from mce.training.checkpoint import pack
-from mce.training.examples import Examples
+from mce.training.examples import Examples, map_tensors
+from mce.training.predictor import Predictor
 from mce.training.seeds import derive, seeded
 from mce.training.trainer import Trainer
 from mce.training.workers import Workers
@@ -62,6 +65,25 @@ class SpecTrainer(Trainer):
         kept = {"splits": outputs, "method": self._fitted().method.state_dict()}
         files = {"outputs.safetensors": pack(kept)}
         return files | ({"weights.safetensors": self._weights()} if weights else {})
+
+    def restore(self, weights: bytes, name: str) -> Self:
+        return self._restore(weights, name)
+
+    def predictor(self) -> Predictor:
+        return Predictor(self._passes.network, self._fitted().method, self.prune)
+
+    def on_device(self, inputs: Any) -> Any:
+        return map_tensors(lambda tensor: tensor.to(self._passes.device), inputs)
+
+    @torch.no_grad()
+    def low_probabilities(self, inputs: Any) -> torch.Tensor:
+        """Of a separate low-capacity model, without running the other."""
+        model = self._passes.network.low
+        assert model is not None
+        logits = model.eval()(self.on_device(inputs))
+        scores = self._fitted().method.scores(Outputs(logits, logits), None).low
+        assert scores is not None
+        return scores.double().softmax(1).cpu()
 
 
 def prepare_process(threads: int) -> None:

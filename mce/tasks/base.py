@@ -54,6 +54,7 @@ class Source:
     train_groups: int = 0
     group_names: Sequence[str] = ()
     hard: bool = False
+    notes: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         needed = [name for name in SPLITS if not (self.derives and name.startswith("ood"))]

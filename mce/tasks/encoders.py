@@ -2,13 +2,14 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator, Sequence
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from mce.errors import InputError
 from mce.tasks.files import DataFile, fingerprint
@@ -45,29 +46,78 @@ def pretrained(auto_class: str, encoder: str, **options: Any) -> Any:
         return loader.from_pretrained(encoder, dtype="float32", trust_remote_code=False, **options)
 
 
-def check_encoder(encoder: str, random_sizes: Sequence[str]) -> None:
-    names = [RANDOM + size for size in random_sizes]
-    if encoder.startswith(RANDOM) and encoder not in names:
-        raise InputError(f"There is no encoder {encoder}. Random ones are: {', '.join(names)}.")
+def classifier(auto_class: str, encoder: str, classes: int, saved: str | None = None) -> Any:
+    """With a new head. From a `saved` configuration it is only the shape, for weights to come."""
+    if saved is None:
+        return pretrained(auto_class, encoder, num_labels=classes, ignore_mismatched_sizes=True)
+    import transformers
+
+    config = _config(saved)
+    config.num_labels = classes
+    return getattr(transformers, auto_class).from_config(config, dtype=torch.float32)
+
+
+def text_classifier(encoder: str, classes: int, words: int, saved: str | None = None) -> Any:
+    if not encoder.startswith(RANDOM):
+        return classifier("AutoModelForSequenceClassification", encoder, classes, saved)
+    from transformers import BertConfig, BertForSequenceClassification
+
+    sizes = {"hidden_size": 16, "intermediate_size": 32, "num_labels": classes, "vocab_size": words}
+    config = BertConfig(num_hidden_layers=1, num_attention_heads=2, **sizes)
+    return BertForSequenceClassification(config)
+
+
+class TokenReader(nn.Module):
+    """Gives an encoder its tokens. The entry `words` is the low-capacity model's."""
+
+    def __init__(self, model: nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, inputs: Mapping[str, Any]) -> Tensor:
+        logits: Tensor = self.model(**{k: v for k, v in inputs.items() if k != "words"}).logits
+        return logits
+
+
+def check_folder(encoder: str) -> None:
     folder = Path(encoder).expanduser()
     if folder.is_dir() and not any(folder.glob("*.safetensors")):
         raise InputError(
             f"The folder {encoder} has no safetensors weights, and mce loads no pickles. "
             "Save the model there with transformers' `save_pretrained`."
         )
+
+
+def check_text_encoder(encoder: str, tokens: int, random_sizes: Sequence[str] = ("tiny",)) -> None:
+    names, most = [RANDOM + size for size in random_sizes], 512
+    if encoder.startswith(RANDOM) and encoder not in names:
+        raise InputError(f"There is no encoder {encoder}. Random ones are: {', '.join(names)}.")
     if encoder not in names:
-        _pretrained_tokenizer(encoder)
+        check_folder(encoder)
+        most = _pretrained_tokenizer(encoder).model_max_length
+        most = min(most, getattr(_config(encoder), "max_position_embeddings", most))
+    if tokens > most:
+        raise InputError(
+            f"{encoder} reads at most {most} tokens, not {tokens}. Lower that setting."
+        )
 
 
-def most_tokens(encoder: str) -> int:
-    if encoder.startswith(RANDOM):
-        return 512
+def saved_files(part: Any) -> dict[str, bytes]:
+    """Of a tokenizer or a configuration."""
+    with tempfile.TemporaryDirectory() as folder:
+        part.save_pretrained(folder)
+        return {file.name: file.read_bytes() for file in Path(folder).iterdir()}
+
+
+def config_files(encoder: str) -> dict[str, bytes]:
+    return saved_files(_config(encoder))
+
+
+def _config(encoder: str) -> Any:
     from transformers import AutoConfig
 
     with _loading(encoder):
-        config = AutoConfig.from_pretrained(_expanded(encoder), trust_remote_code=False)
-    limit = _pretrained_tokenizer(encoder).model_max_length
-    return int(min(limit, getattr(config, "max_position_embeddings", limit)))
+        return AutoConfig.from_pretrained(_expanded(encoder), trust_remote_code=False)
 
 
 @functools.cache
@@ -108,6 +158,6 @@ def _loading(encoder: str) -> Iterator[None]:
         yield
     except (OSError, ValueError) as error:
         raise InputError(
-            f"Cannot load the encoder {encoder!r} ({str(error).strip().splitlines()[0]}). "
+            f"Cannot load the model {encoder!r} ({str(error).strip().splitlines()[0]}). "
             "Check the name and the network, or --set a folder in its place."
         ) from error

@@ -1,6 +1,7 @@
-"""Image files as tensors, for a task whose rows hold paths."""
+"""Image files as square arrays, and those as a model's input."""
 
 import io
+import warnings
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,21 +12,55 @@ from torch import Tensor
 from mce.errors import InputError
 from mce.storage import Folder
 
+MOST_PIXELS = 64_000_000
+MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # ImageNet's
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # our limit is lower
+
+
+def square(content: bytes, side: int) -> np.ndarray:
+    """side×side×3 bytes: turned upright, scaled and cropped to the centre. Raises `ValueError`."""
+    try:
+        opened = Image.open(io.BytesIO(content))
+        if opened.width * opened.height > MOST_PIXELS:
+            raise Image.DecompressionBombError
+        image = ImageOps.exif_transpose(opened)
+        if image.mode.startswith("I;16"):  # Pillow would clip these to white
+            image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+        return np.asarray(
+            ImageOps.fit(image.convert("RGB"), (side, side), Image.Resampling.BILINEAR)
+        )
+    except Image.DecompressionBombError:
+        raise ValueError(f"over the limit of {MOST_PIXELS:,} pixels") from None
+    except Image.UnidentifiedImageError:
+        raise ValueError("not an image") from None
+    except (OSError, SyntaxError) as error:
+        raise ValueError(str(error)) from error
+
+
+def packed(pixels: np.ndarray, lossless: bool = False) -> bytes:
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(file, "PNG" if lossless else "JPEG", quality=95, subsampling=0)
+    return file.getvalue()
+
 
 def read_images(folder: Folder, names: Sequence[str], side: int) -> Tensor:
-    """N×side×side×3 bytes. Each image is turned upright, scaled and cropped to its centre."""
+    """N×side×side×3 bytes."""
     batch = np.empty((len(names), side, side, 3), np.uint8)
     for index, name in enumerate(names):
         if (content := folder.read(name)) is None:
             raise InputError(f"There is no image {folder}/{name}. Restore it or drop its row.")
         try:
-            image = ImageOps.exif_transpose(Image.open(io.BytesIO(content)))
-            if image.mode.startswith("I;16"):  # Pillow would clip these to white
-                image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-            fitted = ImageOps.fit(image.convert("RGB"), (side, side), Image.Resampling.BILINEAR)
-            batch[index] = np.asarray(fitted)
-        except (OSError, ValueError, Image.DecompressionBombError) as error:
+            batch[index] = square(content, side)
+        except ValueError as error:
             raise InputError(
                 f"Cannot read the image {folder}/{name} ({error}). Replace it or drop its row."
             ) from error
     return torch.from_numpy(batch)
+
+
+def normalised(images: Tensor) -> Tensor:
+    """From bytes, N×H×W×3, to N×3×H×W with ImageNet's statistics."""
+    mean, deviation = 255 * torch.tensor([MEAN, DEVIATION], device=images.device)
+    pixels = ((images - mean) / deviation).permute(0, 3, 1, 2)
+    # On a CPU, torch 2.14 corrupts memory in a narrow, strided, channels-last convolution.
+    return pixels if pixels.is_cuda else pixels.contiguous()

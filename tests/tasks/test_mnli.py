@@ -15,7 +15,8 @@ from mce.tasks.files import DataFile
 from mce.tasks.mnli.made_up import made_up_pairs
 from mce.tasks.mnli.pairs import LABELS, read_pairs
 from mce.tasks.mnli.sources import PARTS, locate
-from mce.tasks.mnli.words import FileVectors, read_vectors, split_words
+from mce.tasks.mnli.vectors import FileVectors, read_vectors
+from mce.tasks.words import split_words
 from mce.training.metrics import Predictions
 from tests.tasks.prepared import prepared
 
@@ -129,7 +130,7 @@ def test_padding_changes_no_output(data):
         }
     )
     batch = task.decode(rows).inputs
-    assert batch["tokens"]["attention_mask"].sum(1).max() == batch["tokens"]["input_ids"].shape[1]
+    assert batch["attention_mask"].sum(1).max() == batch["input_ids"].shape[1]
     for model in (task.high(task.config).eval(), task.low(task.config).eval()):
         alone = torch.cat([model(task.decode(rows.slice(i, 1)).inputs) for i in range(3)])
         torch.testing.assert_close(model(batch), alone, atol=1e-6, rtol=1e-4)

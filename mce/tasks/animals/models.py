@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from mce.settings import Settings
 from mce.tasks.animals.imagenet import CLASSES
+from mce.tasks.images import normalised
 
-MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 FULL_WIDTH = 64
 
 
@@ -33,10 +33,7 @@ class Crop(nn.Module):
         else:
             kept = slice(margin // 2, margin // 2 + side - margin)
             images = images[:, kept, kept]
-        mean, deviation = 255 * torch.tensor([MEAN, DEVIATION], device=device)
-        pixels = ((images - mean) / deviation).permute(0, 3, 1, 2)
-        # On a CPU, torch 2.14 corrupts memory in a narrow, strided, channels-last convolution.
-        return pixels if pixels.is_cuda else pixels.contiguous()
+        return normalised(images)
 
 
 class ResNet(nn.Module):

@@ -1,7 +1,6 @@
 """The draw of photos at each preset, stored as square JPEGs."""
 
 import functools
-import io
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -9,14 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from PIL import Image
 
 from mce.errors import InputError
 from mce.storage import Folder
 from mce.tasks.animals.imagenet import CLASSES, find_photos
 from mce.tasks.base import Builder, Source
 from mce.tasks.files import DataFile, fingerprint
-from mce.tasks.images import read_images
+from mce.tasks.images import packed, read_images
 from mce.training.seeds import generator
 
 # Raise this when the same photos would give other examples, or other patch classifiers.
@@ -93,7 +91,7 @@ def _prepared(root: Path, photos: Sequence[tuple[str, int]], side: int) -> Itera
     folder = Folder.open(root)
 
     def square(name: str) -> bytes:
-        return _jpeg(read_images(folder, [name], side)[0].numpy())
+        return packed(read_images(folder, [name], side)[0].numpy())
 
     with ThreadPoolExecutor() as pool:
         for start in range(0, len(photos), PHOTOS_AT_ONCE):
@@ -110,11 +108,5 @@ def _made_up(split: str, count: int, side: int) -> list[pa.Table]:
         mark = label if index % count >= count // 3 else rng.randint(len(CLASSES))
         pixels = colours[mark] // 2 + rng.randint(64, size=(side, side, 3), dtype=np.uint8)
         pixels[(label + 1) * side // 8] = 255
-        images.append(_jpeg(pixels))
+        images.append(packed(pixels))
     return [pa.table({"image": images, "label": labels})]
-
-
-def _jpeg(pixels: np.ndarray) -> bytes:
-    packed = io.BytesIO()
-    Image.fromarray(pixels).save(packed, "JPEG", quality=95, subsampling=0)
-    return packed.getvalue()

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mce.tasks.mnli.words import split_words
+from mce.tasks.words import split_words
 
 CHARACTERS, CHARACTER_SIZE, FILTERS, FILTER_WIDTH = 16, 24, 100, 5
 

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from mce.tasks.base import BiasModel, Fit
-from mce.tasks.mnli.words import split_words
 from mce.tasks.parquet import ParquetTable, TableExamples
+from mce.tasks.words import split_words
 from mce.training.examples import Batch
 
 BUCKETS = 1 << 18

@@ -13,7 +13,8 @@ from mce.tasks.mnli import paper
 from mce.tasks.mnli.made_up import made_up_pairs
 from mce.tasks.mnli.pairs import LABELS, read_pairs
 from mce.tasks.mnli.sources import HANS, locate
-from mce.tasks.mnli.words import read_vectors, split_words
+from mce.tasks.mnli.vectors import read_vectors
+from mce.tasks.words import split_words
 from mce.training.seeds import generator
 
 # Raise this when the same files would give other examples, or another Hard.

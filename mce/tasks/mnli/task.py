@@ -6,9 +6,8 @@ from typing import Any, ClassVar
 import pyarrow as pa
 import torch
 from pydantic import Field
-from torch import Tensor, nn
+from torch import nn
 
-from mce.errors import InputError
 from mce.methods import get_method
 from mce.settings import Settings
 from mce.tasks import encoders
@@ -18,7 +17,7 @@ from mce.tasks.mnli.co_attention import CoAttention, encode_words
 from mce.tasks.mnli.hypothesis_only import derive_hard
 from mce.tasks.mnli.pairs import HANS_LABELS, HEURISTICS, LABELS
 from mce.tasks.mnli.splits import mnli_source
-from mce.tasks.mnli.words import EncoderVectors, FileVectors
+from mce.tasks.mnli.vectors import EncoderVectors, FileVectors
 from mce.tasks.parquet import ParquetTable
 from mce.training.config import FULL_SCHEDULE
 from mce.training.examples import Batch
@@ -61,16 +60,6 @@ class PairConfig(Settings):
     low_dropout: float = Field(0.1, ge=0, lt=1, description="before each of its linear layers")
 
 
-class Encoder(nn.Module):
-    def __init__(self, model: nn.Module) -> None:
-        super().__init__()
-        self.model = model
-
-    def forward(self, inputs: Mapping[str, Any]) -> Tensor:
-        logits: Tensor = self.model(**inputs["tokens"]).logits
-        return logits
-
-
 class MNLI(Task):
     Config = PairConfig
     tables: ClassVar[dict[str, dict[str, tuple[str, str]]]] = {
@@ -99,10 +88,7 @@ class MNLI(Task):
         return derive_hard(splits, fit)
 
     def check(self, settings: Mapping[str, Any]) -> None:
-        name = settings["encoder"]
-        encoders.check_encoder(name, ["tiny"])
-        if settings["max_tokens"] > (most := encoders.most_tokens(name)):
-            raise InputError(f"{name} reads at most {most} tokens. Lower max_tokens.")
+        encoders.check_text_encoder(settings["encoder"], settings["max_tokens"])
 
     def weights_hash(self, settings: Mapping[str, Any]) -> str:
         return encoders.folder_hash(settings["encoder"])
@@ -111,10 +97,8 @@ class MNLI(Task):
         opened, words = type(self)(), prepared.side_tables["words"].read()["word"].to_pylist()
         opened.config, opened.tokenizer = config, encoders.tokenizer(config.encoder, words)
         if name := prepared.recipe["vectors"]:
-            opened.vectors, opened.origin = (
-                FileVectors(prepared.side_tables["vectors"].read()),
-                name,
-            )
+            opened.vectors = FileVectors(prepared.side_tables["vectors"].read())
+            opened.origin = name
         else:
             with seeded(0):
                 table = opened._encoder(config).get_input_embeddings().weight.detach()
@@ -126,12 +110,10 @@ class MNLI(Task):
         return {"word_vectors": self.origin}
 
     def decode(self, rows: pa.Table) -> Batch:
-        pair, most = (
-            (rows["premise"].to_pylist(), rows["hypothesis"].to_pylist()),
-            self.config.max_tokens,
-        )
+        pair = rows["premise"].to_pylist(), rows["hypothesis"].to_pylist()
+        most = self.config.max_tokens
         inputs = {
-            "tokens": encoders.tokenize(self.tokenizer, most, *pair),
+            **encoders.tokenize(self.tokenizer, most, *pair),
             "words": encode_words(*pair, self.vectors, most),
         }
         hans = "heuristic" in rows.column_names
@@ -139,24 +121,13 @@ class MNLI(Task):
         return Batch(inputs, torch.tensor(rows["label"].to_numpy()), groups)
 
     def high(self, config: PairConfig) -> nn.Module:
-        return Encoder(self._encoder(config))
+        return encoders.TokenReader(self._encoder(config))
 
     def low(self, config: PairConfig) -> nn.Module:
         return CoAttention(self.vectors.table.shape[1], config.low_hidden, config.low_dropout)
 
     def _encoder(self, config: PairConfig) -> Any:
-        if not config.encoder.startswith(encoders.RANDOM):
-            return encoders.pretrained(
-                "AutoModelForSequenceClassification",
-                config.encoder,
-                num_labels=len(LABELS),
-                ignore_mismatched_sizes=True,
-            )
-        from transformers import BertConfig, BertForSequenceClassification
-
-        sizes: dict[str, Any] = {"hidden_size": 16, "intermediate_size": 32, "num_labels": 3}
-        sizes |= {"num_hidden_layers": 1, "num_attention_heads": 2}
-        return BertForSequenceClassification(BertConfig(vocab_size=len(self.tokenizer), **sizes))
+        return encoders.text_classifier(config.encoder, len(LABELS), len(self.tokenizer))
 
     def defaults(self, preset: str, method: str) -> dict[str, Any]:
         settings = FULL_SCHEDULE | paper.SETTINGS

@@ -62,7 +62,9 @@ class VQA(Task):
         return vqa_source(preset, path)
 
     def check(self, settings: Mapping[str, Any]) -> None:
-        encoders.check_encoder(settings["lxmert"], list(RANDOM_SIZES))
+        encoders.check_text_encoder(
+            settings["lxmert"], settings["question_tokens"], list(RANDOM_SIZES)
+        )
 
     def weights_hash(self, settings: Mapping[str, Any]) -> str:
         return encoders.folder_hash(settings["lxmert"])

@@ -1,7 +1,6 @@
-"""Words and their frozen vectors, for the low-capacity model."""
+"""Frozen word vectors, for the low-capacity model."""
 
 import itertools
-import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -13,13 +12,7 @@ from torch import Tensor
 from mce.errors import InputError
 from mce.tasks.files import DataFile
 
-WORD = re.compile(r"\w+(?=n't\b)|n't\b|(?<=\w)'\w+|\w+|[^\w\s]")
 MOST_PIECES = 4
-
-
-def split_words(text: str) -> list[str]:
-    """Contractions part as in the published vectors: do, n't."""
-    return WORD.findall(text.replace("’", "'"))
 
 
 def read_vectors(file: DataFile, words: Collection[str]) -> pa.Table:

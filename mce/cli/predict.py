@@ -1,0 +1,67 @@
+"""`mce predict`: label new files with a saved model, or export it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import pyarrow as pa
+
+from mce.cli.places import resolve_out
+from mce.errors import InputError
+from mce.report import exports, words
+from mce.report.terminal import make_console
+from mce.storage import Folder
+from mce.study.model import SavedModel
+from mce.tasks.own.manifest import open_manifest
+from mce.tasks.own.roles import known_names
+
+
+def predict(
+    location: str, data: str | None, columns: Sequence[str], out: str, export: str | None
+) -> int:
+    if data is None and export is None:
+        raise InputError("Give --data to label files, or --export to write the model for torch.")
+    console = make_console()
+    model = SavedModel.load(resolve_out(location), "cpu" if export else None)
+    spec, labels = model.card.spec, model.card.recipe["labels"]
+    console.print(f"{'Model':<8}{spec.method}, seed {spec.seed}, chosen by {model.card.chosen_by}")
+    if export is not None:
+        folder, name = _place(export, (".pt2",), "model.pt2")
+        folder.write(name, model.export())
+        console.print(f"{'Export':<8}{folder}/{name}")
+    if data is None:
+        return 0
+
+    folder, name = _place(out, (".csv", ".parquet"), "predictions.csv")
+    if Path(folder.path, name).resolve() == Path(data).expanduser().resolve():
+        raise InputError("--out is the file that --data names. Choose another.")
+    known = known_names({"input": [*model.card.recipe["inputs"], *columns]})
+    sheet = open_manifest(data, model.task.kind, known, labelled=False)
+    probabilities = model.predict(sheet, columns)
+    where = {"manifest": pa.array(sheet.files).take(sheet.file_of), "row": sheet.rows}
+    if "pictures" in sheet.memory or "file" in sheet.columns:
+        where["file"] = (
+            sheet.columns["file"] if "file" in sheet.columns else sheet.memory["pictures"].names
+        )
+    table = pa.table(
+        where
+        | {"prediction": pa.array(labels).take(probabilities.argmax(1).numpy())}
+        | {f"p({label})": probabilities[:, index].numpy() for index, label in enumerate(labels)}
+    )
+    folder.write(
+        name, exports.table_csv(table) if name.endswith(".csv") else exports.parquet(table)
+    )
+    for note in sheet.notes:
+        console.print(f"{'Data':<8}{note}")
+    console.print(f"{'Labels':<8}{words.count(len(table), 'row')} in {folder}/{name}")
+    return 0
+
+
+def _place(path: str, suffixes: Sequence[str], default: str) -> tuple[Folder, str]:
+    """A path with no suffix is a folder."""
+    name = Path(path).name
+    if Path(path).suffix and not Path(path).is_dir():
+        if not name.endswith(tuple(suffixes)):
+            raise InputError(f"{path} must end in {' or '.join(suffixes)}, or be a folder.")
+        path, default = path.removesuffix(name) or ".", name
+    (folder := resolve_out(path)).require_writable("path")
+    return folder, default

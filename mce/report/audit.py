@@ -1,0 +1,85 @@
+"""An audit as a verdict, tables and one page."""
+
+import shlex
+
+from mce.report import html, words
+from mce.report.tables import Table
+from mce.study.audit import LISTED, NAMED, SPLIT, Findings
+from mce.study.results import Results
+
+CLUES_LISTED, CLUES_NAMED = 15, 4
+
+
+def verdict(found: Findings) -> str:
+    score = (
+        f"The low-capacity model is right on {found.accuracy:.0%} of held-out examples, where the "
+        f"commonest label gives {found.commonest:.0%}."
+    )
+    named = [clue.name for clue in found.clues if clue.named]
+    if not named:
+        return f"No single shortcut stands out. {score}"
+    listed = ", ".join(named[:CLUES_NAMED])
+    listed += f" and {len(named) - CLUES_NAMED} more" * (len(named) > CLUES_NAMED)
+    return f"Possible shortcut: {listed}. {score} It is a shortcut if it will not hold in use."
+
+
+def audit_tables(results: Results, found: Findings) -> list[Table]:
+    (run,) = results.runs.values()
+    metrics = run.metrics[SPLIT]
+    accuracies = {
+        "The commonest label": found.commonest,
+        "The low-capacity model": found.accuracy,
+        "The high-capacity model, which MCE keeps": metrics["accuracy"],
+        "Both together": metrics["ensemble_accuracy"],
+    }
+    explained = Table(
+        "How much a weak model explains",
+        ["Predictor", "Accuracy (%)"],
+        [[name, f"{100 * value:.1f}"] for name, value in accuracies.items()],
+        [
+            f"On {SPLIT}; the first two on {found.examples:,} of its examples. The low-capacity "
+            f"model removes {found.explained:.0%} of the uncertainty (entropy) about the label."
+        ],
+    )
+    uses = Table(
+        "What it uses",
+        ["Clue", "Most helps", "Worth (nats)"],
+        [
+            [clue.name, clue.helps, f"{clue.worth:.3f} ± {1.96 * clue.error:.3f}"]
+            for clue in found.clues[:CLUES_LISTED]
+        ],
+        [
+            "Worth is the rise in its mean loss when the clue is taken away, with a 95% interval "
+            f"over examples. A clue is listed from {LISTED:g} standard errors, and named from "
+            f"{NAMED} nats. Clues that say the same thing share their worth."
+        ],
+        labels=2,
+    )
+    return [explained, uses] if found.clues else [explained]
+
+
+def page(results: Results, found: Findings) -> str:
+    state = results.state
+    ((task, about),) = state.tasks.items()
+    methods = ["mce", "class-balanced", "jtt", "lff"]
+    methods += ["group-dro", "dfr"] * (len(about.group_names) > len(found.scores["label"].unique()))
+    command = ["mce", "ablate", "--task", task, *html.data_flags(state), "--method", *methods]
+    return html.template("audit.html").render(
+        state=state,
+        description=about.description,
+        verdict=verdict(found),
+        warnings=[note for note in results.data_notes(task) if note.startswith("Warning")]
+        + [words.SMOKE] * (state.preset == "smoke"),
+        tables=audit_tables(results, found),
+        galleries={
+            "Examples that it finds easiest": (
+                "The label, and the probability that the low-capacity model gives it.",
+                found.easiest,
+            ),
+            "Examples that contradict it": (
+                "Here any shortcut misleads, or the label is wrong.",
+                found.contradicting,
+            ),
+        },
+        command=shlex.join(command),
+    )

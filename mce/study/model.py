@@ -1,0 +1,138 @@
+"""A study's winning model, as a folder that predicts without the store."""
+
+import hashlib
+import io
+import json
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import torch
+from pydantic import BaseModel
+from torch import Tensor
+
+from mce.errors import InputError
+from mce.storage import Folder
+from mce.study.records import Run, read_model
+from mce.study.results import Results
+from mce.study.run import SpecTrainer
+from mce.study.spec import RunSpec
+from mce.tasks import get_task
+from mce.tasks.base import Prepared
+from mce.tasks.own.sheet import Sheet
+from mce.tasks.own.task import OwnTask
+from mce.training.checkpoint import pack, unpack
+from mce.training.examples import map_tensors
+
+FORMAT = 1
+
+
+class ModelCard(BaseModel):
+    """`model.json`. `recipe` holds the labels and the preprocessing."""
+
+    format: int = FORMAT
+    spec: RunSpec
+    chosen_by: str
+    prune: float | None
+    weights: str
+    files: list[str]
+    recipe: dict[str, Any]
+
+
+def winner(results: Results) -> Run | None:
+    """The setting with the best mean on the dev split that is tuned on, and its best seed there."""
+    split, metric = results.state.tune_on, results.state.metric
+    whole = [arm for arm in results.state.arms if not results.failures(arm)]
+    best = max(whole, key=lambda a: fmean(results.values(a, split, metric).values()), default=None)
+    return best and max(results.finished_runs(best), key=lambda run: run.metrics[split][metric])
+
+
+def save_model(results: Results, run: Run, folder: Folder) -> None:
+    """The card is written last and names its weights, so a reader never mixes two models."""
+    store, spec = results.store, run.spec
+    source, name = store.run_folder(spec.key), f"{run.attempt}.weights.safetensors"
+    if (content := source.read(name)) is None:
+        raise InputError(f"{source}/{name} is gone. Delete its folder to train that run again.")
+    if (prune := run.metrics["id_dev"].get("threshold")) is not None:
+        content = pack(unpack(content, name) | {"prune": prune})
+    data, task = store.data(spec.data), get_task(spec.task)
+    opened = data.open(task, spec.settings) if isinstance(task, OwnTask) else None
+    files = opened.files() if isinstance(opened, OwnTask) else {}
+    card = ModelCard(
+        spec=spec,
+        chosen_by=f"{results.state.metric} on {results.state.tune_on}",
+        prune=prune,
+        weights=hashlib.sha256(content).hexdigest(),
+        files=sorted(files),
+        recipe=data.require().recipe,
+    )
+    for name, part in files.items():
+        folder.write(f"encoder/{name}", part)
+    folder.write("model.safetensors", content)
+    folder.write("model.json", card.model_dump_json(indent=1))
+
+
+@dataclass(frozen=True)
+class SavedModel:
+    card: ModelCard
+    task: OwnTask
+    trainer: SpecTrainer
+
+    @classmethod
+    def load(cls, location: Folder, device: str | None = None) -> "SavedModel":
+        """From a study's `--out`, or the `model` folder in it."""
+        folder = location if location.exists("model.json") else location / "model"
+        if json.loads(folder.read("model.json") or "{}").get("format", 0) > FORMAT:
+            raise InputError(f"{folder} has a newer format than this mce reads. Upgrade mce.")
+        if (card := read_model(folder, "model.json", ModelCard)) is None:
+            raise InputError(f"There is no model in {location}. Give a finished study's --out.")
+        if not isinstance(task := get_task(card.spec.task), OwnTask):
+            raise InputError(
+                f"This works for the tasks image, text and table, not {card.spec.task}. "
+                "Load its model.safetensors with mce.Trainer."
+            )
+        content = folder.read("model.safetensors") or b""
+        if hashlib.sha256(content).hexdigest() != card.weights:
+            raise InputError(
+                f"{folder}/model.safetensors is damaged or another model's. Copy it again."
+            )
+        with tempfile.TemporaryDirectory() as saved:
+            for name in card.files:
+                Path(saved, Path(name).name).write_bytes(folder.read(f"encoder/{name}") or b"")
+            config = task.Config.pick(card.spec.settings)
+            task = task.open(Prepared({}, card.recipe | {"saved": saved}), config)
+            trainer = SpecTrainer(task, card.spec, None, device)
+        return cls(card, task, trainer.restore(content, f"{folder}/model.safetensors"))
+
+    @torch.no_grad()
+    def predict(self, sheet: Sheet, columns: Sequence[str]) -> Tensor:
+        """Probabilities, N×C."""
+        encode, predictor = self.task.encode_new(sheet, columns), self.trainer.predictor()
+        settings, parts = self.card.spec.settings, []
+        size = settings["micro_batch_size"] or settings["batch_size"]
+        for start in range(0, len(sheet), size):
+            rows = pa.table(encode(np.arange(start, min(start + size, len(sheet)))))
+            parts.append(predictor(self.trainer.on_device(self.task.inputs(rows))).cpu())
+        return torch.cat(parts)
+
+    def export(self) -> bytes:
+        """A `torch.export` archive, for batches of any size and texts of any length."""
+        inputs = self.task.sample_inputs(pruned=self.card.prune is not None)
+        free = (0, 1) if isinstance(inputs, dict) else (0,)
+        shapes = map_tensors(lambda _: dict.fromkeys(free, torch.export.Dim.AUTO), inputs)
+        predictor, archive = self.trainer.predictor().requires_grad_(False), io.BytesIO()
+        try:
+            program = torch.export.export(predictor, (inputs,), dynamic_shapes=(shapes,))
+        except Exception as error:
+            raise InputError(
+                f"torch.export cannot trace this model ({str(error).strip().splitlines()[0]}). "
+                "Use `mce predict`, or make its control flow independent of the data."
+            ) from error
+        labels = {"labels.json": json.dumps(self.card.recipe["labels"])}
+        torch.export.save(program, archive, extra_files=labels)
+        return archive.getvalue()

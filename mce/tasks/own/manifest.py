@@ -1,0 +1,111 @@
+"""What `--data` names: a file, a folder of files or of classes, or a function."""
+
+import os
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from mce.errors import InputError, MissingDataError
+from mce.plugins import is_import_path, load_function
+from mce.tasks.files import visible
+from mce.tasks.own.formats import decode, from_object, from_records, read_file
+from mce.tasks.own.partition import SPLIT_WORDS
+from mce.tasks.own.sheet import Sheet, plain_name
+
+MANIFESTS = (".csv", ".tsv", ".jsonl", ".json", ".parquet")
+IMAGES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
+LOOSE_FILES = {"image": IMAGES, "text": (".txt",), "table": ()}
+
+
+def open_manifest(data: str | None, kind: str, known: Collection[str], labelled: bool) -> Sheet:
+    if data is None:
+        raise InputError(f"--task {kind} needs --data: a manifest file, or a folder.")
+    if "://" in data:
+        raise InputError("This task reads --data from a local path, not a URI. Copy or mount it.")
+    path = Path(data).expanduser()
+    if not path.exists() and is_import_path(data):
+        return from_object(data, load_function(data)())
+    if not path.exists():
+        raise MissingDataError(f"There is no {data}. Check --data.")
+    if not path.is_dir():
+        if kind == "image" and not labelled and path.suffix.lower() in IMAGES:
+            return _loose(path.parent, [path], kind, labelled)
+        return read_file(path, known)
+
+    files = [
+        Path(e) for e in visible(path) if e.name.lower().removesuffix(".gz").endswith(MANIFESTS)
+    ]
+    stems = {file: plain_name(file.name.partition(".")[0]) for file in files}
+    named = [file for file in files if stems[file] in ("metadata", "manifest")]
+    if by_split := [file for file in files if stems[file] in SPLIT_WORDS and not named]:
+        return _joined([read_file(file, known) for file in by_split], [stems[f] for f in by_split])
+    loose = [] if named else list(_walk(path))
+    if any(file.suffix.lower() in LOOSE_FILES[kind] for file in loose):
+        return _loose(path, loose, kind, labelled)
+    if len(named or files) != 1:
+        raise MissingDataError(
+            f"{data} holds no metadata.csv, no train.csv and no folder of {kind} files for each "
+            "class. Name the manifest itself as --data."
+        )
+    return read_file((named or files)[0], known)
+
+
+def _walk(root: Path) -> Iterator[Path]:
+    for folder, subfolders, names in os.walk(root, followlinks=True):
+        subfolders[:] = sorted(name for name in subfolders if not name.startswith((".", "__MAC")))
+        shown = (
+            n
+            for n in sorted(names)
+            if n[0] != "." and n.lower() not in ("thumbs.db", "desktop.ini")
+        )
+        yield from (Path(folder, name) for name in shown)
+
+
+def _loose(root: Path, files: list[Path], kind: str, labelled: bool) -> Sheet:
+    """CLASS/FILE or SPLIT/CLASS/FILE, with any folders below the class's."""
+    records, others = [], []
+    for file in files:
+        parts = file.relative_to(root).parts
+        record = {"file": "/".join(parts)}
+        if labelled and len(parts) > 2 and plain_name(parts[0]) in SPLIT_WORDS:
+            record["split"], parts = parts[0], parts[1:]
+        if file.suffix.lower() not in LOOSE_FILES[kind] or (labelled and len(parts) < 2):
+            others.append(record["file"])
+            continue
+        if kind == "text":
+            record["text"] = decode(record["file"], file.read_bytes())[0]
+        records.append(record | ({"label": parts[0]} if labelled else {}))
+    if not records:
+        raise InputError(f"The files in {root} have no labels. Put each class in its own folder.")
+    sheet = from_records(root.name, enumerate(records, 1))
+    sheet.root = root
+    if others:
+        sheet.notes.append(
+            f"Warning: {len(others):,} files are of another kind or in no class's folder, and are "
+            f"not read: {', '.join(others[:5])}{', ...' * (len(others) > 5)}."
+        )
+    return sheet
+
+
+def _joined(sheets: list[Sheet], splits: list[str]) -> Sheet:
+    """Files that are named for their splits."""
+    first = sheets[0]
+    for sheet in sheets:
+        if different := sorted(sheet.columns.keys() ^ first.columns.keys()):
+            raise InputError(
+                f"Only one of {first.name} and {sheet.name} has the column {different[0]!r}. "
+                "Give them the same columns, or name one file as --data."
+            )
+    file_of = np.repeat(np.arange(len(sheets)), [len(sheet) for sheet in sheets])
+    columns = {name: pa.concat_arrays([s.columns[name] for s in sheets]) for name in first.columns}
+    return Sheet(
+        columns | {"split": pa.array(splits, pa.large_string()).take(file_of)},
+        np.concatenate([sheet.rows for sheet in sheets]),
+        [sheet.name for sheet in sheets],
+        file_of,
+        first.root,
+        first.delimiter,
+        [note for sheet in sheets for note in sheet.notes],
+    )
