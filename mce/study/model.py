@@ -48,8 +48,10 @@ def winner(results: Results) -> Run | None:
     """The setting with the best mean on the dev split that is tuned on, and its best seed there."""
     split, metric = results.state.tune_on, results.state.metric
     whole = [arm for arm in results.state.arms if not results.failures(arm)]
-    best = max(whole, key=lambda a: fmean(results.values(a, split, metric).values()), default=None)
-    return best and max(results.finished_runs(best), key=lambda run: run.metrics[split][metric])
+    if not whole:
+        return None
+    best = max(whole, key=lambda arm: fmean(results.values(arm, split, metric).values()))
+    return max(results.finished_runs(best), key=lambda run: run.metrics[split][metric])
 
 
 def save_model(results: Results, run: Run, folder: Folder) -> None:

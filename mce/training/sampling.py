@@ -27,7 +27,7 @@ class Sampling:
     """`natural` keeps the training proportions. `held_out` is example numbers and their weights."""
 
     def __init__(self, examples: Examples, method: Method, config: TrainConfig, seed: int) -> None:
-        strata, share, groups = examples.labels(), 0.0, np.zeros(0)
+        strata, share, groups = examples.labels(), 0.0, np.zeros(0, np.int64)
         if method.needs_groups:
             pairs = np.stack([strata * (method.likelihood is not SIGMOID), examples.groups()])
             groups = np.unique(pairs, axis=1, return_inverse=True)[1].ravel()

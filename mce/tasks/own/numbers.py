@@ -9,7 +9,8 @@ from mce.tasks.own.sheet import Sheet
 MISSING = ("", "?", "-", "–", "na", "n/a", "#n/a", "nan", "null", "none")
 # By decimal mark: digits, perhaps grouped in threes by the other mark, a space or an apostrophe.
 FORMS = {
-    point: rf"^[-+]?((\d+|[1-9]\d{{0,2}}([{other} ']\d{{3}})+)([{point}]\d*)?|[{point}]\d+)(e[-+]?\d+)?$"
+    point: rf"^[-+]?((\d+|[1-9]\d{{0,2}}([{other} ']\d{{3}})+)([{point}]\d*)?|[{point}]\d+)"
+    r"(e[-+]?\d+)?$"
     for point, other in (".,", ",.")
 }
 

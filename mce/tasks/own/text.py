@@ -96,7 +96,7 @@ class TextTask(OwnTask):
         return opened
 
     def inputs(self, rows: pa.Table) -> dict[str, Tensor]:
-        """`words` numbers each distinct known word from 1, and a second text's after the first's."""
+        """`words` numbers each distinct known word from 1; a second text's follow the first's."""
         texts = [rows[f"text{n}"].to_pylist() for n in range(len(self.recipe["inputs"]))]
         bags = [
             [

@@ -1,0 +1,196 @@
+import gzip
+import json
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from PIL import Image
+
+from mce import InputError
+from mce.tasks import get_task
+from mce.tasks.own import sheet
+from tests.tasks.own_files import write_csv, write_data
+from tests.tasks.prepared import prepared
+
+ROWS = [
+    {
+        "Size": index / 4 - 3,
+        "Town": ("Köln", "São Paulo, SP")[index % 3 == 0],
+        "Label": "ab"[index % 2],
+    }
+    for index in range(40)
+]
+
+
+def text(delimiter=",", point=".", header=True):
+    def cell(value):
+        value = str(value).replace(".", point)
+        return f'"{value}"' if delimiter in value else value
+
+    lines = [ROWS[0].keys()] * header + [row.values() for row in ROWS]
+    return "".join(delimiter.join(map(cell, line)) + "\n" for line in lines)
+
+
+def parquet():
+    sink = pa.BufferOutputStream()
+    pq.write_table(pa.Table.from_pylist(ROWS), sink)
+    return sink.getvalue().to_pybytes()
+
+
+def source(path, kind="table", **columns):
+    return get_task(kind).with_columns(columns).source("smoke", str(path))
+
+
+def examples(found):
+    tables = {name: pa.concat_tables(build()) for name, build in found.splits.items()}
+    return {name: table.drop(["row", "in"]).to_pylist() for name, table in tables.items()}
+
+
+SAVED = {
+    "semicolons and decimal commas": text(";", ",").encode(),
+    "the same with no header": text(";", ",", header=False).encode(),
+    "tabs in UTF-16": text("\t").encode("utf-16"),
+    "UTF-16 with no mark": text().encode("utf-16-le"),
+    "a mark and CRLF": text().replace("\n", "\r\n").encode("utf-8-sig"),
+    "Windows": text().encode("cp1252"),
+    "a title": f"Survey, 2020\nDraft,,\n\n{text()}".encode(),
+    "Excel's hint": f"sep=|\n{text('|')}".encode(),
+    "empty rows": text().replace("\n", "\n,,\n\n").encode(),
+    "trailing commas": text().replace("\n", ",\n").encode(),
+    "spaces and case": text().replace("Size,Town,Label", " SIZE , town,label ").encode(),
+    "gzip": gzip.compress(text().encode()),
+    "JSON Lines": "\n".join(map(json.dumps, ROWS)).encode(),
+    "a JSON list": json.dumps(ROWS, indent=1).encode(),
+    "Parquet": parquet(),
+}
+
+
+@pytest.mark.parametrize("way", SAVED)
+def test_files_as_people_save_them_read_like_clean_ones(tmp_path, way):
+    (tmp_path / "saved").write_bytes(SAVED[way])
+    found, clean = source(tmp_path / "saved"), source(write_csv(tmp_path / "clean.csv", ROWS))
+    assert examples(found) == examples(clean)
+    assert found.recipe["columns"] == clean.recipe["columns"]
+    assert clean.recipe["columns"][1] == {"levels": ["köln", "são paulo, sp"]}
+    sizes = sorted(row["values"][0] for part in examples(clean).values() for row in part)
+    assert sizes == [row["Size"] for row in ROWS]
+
+
+def test_a_tsv_with_stray_quotes_keeps_every_row(tmp_path):
+    lines = ['"Open\ta', 'shut"\tb', *(f"line {index}\t{'ab'[index % 2]}" for index in range(20))]
+    (tmp_path / "a.tsv").write_text("\n".join(["text\tlabel", *lines]))
+    texts = {
+        r["text0"] for part in examples(source(tmp_path / "a.tsv", "text")).values() for r in part
+    }
+    assert texts == {line.partition("\t")[0] for line in lines}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (
+            "-2.75,Köln,b",
+            "-2.75,Köln,B",
+            r"'B' \(a.csv row 3\) and 'b' \(a.csv row 5\) differ only",
+        ),
+        ("-2.75,Köln,b", "-2.75,Köln,", "The label is empty: a.csv row 3"),
+        ("-2.75,Köln,b", "-2.75,Köln", "row 3 has 2 cells"),
+        ("-2.75,Köln,b", '-2.75,Köln,"b', "row 3 has a quote"),
+        ("-2.75,Köln,b", "about 3,Köln,b", r"'size' holds: a.csv row 3 \('about 3'\)"),
+        ("Label", "Outcome", "Give --label one of: size, town, outcome"),
+        ("Town", "size", "two columns called 'size'"),
+        ("Town", "split", "Unknown split: a.csv row 2"),
+    ],
+)
+def test_what_is_wrong_or_ambiguous_is_named_by_row(tmp_path, old, new, message):
+    (tmp_path / "a.csv").write_text(text().replace(old, new))
+    with pytest.raises(InputError, match=message):
+        source(tmp_path / "a.csv")
+
+
+def test_drawn_splits_are_stratified_and_keep_repeats_together(tmp_path):
+    rows = [{"text": f"text {index % 300}", "label": index % 300 < 60} for index in range(400)]
+    found = examples(source(write_csv(tmp_path / "a.csv", rows), "text"))
+    distinct = {name: {(r["text0"], r["label"]) for r in part} for name, part in found.items()}
+    assert sum(map(len, distinct.values())) == 300
+    counts = {name: np.bincount([y for _, y in part]).tolist() for name, part in distinct.items()}
+    assert counts == {"train": [168, 42], "id_dev": [36, 9], "id_test": [36, 9]}
+
+
+def test_given_splits_are_checked(tmp_path):
+    rows = [
+        {"text": f"t{i}", "y": i % 2, "split": ("train", "id_val", "id_test", "val", "test")[i % 5]}
+        for i in range(20)
+    ]
+    rows[4]["text"] = "t0"
+    found = source(write_csv(tmp_path / "a.csv", rows), "text")
+    assert [row["text0"] for row in examples(found)["ood_dev"]] == ["t3", "t8", "t13", "t18"]
+    assert not found.hard and "a.csv row 6 (ood_test) repeats a.csv row 2 (train)" in found.notes[0]
+    rows[9]["y"] = 7
+    with pytest.raises(InputError, match=r"no training example: a.csv row 11 \('7'\)"):
+        source(write_csv(tmp_path / "a.csv", rows), "text")
+
+
+def test_waterbirds_metadata_works_as_it_is(tmp_path):
+    Image.new("RGB", (9, 9)).save(tmp_path / "bird.jpg")
+    rows = [
+        {
+            "img_id": i,
+            "img_filename": f"{i}.jpg",
+            "y": i % 2,
+            "split": i % 3,
+            "place": i // 6 % 2,
+            "place_filename": "/o/ocean/1.jpg",
+        }
+        for i in range(24)
+    ]
+    for row in rows:
+        (tmp_path / row["img_filename"]).hardlink_to(tmp_path / "bird.jpg")
+    found = source(write_csv(tmp_path / "metadata.csv", rows).parent, "image")
+    assert found.group_names == ["0, place=0", "0, place=1", "1, place=0", "1, place=1"]
+    assert [row["file"] for row in examples(found)["id_dev"]][:2] == ["1.jpg", "4.jpg"]
+    assert "row 3 (id_dev) repeats metadata.csv row 2" in found.side_tables["checks"]()[0]
+
+
+def test_a_folder_for_each_class(tmp_path):
+    for index in range(24):
+        folder = tmp_path / ("Train", "Train", "test")[index % 3] / ("cat", "dog")[index % 2]
+        folder.mkdir(parents=True, exist_ok=True)
+        Image.new("L", (9, 9), index).save(folder / f"{index}.PNG")
+        for name in (".DS_Store", "Thumbs.db", "notes.doc"):
+            (folder / name).touch()
+    found = source(tmp_path, "image")
+    assert (
+        found.recipe["labels"] == ["cat", "dog"] and "4 files are of another kind" in found.notes[0]
+    )
+    assert {name: len(part) for name, part in examples(found).items()} == {
+        "train": 14,
+        "id_dev": 2,
+        "id_test": 8,
+    }
+
+
+def test_missing_broken_and_huge_images_are_named_by_row(tmp_path):
+    data = write_data(tmp_path, "image", count=30)
+    (tmp_path / "photos/3.png").unlink()
+    with pytest.raises(InputError, match=r"missing: metadata.csv row 5 .*3\.png"):
+        source(data, "image")
+    (tmp_path / "photos/3.png").write_text("<html>")
+    Image.new("1", (9000, 9000)).save(tmp_path / "photos/7.png")
+    with pytest.raises(InputError, match=r"row 5 .*not an image.*row 9 .*over the limit"):
+        prepared("image", tmp_path / "out", data)
+
+
+def test_limits_are_refused(tmp_path, monkeypatch):
+    rows = [
+        {"text": "a" * (100_001 if index == 5 else index), "label": index} for index in range(1001)
+    ]
+    with pytest.raises(InputError, match="1,001 different values, and the limit"):
+        source(write_csv(tmp_path / "a.csv", rows), "text")
+    rows = [row | {"label": row["label"] % 2} for row in rows]
+    with pytest.raises(InputError, match=r"limit of 100,000 characters: a\.csv row 7"):
+        source(write_csv(tmp_path / "a.csv", rows), "text")
+    monkeypatch.setattr(sheet, "MOST_ROWS", 1000)
+    with pytest.raises(InputError, match="over 1,000 rows"):
+        source(tmp_path / "a.csv", "text")
