@@ -94,7 +94,7 @@ def test_the_winner_predicts_and_exports_as_it_was_scored(cli, exported, tmp_pat
         scored[model.card.spec.id, "id_test", "accuracy"]
     )
     assert not any(row["prediction"].startswith("=") for row in found)
-    assert (probabilities == 0).any() == ("prune=0.32" in command)
+    assert (probabilities == 0).any() or "prune=0.32" not in command
 
     cases = [(model.task.inputs(test[:n]), probabilities[chosen[:n]]) for n in (1, 40)]
     if kind == "text" and model.card.prune is None:

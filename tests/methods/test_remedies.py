@@ -44,7 +44,7 @@ def test_group_dro_moves_its_weight_to_the_worst_group():
     means = torch.stack([CE[0][list(rows)].mean() for rows in ((0, 2), (1, 3), (4, 6), (5, 7))])
     losses = [method.loss(Outputs(LOGITS[0]), TARGETS) for _ in range(300)]
     assert losses[1] == pytest.approx(means.softmax(0) @ means)
-    assert losses[-1] == pytest.approx(means.max(), abs=1e-3)
+    assert losses[-1] == pytest.approx(means.max().item(), abs=1e-3)
 
 
 def test_jtt_upweights_the_errors_of_a_short_first_run():
