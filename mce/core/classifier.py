@@ -13,7 +13,11 @@ from mce.core.clustered import ClusteredProblem, answer_clusters
 from mce.core.implicit import differentiable_argmin
 from mce.core.likelihood import SOFTMAX, Likelihood
 from mce.core.problem import SoftmaxProblem
-from mce.core.solve import Status, solve
+from mce.core.solve import TOLERANCE, Status, solve
+from mce.core.wide import WideProblem
+
+# Above this many classes, forming the Hessian is slower than conjugate gradients.
+MOST_DENSE = 20
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,8 @@ def fit_classifier(
 
     Shapes: logits N×C; labels N; weights N, positive, summing to one; log_prior C.
     """
+    if logits.shape[1] > MOST_DENSE:
+        return fit_wide(logits, labels, weights, log_prior, alpha, warm_start)
     x = logits.double().T.contiguous().log_softmax(0)
     classes = len(x)
     present = torch.bincount(labels, minlength=classes) > 0
@@ -49,15 +55,48 @@ def fit_classifier(
     problem = SoftmaxProblem(inputs, offset, compact, weights)
 
     # W = −I cancels the logits. That start is well conditioned however large they are.
-    guesses = [-torch.eye(classes + 1, classes, dtype=x.dtype, device=x.device)]
-    if warm_start is not None:
-        guesses.append(warm_start.to(x))
+    cold = (
+        -torch.eye(classes + 1, classes, dtype=x.dtype, device=x.device)[:, present] @ problem.basis
+    )
+    warm = None if warm_start is None else warm_start.to(x)[:, present] @ problem.basis
     constant = SoftmaxProblem(inputs.detach(), offset.detach(), compact, weights.detach())
-    solution = solve(constant, alpha, [guess[:, present] @ problem.basis for guess in guesses])
+    solution = solve(constant, alpha, cold, warm)
 
     theta = differentiable_argmin(problem, solution) if offset.requires_grad else solution.theta
     params = x.new_zeros(classes + 1, classes)
     params[:, present] = theta @ problem.basis.T
+    return Fit(params, present, solution.status)
+
+
+def fit_wide(
+    logits: Tensor,
+    labels: Tensor,
+    weights: Tensor,
+    log_prior: Tensor,
+    alpha: float,
+    warm_start: Tensor | None = None,
+    diagonal: bool = False,
+) -> Fit:
+    """As `fit_classifier`, by conjugate gradients, to about the precision of the logits."""
+    x, exact = logits.double().log_softmax(1), logits.dtype == torch.float64
+    present = torch.bincount(labels, minlength=x.shape[1]) > 0
+    own, compact = x[:, present], (present.cumsum(0) - 1)[labels]
+    dtype = torch.float64 if exact else torch.float32
+    problem = WideProblem(
+        own if diagonal else x, own + log_prior[present], compact, weights, diagonal, dtype
+    )
+
+    params = x.new_zeros(2 if diagonal else len(present) + 1, len(present))
+    cold = params.clone()
+    (cold[0] if diagonal else cold.diagonal()).fill_(-1)
+    warm = None if warm_start is None else problem.projected(warm_start.to(x)[:, present])
+    solution = solve(
+        problem, alpha, problem.projected(cold[:, present]), warm, TOLERANCE if exact else 1e-11
+    )
+    theta = solution.theta
+    if x.requires_grad:
+        theta = differentiable_argmin(problem, solution, 1e-9 if exact else 1e-5)
+    params[:, present] = theta
     return Fit(params, present, solution.status)
 
 
@@ -82,10 +121,8 @@ def fit_clustered(
         x, targets, log_prior = x[:, present], targets[:, present], log_prior[present]
     problem = ClusteredProblem(x, x + log_prior, targets, weights, members[present])
 
-    guesses = [problem.zeros() - x.new_tensor([[1.0], [0.0]])]
-    if warm_start is not None:
-        guesses.append(warm_start.to(x) @ members / members.sum(0))
-    solution = solve(problem, alpha, guesses)
+    warm = None if warm_start is None else warm_start.to(x) @ members / members.sum(0)
+    solution = solve(problem, alpha, problem.zeros() - x.new_tensor([[1.0], [0.0]]), warm)
     theta = differentiable_argmin(problem, solution) if x.requires_grad else solution.theta
     return Fit(theta @ members.T, present, solution.status)
 

@@ -1,18 +1,19 @@
 """The Mixed Capacity Ensemble loss."""
 
+import functools
 import math
 import warnings
 
 import torch
 from torch import Tensor, nn
 
-from mce.core.classifier import Fit, apply_classifier, fit_classifier, fit_clustered
+from mce.core.classifier import Fit, apply_classifier, fit_classifier, fit_clustered, fit_wide
+from mce.core.implicit import INEXACT
 from mce.core.likelihood import SIGMOID, SOFTMAX, Likelihood, get_likelihood
 from mce.core.solve import Status
 from mce.errors import InputError
 
-# The solve factorises a dense Hessian with about C² rows, so its time grows as C⁶.
-MAX_CLASSES = 64
+MAX_CLASSES = 1_000
 
 
 def ensemble_loss(
@@ -42,6 +43,8 @@ class MCELoss(nn.Module):
     The argmin is taken over the batch, in float64 on the logits' device, and the gradient passes
     through it. Logits are N×C; labels and weights are N.
 
+    With `diagonal`, W has one scale a class. Use it where a batch holds few examples of each.
+
     With `likelihood="sigmoid"`, labels are N×C scores from 0 to 1, `log_prior` is each answer's
     log-odds, x is the logits and CE is the sum of binary cross-entropies. W is diagonal, and the
     answers outside the ten likeliest under the prior share one scale and one shift.
@@ -63,6 +66,7 @@ class MCELoss(nn.Module):
         log_prior: Tensor | None = None,
         *,
         likelihood: str = "softmax",
+        diagonal: bool = False,
     ) -> None:
         super().__init__()
         self.likelihood = get_likelihood(likelihood)
@@ -81,7 +85,7 @@ class MCELoss(nn.Module):
                 f"log_prior must hold {num_classes} finite numbers, one a class. "
                 "A class with no examples has no prior: remove it."
             )
-        self.num_classes, self.w, self.alpha = num_classes, w, alpha
+        self.num_classes, self.w, self.alpha, self.diagonal = num_classes, w, alpha, diagonal
         # Not buffers: `.half()` on a model that holds this loss must not round them.
         self.log_prior = self.likelihood.normalise(prior.detach().double()[None])[0]
         self.warm_starts: list[Tensor | None] = [None, None]
@@ -117,7 +121,8 @@ class MCELoss(nn.Module):
     def fit(self, high: Tensor, low: Tensor, labels: Tensor, weights: Tensor) -> list[Fit]:
         """Both models' optimal classifiers, for positive float64 weights that sum to one."""
         prior = self.log_prior = self.log_prior.to(high.device)
-        fit_one = fit_clustered if self.likelihood is SIGMOID else fit_classifier
+        fit_one = functools.partial(fit_wide, diagonal=True) if self.diagonal else fit_classifier
+        fit_one = fit_clustered if self.likelihood is SIGMOID else fit_one
         fits = [
             fit_one(logits, labels, weights, prior, self.alpha, warm)
             for logits, warm in zip((high, low), self.warm_starts, strict=True)
@@ -127,12 +132,7 @@ class MCELoss(nn.Module):
         self.solves += len(fits)
         if failed := sum(not status.converged for status in self.status):
             self.failures += failed
-            warnings.warn(
-                "The inner solve did not converge, so this gradient is inexact. "
-                "A larger alpha or batch helps.",
-                RuntimeWarning,
-                stacklevel=2,
-            )
+            warnings.warn(INEXACT, RuntimeWarning, stacklevel=2)
         return fits
 
     def _classify(self, logits: Tensor, fit: Fit) -> Tensor:

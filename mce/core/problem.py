@@ -6,6 +6,8 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
+from mce.core.curvature import Operator
+
 
 class Problem(Protocol):
     """A convex data term in θ. The last row of θ is the free shift, and the rest is penalised.
@@ -18,7 +20,7 @@ class Problem(Protocol):
     def scores(self, theta: Tensor) -> Tensor: ...
     def value(self, scores: Tensor, /) -> Tensor: ...
     def gradient(self, scores: Tensor, /) -> Tensor: ...
-    def hessian(self, scores: Tensor, /) -> Tensor: ...
+    def hessian(self, scores: Tensor, /) -> Tensor | Operator: ...
 
 
 def sum_zero_basis(size: int, like: Tensor) -> Tensor:

@@ -1,17 +1,18 @@
 """Damped Newton for  min_θ data(θ) + α·‖W‖,  with the kink at W = 0 handled exactly."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
+from mce.core.curvature import Inverse, along, invert
 from mce.core.problem import Problem
 
 MAX_ITERATIONS = 100
 # On the squared Newton decrement: about twice the distance of the objective from its minimum.
 TOLERANCE = 1e-15
+WARM_ITERATIONS, ROUGH = 15, 0.2
 
 
 @dataclass(frozen=True)
@@ -25,22 +26,31 @@ class Status:
 
 @dataclass(frozen=True)
 class Solution:
-    """The argmin, and the Cholesky factor of the Hessian in the rows of θ that are free there."""
+    """The argmin, and the inverse of the Hessian in the rows of θ that are free there."""
 
     theta: Tensor
-    factor: Tensor
+    inverse: Inverse
     status: Status
 
 
 @torch.no_grad()
-def solve(problem: Problem, alpha: float, guesses: Sequence[Tensor]) -> Solution:
-    """Minimise the problem. `guesses` change the time taken, not the answer."""
-    shift = _newton(problem.shift_only(), 0.0, problem.zeros()[-1:])
+def solve(
+    problem: Problem, alpha: float, cold: Tensor, warm: Tensor | None, tolerance: float = TOLERANCE
+) -> Solution:
+    """Minimise the problem. The guesses `cold` and `warm` change the time taken, not the answer."""
+    # The objective is convex, so a stationary point with W ≠ 0 needs no look at the kink.
+    if warm is not None and warm[:-1].any():
+        solution = _newton(problem, alpha, warm, tolerance, WARM_ITERATIONS)
+        if solution.status.converged and float(solution.theta[:-1].norm()) > 1e-3:
+            return solution
+        warm = solution.theta
+    guesses = [cold] if warm is None else [cold, warm]
+    shift = _newton(problem.shift_only(), 0.0, problem.zeros()[-1:], tolerance)
     origin = torch.cat([problem.zeros()[:-1], shift.theta])
     slope = problem.gradient(problem.scores(origin))
     slope[-1] = 0
     if float(slope.norm()) <= alpha:
-        return Solution(origin, shift.factor, replace(shift.status, at_kink=True))
+        return Solution(origin, shift.inverse, replace(shift.status, at_kink=True))
 
     # Starting below every point with W = 0, and only descending, keeps Newton off the kink.
     floor = _evaluate(problem, alpha, origin)[0]
@@ -51,11 +61,13 @@ def solve(problem: Problem, alpha: float, guesses: Sequence[Tensor]) -> Solution
     )
     if not value < floor:
         start = _leave_kink(problem, alpha, origin, slope)
-    solution = _newton(problem, alpha, start)
-    return solution if solution.status.converged else _follow_path(problem, alpha, solution)
+    solution = _newton(problem, alpha, start, tolerance)
+    return (
+        solution if solution.status.converged else _follow_path(problem, alpha, solution, tolerance)
+    )
 
 
-def _follow_path(problem: Problem, alpha: float, stuck: Solution) -> Solution:
+def _follow_path(problem: Problem, alpha: float, stuck: Solution, tolerance: float) -> Solution:
     """Approach a tiny effective penalty from above, as interior-point methods do.
 
     Huge, separable logits make the data term a set of walls, along which Newton crawls.
@@ -63,7 +75,7 @@ def _follow_path(problem: Problem, alpha: float, stuck: Solution) -> Solution:
     theta, iterations = stuck.theta, stuck.status.iterations
     penalty = max(alpha, 1 / float(theta[:-1].norm()))
     while True:
-        solution = _newton(problem, penalty, theta)
+        solution = _newton(problem, penalty, theta, tolerance)
         theta, iterations = solution.theta, iterations + solution.status.iterations
         if penalty == alpha:
             break
@@ -81,46 +93,36 @@ def _leave_kink(problem: Problem, alpha: float, origin: Tensor, slope: Tensor) -
     value, scores = _evaluate(problem, alpha, origin)
     direction = -slope / slope.norm()
     gain = float(slope.norm()) - alpha
-    curvature = float(direction.flatten() @ problem.hessian(scores) @ direction.flatten())
+    curvature = along(problem.hessian(scores), direction)
     length = gain / max(curvature, gain)
     found = _line_search(problem, alpha, origin, value, length * direction, length * gain)
     return origin + length * direction if found is None else found[0]
 
 
-def _newton(problem: Problem, alpha: float, theta: Tensor) -> Solution:
+def _newton(
+    problem: Problem, alpha: float, theta: Tensor, tolerance: float, most: int = MAX_ITERATIONS
+) -> Solution:
     value, scores = _evaluate(problem, alpha, theta)
-    for iteration in range(1, MAX_ITERATIONS + 1):
-        gradient, hessian = problem.gradient(scores).flatten(), problem.hessian(scores)
+    error = ROUGH
+    for iteration in range(1, most + 1):
+        gradient, unit, ridge = problem.gradient(scores), None, 0.0
         if alpha:
-            weights = theta[:-1].flatten()
-            norm, count = weights.norm(), len(weights)
-            unit = weights / norm
-            gradient[:count] += alpha * unit
-            hessian[:count, :count] -= torch.outer(unit, unit * (alpha / norm))
-            hessian.diagonal()[:count] += alpha / norm
-        factor = _factorise(hessian)
-        step = -torch.cholesky_solve(gradient[:, None], factor).view_as(theta)
-        decrement = -float(gradient @ step.flatten())
-        if decrement <= TOLERANCE:
-            return Solution(theta + step, factor, Status(True, iteration))
+            norm = max(float(theta[:-1].norm()), 1e-150)
+            unit, ridge = theta[:-1] / norm, alpha / norm
+            gradient[:-1].add_(unit, alpha=alpha)
+        inverse = invert(problem.hessian(scores), unit, ridge)
+        step = -inverse(gradient, error)[0]
+        decrement = -float(gradient.flatten() @ step.flatten())
+        if decrement <= tolerance:
+            return Solution(theta + step, inverse, Status(True, iteration))
         found = _line_search(problem, alpha, theta, value, step, decrement)
         if found is None:
             break
         theta, value, scores = found
-    return Solution(theta, factor, Status(False, iteration))
-
-
-def _factorise(hessian: Tensor) -> Tensor:
-    """Cholesky. It is damped only where a saturated softmax has left no curvature at all."""
-    factor, failed = torch.linalg.cholesky_ex(hessian)
-    if not failed and bool((factor.diagonal() > 1e-9).all()):
-        return factor
-    for relative in (1e-14, 1e-10, 1e-6, 1e-2):
-        damping = relative * (hessian.diagonal().abs() + 1)
-        factor, failed = torch.linalg.cholesky_ex(hessian + damping.diag())
-        if not failed:
-            return factor
-    return torch.ones_like(damping).diag()
+        # An iterative step need be no more exact than Newton's own progress, or than the goal.
+        goal = 0.3 * math.sqrt(tolerance / decrement) / error
+        error = min(ROUGH, max(decrement**0.25, goal))
+    return Solution(theta, inverse, Status(False, iteration))
 
 
 def _line_search(

@@ -11,10 +11,12 @@ from mce.core.likelihood import SIGMOID
 from mce.core.loss import MCELoss
 from mce.methods.base import Outputs, Scores, Targets
 from mce.methods.no_ci import EnsembleConfig, NoCI
+from mce.settings import optional_field
 
 
 class MCEConfig(EnsembleConfig):
     alpha: float = Field(0.002, gt=0, description="penalty on the inner classifiers' weights")
+    diagonal: bool = optional_field(False, description="give W one scale a class")
 
 
 class MCE(NoCI):
@@ -25,8 +27,10 @@ class MCE(NoCI):
     def __init__(self, config: MCEConfig, log_prior: Tensor, *rest: Any) -> None:
         super().__init__(config, log_prior, *rest)
         classes, name = len(log_prior), self.likelihood.name
-        self.criterion = self.Loss(classes, config.w, config.alpha, log_prior, likelihood=name)
-        rows = 2 if self.likelihood is SIGMOID else classes + 1
+        self.criterion = self.Loss(
+            classes, config.w, config.alpha, log_prior, likelihood=name, diagonal=config.diagonal
+        )
+        rows = 2 if self.likelihood is SIGMOID or config.diagonal else classes + 1
         self.classifiers: Tensor
         self.register_buffer("classifiers", torch.zeros(2, rows, classes).double())
         self.kinks = 0
