@@ -18,8 +18,14 @@ $(INSTALLED): pyproject.toml constraints.txt
 sweep: $(INSTALLED)
 	$(BIN)/python studies/sweep_w.py $(ARGS)
 
+# The tests that start Ray use every core, and the others one each.
 test: $(INSTALLED)
+ifdef ARGS
 	$(BIN)/pytest $(ARGS)
+else
+	$(BIN)/pytest -n 2 --dist loadfile -m 'not ray and not namespaces'
+	$(BIN)/pytest -m 'ray and not namespaces'
+endif
 
 # Needs root, iproute2 and SeaweedFS.
 test-namespaces: $(INSTALLED)
@@ -32,6 +38,9 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports
 
 bench: $(INSTALLED)
+	$(BIN)/python benchmarks/loss.py
+	$(BIN)/python benchmarks/steps.py
+	$(BIN)/python benchmarks/overhead.py
 	$(BIN)/python benchmarks/seeding.py
 	$(BIN)/python benchmarks/streaming.py
 	$(BIN)/python benchmarks/train_overhead.py

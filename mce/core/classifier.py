@@ -13,7 +13,7 @@ from mce.core.clustered import ClusteredProblem, answer_clusters
 from mce.core.implicit import differentiable_argmin
 from mce.core.likelihood import SOFTMAX, Likelihood
 from mce.core.problem import SoftmaxProblem
-from mce.core.solve import TOLERANCE, Status, solve
+from mce.core.solve import SINGLE_TOLERANCE, TOLERANCE, Status, solve
 from mce.core.wide import WideProblem
 
 # Above this many classes, forming the Hessian is slower than conjugate gradients.
@@ -60,7 +60,7 @@ def fit_classifier(
     )
     warm = None if warm_start is None else warm_start.to(x)[:, present] @ problem.basis
     constant = SoftmaxProblem(inputs.detach(), offset.detach(), compact, weights.detach())
-    solution = solve(constant, alpha, cold, warm)
+    solution = solve(constant, alpha, cold, warm, _tolerance(logits))
 
     theta = differentiable_argmin(problem, solution) if offset.requires_grad else solution.theta
     params = x.new_zeros(classes + 1, classes)
@@ -90,9 +90,7 @@ def fit_wide(
     cold = params.clone()
     (cold[0] if diagonal else cold.diagonal()).fill_(-1)
     warm = None if warm_start is None else problem.projected(warm_start.to(x)[:, present])
-    solution = solve(
-        problem, alpha, problem.projected(cold[:, present]), warm, TOLERANCE if exact else 1e-11
-    )
+    solution = solve(problem, alpha, problem.projected(cold[:, present]), warm, _tolerance(logits))
     theta = solution.theta
     if x.requires_grad:
         theta = differentiable_argmin(problem, solution, 1e-9 if exact else 1e-5)
@@ -122,9 +120,15 @@ def fit_clustered(
     problem = ClusteredProblem(x, x + log_prior, targets, weights, members[present])
 
     warm = None if warm_start is None else warm_start.to(x) @ members / members.sum(0)
-    solution = solve(problem, alpha, problem.zeros() - x.new_tensor([[1.0], [0.0]]), warm)
+    solution = solve(
+        problem, alpha, problem.zeros() - x.new_tensor([[1.0], [0.0]]), warm, _tolerance(logits)
+    )
     theta = differentiable_argmin(problem, solution) if x.requires_grad else solution.theta
     return Fit(theta @ members.T, present, solution.status)
+
+
+def _tolerance(logits: Tensor) -> float:
+    return TOLERANCE if logits.dtype == torch.float64 else SINGLE_TOLERANCE
 
 
 def apply_classifier(logits: Tensor, params: Tensor, likelihood: Likelihood = SOFTMAX) -> Tensor:

@@ -11,8 +11,9 @@ from mce.core.problem import Problem
 
 MAX_ITERATIONS = 100
 # On the squared Newton decrement: about twice the distance of the objective from its minimum.
-TOLERANCE = 1e-15
-WARM_ITERATIONS, ROUGH = 15, 0.2
+# The second leaves an error in the gradient at about the rounding of single-precision logits.
+TOLERANCE, SINGLE_TOLERANCE = 1e-15, 1e-11
+WARM_ITERATIONS, ROUGH = 20, 0.2
 
 
 @dataclass(frozen=True)
@@ -103,24 +104,28 @@ def _newton(
     problem: Problem, alpha: float, theta: Tensor, tolerance: float, most: int = MAX_ITERATIONS
 ) -> Solution:
     value, scores = _evaluate(problem, alpha, theta)
-    error = ROUGH
+    error, decrement, reused, dense = ROUGH, math.inf, True, False
     for iteration in range(1, most + 1):
         gradient, unit, ridge = problem.gradient(scores), None, 0.0
         if alpha:
             norm = max(float(theta[:-1].norm()), 1e-150)
             unit, ridge = theta[:-1] / norm, alpha / norm
             gradient[:-1].add_(unit, alpha=alpha)
-        inverse = invert(problem.hessian(scores), unit, ridge)
+        # Near the optimum the Hessian hardly moves, so every other step reuses the last one. The
+        # step that is likely the last does not, since the backward pass needs a current Hessian.
+        if not (reused := not reused and tolerance**0.5 < decrement < 1e-3 and dense):
+            dense = isinstance(hessian := problem.hessian(scores), Tensor)
+            inverse = invert(hessian, unit, ridge)
         step = -inverse(gradient, error)[0]
         decrement = -float(gradient.flatten() @ step.flatten())
-        if decrement <= tolerance:
+        if decrement <= tolerance and not reused:
             return Solution(theta + step, inverse, Status(True, iteration))
         found = _line_search(problem, alpha, theta, value, step, decrement)
         if found is None:
             break
         theta, value, scores = found
         # An iterative step need be no more exact than Newton's own progress, or than the goal.
-        goal = 0.3 * math.sqrt(tolerance / decrement) / error
+        goal = 0.3 * math.sqrt(tolerance / max(decrement, tolerance)) / error
         error = min(ROUGH, max(decrement**0.25, goal))
     return Solution(theta, inverse, Status(False, iteration))
 
@@ -135,5 +140,10 @@ def _line_search(
         candidate = theta + scale * step
         new_value, scores = _evaluate(problem, alpha, candidate)
         if new_value <= value - 0.1 * scale * gain + rounding:
+            if halvings == 0 and gain > 1e-4 and (drop := (value - new_value) / gain) > 0.54:
+                # The curvature fell along the step, as in a softmax's tails: try a cubic's minimum.
+                further = theta + 2 / (1 + math.sqrt(max(0, 7 - 12 * drop))) * step
+                if (beyond := _evaluate(problem, alpha, further))[0] < new_value:
+                    return further, *beyond
             return candidate, new_value, scores
     return None

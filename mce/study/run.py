@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import functools
 import importlib.metadata
 import platform
 import sys
@@ -149,6 +150,7 @@ def _layout(workers: Workers, device: str | None) -> dict[str, int | str]:
     return {"workers": workers.count, "threads": torch.get_num_threads(), "device": name}
 
 
+@functools.cache
 def _versions() -> dict[str, str]:
     versions = {"python": platform.python_version()}
     for name in ("mce", "torch", "numpy", "pyarrow", "ray", "optuna", "transformers"):

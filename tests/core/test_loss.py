@@ -52,6 +52,40 @@ def test_golden(path, cls, prefix):
     assert loss.failures == 0
 
 
+@pytest.mark.parametrize("path", GOLDEN, ids=lambda path: path.stem)
+def test_golden_by_conjugate_gradients(path, monkeypatch):
+    monkeypatch.setattr("mce.core.classifier.MOST_DENSE", 0)
+    test_golden(path, MCELoss, "")
+
+
+@pytest.mark.parametrize("diagonal", [False, True])
+def test_many_classes_match_finite_differences_and_single_precision(diagonal):
+    high, low, labels, weights = batch(0, count=150, classes=30, signal=2)
+    labels = labels.clamp(1)  # one class is absent
+    loss = MCELoss(30, diagonal=diagonal)
+    _, *exact = run(loss, high, low, labels, weights)
+    shift = 1e-4 * batch(1, count=150, classes=30)[0]
+    up, down = (loss(high + s, low - s, labels, weights) for s in (shift, -shift))
+    assert (up - down).item() / 2 == pytest.approx(
+        ((exact[0] - exact[1]) * shift).sum().item(), 1e-5
+    )
+    single = run(MCELoss(30, diagonal=diagonal), high.float(), low.float(), labels, weights)[1]
+    assert (single - exact[0]).norm() < 1e-4 * exact[0].norm() and loss.failures == 0
+
+
+def test_a_diagonal_classifier_is_scipys_optimum():
+    logits, _, labels, _ = batch(2, classes=4)
+    x = logits.log_softmax(1).numpy()
+
+    def objective(theta):
+        log_probs = special.log_softmax(x + x * theta[:4] + theta[4:], axis=1)
+        return -log_probs[np.arange(60), labels].mean() + 0.002 * np.linalg.norm(theta[:4])
+
+    best = optimize.minimize(objective, np.full(8, 0.1), jac="3-point", tol=1e-10).fun
+    fit, _ = MCELoss(4, diagonal=True).fit(logits, logits, labels, torch.ones(60).double() / 60)
+    assert objective(fit.params.flatten().numpy()) == pytest.approx(best, abs=1e-9)
+
+
 def test_matches_a_scipy_solve():
     high, low, labels, weights = (part.numpy() for part in batch(1, classes=4))
     prior, alpha, w = np.log([0.1, 0.2, 0.3, 0.4]), 0.01, 0.3

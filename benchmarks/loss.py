@@ -1,0 +1,99 @@
+"""The loss's time, error and memory, on logits recorded from training."""
+
+import multiprocessing
+import re
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import torch
+from bfgs import BFGSLoss
+from digits import Numbers, Step, gradients, recorded, trainer
+from timing import DEVICE, clock, mnist, row
+
+from mce import MCELoss
+from mce.study.run import prepare_process
+
+
+def seconds(loss: Any, steps: list[Step]) -> tuple[float, torch.Tensor]:
+    """The median of the warm-started steps, and the last gradient."""
+    times = []
+    for step in steps:
+        start, found = clock(), gradients(loss, step)
+        times.append(clock() - start)
+    return median(times[1:]), found
+
+
+def error(found: torch.Tensor, step: Step) -> str:
+    """Against the double-precision solve, which the tests hold to finite differences."""
+    exact = gradients(MCELoss(step[0].shape[1]), (step[0].double(), step[1].double(), step[2]))
+    return f"{(found - exact).norm() / exact.norm():.0e}"
+
+
+def peak() -> str:
+    if DEVICE == "cuda":
+        return f"{torch.cuda.max_memory_allocated() / 2**30:.2f} GiB on the GPU"
+    (size,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+    return f"{int(size) / 2**20:.2f} GiB with torch"
+
+
+def thousand(steps: list[Step], diagonal: bool) -> None:
+    prepare_process(threads=1)
+    loss = MCELoss(1000, diagonal=diagonal)
+    taken, found = seconds(loss, steps)
+    memory, (high, low, labels) = peak(), steps[-1]
+    shift = 1e-3 * found / found.square().sum()  # it should move the loss by 0.001
+    up, down = (
+        float(loss(*(torch.cat([high, low]) + s).chunk(2), labels)) for s in (shift, -shift)
+    )
+    check = (
+        f"{loss.failures} failed solves; {abs((up - down) / 2e-3 - 1):.0e} from finite differences"
+    )
+    row(f"1,000 classes, batch 4,096{', diagonal' * diagonal}", f"{taken:.1f} s; {memory}; {check}")
+
+
+def sigmoids() -> None:
+    prepare_process(threads=1)
+    torch.manual_seed(0)
+    prior = -torch.arange(1.0, 3001).log() - 2
+    draws = [torch.rand(512, 3000) < prior.sigmoid() for _ in range(3)]
+    steps: Any = [
+        [(t + torch.randn(512, 3000)).to(DEVICE) for _ in "hl"] + [t.to(DEVICE)] for t in draws
+    ]
+    taken, _ = seconds(MCELoss(3000, log_prior=prior, likelihood="sigmoid"), steps)
+    row("Sigmoids, 512 × 3,000, made-up logits", f"{taken:.2f} s; {peak()}", "1 GiB")
+
+
+def apart(function: Any, *arguments: Any) -> None:
+    """In a new process, so that its peak memory is its own."""
+    process = multiprocessing.get_context("spawn").Process(target=function, args=arguments)
+    process.start()
+    process.join()
+
+
+def main() -> None:
+    prepare_process(threads=1)
+    steps = recorded(*mnist("mce", max_steps=60), last=40)
+    (ours, found), (theirs, baseline) = (
+        seconds(MCELoss(10), steps),
+        seconds(BFGSLoss(10), steps[-10:]),
+    )
+    errors = f"gradient error {error(found, steps[-1])} and {error(baseline, steps[-1])}"
+    times = f"{1000 * ours:.1f} ms and {1000 * theirs:.0f} ms"
+    row("The loss at 1,000 × 10, beside BFGS", f"{theirs / ours:.0f}×: {times}; {errors}", "100×")
+
+    pairs = trainer(2, batch_size=1024, max_steps=30, diagonal=True)
+    steps = recorded(pairs, Numbers(2, 20_000, 0.9), last=6)
+    for diagonal in (False, True):
+        taken, _ = seconds(MCELoss(100, diagonal=diagonal), steps)
+        what = f"100 classes, batch 1,024{', diagonal' * diagonal}, beside 10"
+        row(what, f"{taken / ours:.1f}×: {1000 * taken:.0f} ms", "30×")
+    apart(sigmoids)
+    triples = trainer(3, batch_size=4096, max_steps=25, method="no-ci")
+    steps = recorded(triples, Numbers(3, 40_000, 0.9), last=2)
+    for diagonal in (True, False):
+        apart(thousand, steps, diagonal)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,44 @@
+"""The device, the clock and the MNIST run that the cost benchmarks share."""
+
+import time
+from statistics import median
+from typing import Any
+
+import numpy as np
+import torch
+
+from mce import Trainer
+from mce.study.declaration import SingleRun
+from mce.study.plan import Plan
+from mce.study.run import SpecTrainer
+from mce.tasks import get_task
+from mce.tasks.parquet import TableExamples
+
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+
+
+def clock() -> float:
+    """On a CPU, the time of this process's one thread, which other programs barely disturb."""
+    if DEVICE == "cpu":
+        return time.process_time()
+    torch.cuda.synchronize()
+    return time.perf_counter()
+
+
+def row(what: str, measured: str, target: str = "") -> None:
+    print(f"| {what} | {measured} | {target} |", flush=True)
+
+
+def step_seconds(trainer: Trainer, data: Any) -> float:
+    """The median step after the first."""
+    times: list[float] = []
+    trainer.fit(data, callback=lambda step, curve: times.append(clock()))
+    return float(median(np.diff(times)))
+
+
+def mnist(method: str, **settings: Any) -> tuple[Trainer, TableExamples]:
+    plan = Plan(SingleRun(methods=[method], settings={"batch_size": 1000, **settings}))
+    (arm,), task = plan.state.arms, get_task("mnist-background")
+    (rows,) = plan.sources[arm.task].splits["train"]()
+    spec = plan.spec(arm.task, method, arm.settings, seed=0)
+    return SpecTrainer(task, spec, None, DEVICE), TableExamples(rows, task.decode)
