@@ -3,6 +3,7 @@
 Under a softmax x = log_softmax(logits). Under sigmoids x is the logits, and W is diagonal.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -31,6 +32,7 @@ class Fit:
     params: Tensor
     present: Tensor
     status: Status
+    on_failure: list[Callable[[], None]]
 
 
 def fit_classifier(
@@ -65,7 +67,7 @@ def fit_classifier(
     theta = differentiable_argmin(problem, solution) if offset.requires_grad else solution.theta
     params = x.new_zeros(classes + 1, classes)
     params[:, present] = theta @ problem.basis.T
-    return Fit(params, present, solution.status)
+    return Fit(params, present, solution.status, solution.on_failure)
 
 
 def fit_wide(
@@ -95,7 +97,7 @@ def fit_wide(
     if x.requires_grad:
         theta = differentiable_argmin(problem, solution, 1e-9 if exact else 1e-5)
     params[:, present] = theta
-    return Fit(params, present, solution.status)
+    return Fit(params, present, solution.status, solution.on_failure)
 
 
 def fit_clustered(
@@ -124,7 +126,7 @@ def fit_clustered(
         problem, alpha, problem.zeros() - x.new_tensor([[1.0], [0.0]]), warm, _tolerance(logits)
     )
     theta = differentiable_argmin(problem, solution) if x.requires_grad else solution.theta
-    return Fit(theta @ members.T, present, solution.status)
+    return Fit(theta @ members.T, present, solution.status, solution.on_failure)
 
 
 def _tolerance(logits: Tensor) -> float:

@@ -8,7 +8,6 @@ import torch
 from torch import Tensor, nn
 
 from mce.core.classifier import Fit, apply_classifier, fit_classifier, fit_clustered, fit_wide
-from mce.core.implicit import INEXACT
 from mce.core.likelihood import SIGMOID, SOFTMAX, Likelihood, get_likelihood
 from mce.core.solve import Status
 from mce.errors import InputError
@@ -72,7 +71,7 @@ class MCELoss(nn.Module):
         self.likelihood = get_likelihood(likelihood)
         if num_classes < 2 or (self.likelihood is SOFTMAX and num_classes > MAX_CLASSES):
             raise InputError(
-                f"The MCE loss takes 2 to {MAX_CLASSES} classes, not {num_classes}. "
+                f"The MCE loss takes 2 to {MAX_CLASSES:,} classes, not {num_classes}. "
                 "With more, merge classes or use the method 'no-ci'."
             )
         if not 0 <= w < math.inf:
@@ -130,10 +129,21 @@ class MCELoss(nn.Module):
         self.warm_starts = [fit.params.detach() for fit in fits]
         self.status = tuple(fit.status for fit in fits)
         self.solves += len(fits)
-        if failed := sum(not status.converged for status in self.status):
-            self.failures += failed
-            warnings.warn(INEXACT, RuntimeWarning, stacklevel=2)
+        for fit in fits:
+            if fit.status.converged:
+                fit.on_failure.append(self._fail)
+            else:
+                self._fail()
         return fits
+
+    def _fail(self) -> None:
+        self.failures += 1
+        warnings.warn(
+            "The inner solve did not converge, so this gradient is inexact. "
+            "A larger alpha or batch helps.",
+            RuntimeWarning,
+            stacklevel=3,
+        )
 
     def _classify(self, logits: Tensor, fit: Fit) -> Tensor:
         return apply_classifier(logits, fit.params, self.likelihood)

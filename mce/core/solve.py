@@ -1,7 +1,8 @@
 """Damped Newton for  min_θ data(θ) + α·‖W‖,  with the kink at W = 0 handled exactly."""
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 
 import torch
 from torch import Tensor
@@ -32,6 +33,8 @@ class Solution:
     theta: Tensor
     inverse: Inverse
     status: Status
+    # Called if the backward pass cannot solve with that Hessian.
+    on_failure: list[Callable[[], None]] = field(default_factory=list)
 
 
 @torch.no_grad()
@@ -101,11 +104,11 @@ def _leave_kink(problem: Problem, alpha: float, origin: Tensor, slope: Tensor) -
 
 
 def _newton(
-    problem: Problem, alpha: float, theta: Tensor, tolerance: float, most: int = MAX_ITERATIONS
+    problem: Problem, alpha: float, theta: Tensor, tolerance: float, most: float = math.inf
 ) -> Solution:
     value, scores = _evaluate(problem, alpha, theta)
     error, decrement, reused, dense = ROUGH, math.inf, True, False
-    for iteration in range(1, most + 1):
+    for iteration in range(1, int(min(most, MAX_ITERATIONS)) + 1):
         gradient, unit, ridge = problem.gradient(scores), None, 0.0
         if alpha:
             norm = max(float(theta[:-1].norm()), 1e-150)

@@ -73,6 +73,15 @@ def test_many_classes_match_finite_differences_and_single_precision(diagonal):
     assert (single - exact[0]).norm() < 1e-4 * exact[0].norm() and loss.failures == 0
 
 
+def test_a_backward_solve_that_falls_short_is_counted(monkeypatch):
+    high, low, labels, _ = batch(0, count=150, classes=30)
+    value = (loss := MCELoss(30))(high.requires_grad_(), low, labels)
+    monkeypatch.setattr("mce.core.curvature.MOST_PRODUCTS", 1)
+    with pytest.warns(RuntimeWarning, match="did not converge"):
+        value.backward()
+    assert loss.failures == 1
+
+
 def test_a_diagonal_classifier_is_scipys_optimum():
     logits, _, labels, _ = batch(2, classes=4)
     x = logits.log_softmax(1).numpy()
@@ -203,7 +212,7 @@ def test_a_solve_that_does_not_converge_says_so(monkeypatch):
     [
         (lambda h, lo, y: MCELoss(3, w=-1), "w must be zero or more"),
         (lambda h, lo, y: MCELoss(3, alpha=0), "alpha must be above zero"),
-        (lambda h, lo, y: MCELoss(65), "2 to 64 classes"),
+        (lambda h, lo, y: MCELoss(1001), "2 to 1,000 classes"),
         (lambda h, lo, y: MCELoss(3, log_prior=torch.tensor([0.5, 0.5, 0]).log()), "no examples"),
         (lambda h, lo, y: MCELoss(4)(h, lo, y), "must have shape"),
         (lambda h, lo, y: MCELoss(3)(h, lo, y + 1), "label 3 is out of range"),
