@@ -41,6 +41,7 @@ bench: $(INSTALLED)
 	$(BIN)/python benchmarks/loss.py
 	$(BIN)/python benchmarks/steps.py
 	$(BIN)/python benchmarks/overhead.py
+	$(BIN)/python benchmarks/manifests.py
 	$(BIN)/python benchmarks/seeding.py
 	$(BIN)/python benchmarks/streaming.py
 	$(BIN)/python benchmarks/train_overhead.py

@@ -53,12 +53,13 @@ def _categories(sheet: Sheet, column: str, role: str, most: int) -> tuple[list[s
     sheet.refuse(empty[codes], column, f"The {role} is empty", "Fill it in, or remove the row.")
     first = dict[str, int]()
     for number, name in enumerate(names):
-        key = re.sub(r"^0+(?=\d+$)", "", " ".join(name.casefold().split()))
+        plain = unicodedata.normalize("NFKC", name).casefold()
+        key = re.sub(r"^0+(?=\d+$)", "", " ".join(plain.split()).removesuffix("."))
         if (other := first.setdefault(key, number)) != number:
             rows = [int(np.argmax(codes == code)) for code in (other, number)]
             raise InputError(
                 f"The {role}s {names[other]!r} ({sheet.where(rows[0])}) and {name!r} "
-                f"({sheet.where(rows[1])}) differ only in letter case, spaces or zeros. "
+                f"({sheet.where(rows[1])}) differ only in case, width, spaces, zeros or a stop. "
                 "Spell them alike, or rename one."
             )
     whole = all(re.fullmatch(r"[-+]?[0-9]{1,18}", name) for name in names)

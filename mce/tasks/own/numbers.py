@@ -19,7 +19,7 @@ def read_numbers(sheet: Sheet, name: str, required: bool = False) -> np.ndarray 
     """With NaN for what is missing; or None if the column is not mostly numbers."""
     cells = pc.utf8_lower(sheet.columns[name])
     missing = np.asarray(pc.is_in(cells, pa.array(MISSING, cells.type)))
-    for pattern, plain in (("[\u00a0\u202f]", " "), ("−", "-"), ("’", "'"), (" ?[%$€£] ?", "")):
+    for pattern, plain in (("\u202f", " "), ("−", "-"), ("’", "'"), (" ?[%$€£] ?", "")):
         cells = pc.replace_substring_regex(cells, pattern, plain)
     fits = {mark: np.asarray(pc.match_substring_regex(cells, form)) for mark, form in FORMS.items()}
     if not required and (fits["."] | fits[","]).sum() <= 0.9 * (~missing).sum():

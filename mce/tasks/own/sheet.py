@@ -56,13 +56,16 @@ class Sheet:
     def build(
         cls, file: str, names: Sequence[str], columns: Iterable[pa.Array], rows: Sequence[int]
     ) -> "Sheet":
-        """Cells are trimmed. A column with neither a name nor a value is left out."""
+        """Cells are trimmed, with plain spaces. A column with neither a name nor a value is left out."""
         check_size(file, len(rows), len(names))
         if not len(rows):
             raise InputError(f"{file} has no rows of data. Give a file with examples.")
         found = {}
         for index, (name, column) in enumerate(zip(names, columns, strict=True)):
-            cells = pc.utf8_trim_whitespace(column.cast(pa.large_string()).fill_null(""))
+            cells = column.cast(pa.large_string()).fill_null("")
+            for invisible, plain in (("\u00a0", " "), ("\u200b", ""), ("\0", "")):
+                cells = pc.replace_substring(cells, invisible, plain)
+            cells = pc.utf8_trim_whitespace(cells)
             if (key := plain_name(name) or unnamed(index)) in found:
                 raise InputError(f"{file} has two columns called {name.strip()!r}. Rename one.")
             if name.strip() or pc.max(pc.binary_length(cells)).as_py():

@@ -1,5 +1,6 @@
 """Rows of numbers and categories: a small network beside a linear model."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
@@ -83,6 +84,8 @@ class TableTask(OwnTask):
             raise InputError(
                 "No input column holds numbers or repeated values. Check --input and --task."
             )
+        if named := [n for n, c in zip(recipe["inputs"], columns, strict=True) if "levels" in c]:
+            sheet.notes.append(f"Read as categories, not as numbers: {', '.join(named[:50])}.")
         return {"columns": columns}
 
     def encoder(self, sheet: Sheet, recipe: Recipe) -> Encode:
@@ -123,9 +126,10 @@ class TableTask(OwnTask):
 
     def removals(self, inputs: Tensor) -> Iterator[Removal]:
         for index, name in enumerate(self.recipe["inputs"]):
+            title = re.sub(r"^the column column_", "column ", f"the column {name}")
             chosen = torch.arange(inputs.shape[1]) == index
             versions = [inputs[order].where(chosen, inputs) for order in shuffles(len(inputs))]
-            yield Removal(f"the column {name}", np.arange(len(inputs)), versions)
+            yield Removal(title, np.arange(len(inputs)), versions)
 
     def sample_inputs(self, pruned: bool) -> Tensor:
         return torch.zeros(3, len(self.recipe["inputs"]))
