@@ -5,7 +5,7 @@ import csv
 import io
 import itertools
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Collection, Iterator
 
 import pyarrow as pa
@@ -88,6 +88,11 @@ def _rows(file: str, text: str, delimiter: str) -> Iterator[Row]:
 
 
 def _quoting(text: str, delimiter: str) -> int:
+    if delimiter != "\t":
+        with contextlib.suppress(csv.Error):
+            deque(csv.reader(io.StringIO(text), delimiter=delimiter, strict=True), maxlen=0)
+            return csv.QUOTE_MINIMAL
+
     def lines(**options: int) -> list[int]:
         return [number for number, _ in _parse(text, delimiter, **options)]
 

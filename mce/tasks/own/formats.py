@@ -1,6 +1,8 @@
 """One manifest file, recognised by its content; or the rows that a user's function returns."""
 
 import codecs
+import contextlib
+import gc
 import json
 import math
 import re
@@ -26,6 +28,19 @@ MARKS = {
 }
 
 
+@contextlib.contextmanager
+def _no_collection() -> Iterator[None]:
+    """Rows hold no cycles, and looking for some would take most of a large file's time."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+@_no_collection()
 def read_file(path: Path, known: Collection[str]) -> Sheet:
     try:
         with DataFile(path).binary() as file:

@@ -18,6 +18,8 @@ FORMS = {
 def read_numbers(sheet: Sheet, name: str, required: bool = False) -> np.ndarray | None:
     """With NaN for what is missing; or None if the column is not mostly numbers."""
     cells = pc.utf8_lower(sheet.columns[name])
+    if not (required or pc.any(pc.match_substring_regex(cells, r"\d")).as_py()):
+        return None
     missing = np.asarray(pc.is_in(cells, pa.array(MISSING, cells.type)))
     for pattern, plain in (("\u202f", " "), ("−", "-"), ("’", "'"), (" ?[%$€£] ?", "")):
         cells = pc.replace_substring_regex(cells, pattern, plain)

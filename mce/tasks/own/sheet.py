@@ -56,7 +56,7 @@ class Sheet:
     def build(
         cls, file: str, names: Sequence[str], columns: Iterable[pa.Array], rows: Sequence[int]
     ) -> "Sheet":
-        """Cells are trimmed, with plain spaces. A column with neither a name nor a value is left out."""
+        """Cells are trimmed. A column with neither a name nor a value is left out."""
         check_size(file, len(rows), len(names))
         if not len(rows):
             raise InputError(f"{file} has no rows of data. Give a file with examples.")

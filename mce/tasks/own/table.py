@@ -66,7 +66,7 @@ class TableTask(OwnTask):
     def learn(self, sheet: Sheet, recipe: Recipe, train: np.ndarray) -> Recipe:
         columns: list[dict[str, Any]] = []
         for name in recipe["inputs"]:
-            numbers = read_numbers(sheet, name)
+            numbers = sheet.memory[f"numbers of {name}"] = read_numbers(sheet, name)
             if numbers is not None and len(known := numbers[train][~np.isnan(numbers[train])]):
                 columns.append(
                     {"mean": float(known.mean()), "deviation": float(known.std()) or 1.0}
@@ -92,7 +92,8 @@ class TableTask(OwnTask):
         values = np.zeros((len(sheet), len(recipe["inputs"])), np.float32)
         for into, name, column in zip(values.T, recipe["inputs"], recipe["columns"], strict=True):
             if "mean" in column:
-                into[:] = read_numbers(sheet, name, required=True)
+                known = sheet.memory.pop(f"numbers of {name}", None)
+                into[:] = read_numbers(sheet, name, required=True) if known is None else known
             else:
                 found, codes = distinct(sheet.columns[name], _category)
                 places = {level: place for place, level in enumerate(column["levels"], 1)}
