@@ -1,5 +1,6 @@
 """A whole study as one `tune.Tuner`, whose trials are the schedule's jobs."""
 
+import itertools
 import os
 import tempfile
 from typing import Any
@@ -15,6 +16,7 @@ from mce.study.store import Store
 
 # Tune starts an actor for each queued trial, and those are what make the autoscaler add nodes.
 MOST_QUEUED = 64
+TRIAL_SECONDS = 3.0
 
 
 def run_on_ray(schedule: Schedule, layout: Layout) -> None:
@@ -84,10 +86,17 @@ class _ScheduleSearcher(Searcher):
         together = layout.workers is not None
         if len(self.feed.jobs) >= layout.at_once + (layout.at_once == layout.room and not together):
             return None
-        if not (jobs := schedule.take(together)):
+        if not (jobs := schedule.take(True, None if together else self._short_runs())):
             return None
         self.feed.jobs[trial_id] = jobs
         return {"specs": [job.spec.model_dump_json() for job in jobs], "tested": jobs[0].tested}
+
+    def _short_runs(self) -> int:
+        """Where very many short runs wait, a trial takes several seeds to spread Tune's own cost."""
+        schedule = self.feed.schedule
+        recent = [run.seconds for run in itertools.islice(reversed(schedule.runs.values()), 20)]
+        fitting = int(TRIAL_SECONDS / max(0.01, *recent)) if recent else 1
+        return max(1, min(fitting, len(schedule.waiting) // (20 * self.feed.layout.at_once)))
 
     def on_trial_complete(
         self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False

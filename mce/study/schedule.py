@@ -1,8 +1,10 @@
 """Which runs a study needs next. The engine takes jobs from here and says when they end."""
 
 import functools
+import itertools
 import time
 from collections.abc import Callable, Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 from mce.study.plan import Plan
@@ -52,8 +54,8 @@ class Schedule:
         """Trainings that have ended."""
         return len(set(map(training_key, self.runs)))
 
-    def take(self, together: bool) -> list[Job]:
-        """The next run, or if `together` all its setting's waiting seeds. Empty means wait.
+    def take(self, together: bool, most: int | None = None) -> list[Job]:
+        """The next run, or if `together` up to `most` of its setting's seeds. Empty means wait.
 
         Searches come first. Tested runs start once the last setting has been suggested.
         """
@@ -62,8 +64,9 @@ class Schedule:
             # By seed, so that an unfinished table has about as many in every cell.
             jobs = sorted(self.waiting.values(), key=lambda job: job.spec.seed)
         if together and jobs:
-            first = jobs[0].spec
-            jobs = [j for j in jobs if j.spec.model_copy(update={"seed": first.seed}) == first]
+            setting = attrgetter("spec.method", "spec.task", "spec.settings")
+            first = setting(jobs[0])
+            jobs = list(itertools.islice((job for job in jobs if setting(job) == first), most))
         else:
             jobs = jobs[:1]
         for job in jobs:

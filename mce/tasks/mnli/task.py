@@ -25,7 +25,7 @@ from mce.training.metrics import Predictions, classification_metrics
 from mce.training.seeds import seeded
 
 PRESETS: dict[str, dict[str, Any]] = {
-    "paper": {"micro_batch_size": 64, "check_every": 500, "checkpoint_every": 500},
+    "paper": {"micro_batch_size": 32, "check_every": 500, "checkpoint_every": 500},
     "quick": {
         "encoder": "google/bert_uncased_L-2_H-128_A-2",
         "max_tokens": 64,
