@@ -18,14 +18,8 @@ $(INSTALLED): pyproject.toml constraints.txt
 sweep: $(INSTALLED)
 	$(BIN)/python studies/sweep_w.py $(ARGS)
 
-# The tests that start Ray use every core, and the others one each.
 test: $(INSTALLED)
-ifdef ARGS
-	$(BIN)/pytest $(ARGS)
-else
-	$(BIN)/pytest -n 2 --dist loadfile -m 'not ray and not namespaces'
-	$(BIN)/pytest -m 'ray and not namespaces'
-endif
+	$(BIN)/pytest -n 2 --dist loadgroup --no-loadscope-reorder $(ARGS)
 
 # Needs root, iproute2 and SeaweedFS.
 test-namespaces: $(INSTALLED)

@@ -39,6 +39,15 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One process takes the tests that start Ray, first. The other takes the rest, by file."""
+    items.sort(key=lambda item: not item.get_closest_marker("ray"))
+    for item in items:
+        group = "ray" if item.get_closest_marker("ray") else "-".join(item.path.parts[-2:])
+        item.add_marker(pytest.mark.xdist_group(group))
+
+
 @pytest.fixture(autouse=True)
 def cpu_unless_asked(request, monkeypatch):
     """Only the GPU tests use a GPU, so that the others compare like with like."""

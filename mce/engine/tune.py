@@ -92,7 +92,7 @@ class _ScheduleSearcher(Searcher):
         return {"specs": [job.spec.model_dump_json() for job in jobs], "tested": jobs[0].tested}
 
     def _short_runs(self) -> int:
-        """Where very many short runs wait, a trial takes several seeds to spread Tune's own cost."""
+        """Where very many short runs wait, a trial takes several, to spread Tune's own cost."""
         schedule = self.feed.schedule
         recent = [run.seconds for run in itertools.islice(reversed(schedule.runs.values()), 20)]
         fitting = int(TRIAL_SECONDS / max(0.01, *recent)) if recent else 1

@@ -9,7 +9,7 @@ import numpy as np
 from mce.report import words
 from mce.report.curves import average_curves
 from mce.report.figure import COLOURS, GREY, Picture, panels, render
-from mce.report.tables import ordered_arms
+from mce.report.table import ordered_arms
 from mce.report.words import ID, OOD
 from mce.study.declaration import BASELINE
 from mce.study.results import Results

@@ -3,7 +3,7 @@
 import shlex
 
 from mce.report import html, words
-from mce.report.tables import Table
+from mce.report.table import Table
 from mce.study.audit import LISTED, NAMED, SPLIT, Findings
 from mce.study.results import Results
 

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from optuna.trial import TrialState
 
-from mce.report.tables import ordered_arms
+from mce.report.table import ordered_arms
 from mce.study.results import Results, by_split
 from mce.study.sampler import as_optuna
 from mce.study.state import SearchState

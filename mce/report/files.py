@@ -8,6 +8,7 @@ from mce.report import exports, html, markup, tables, words
 from mce.report.arm_figures import arm_figures
 from mce.report.figure import STYLE, Picture
 from mce.report.search_figures import search_figures
+from mce.report.task_tables import group_tables
 from mce.storage import Folder
 from mce.study.results import Results
 
@@ -29,7 +30,7 @@ def write_files(results: Results) -> Written:
     paragraphs = [*words.verdicts(results), *words.warnings(results)]
     everything = [*headline, *tables.detail_tables(results)]
     folder.write("report.md", markup.markdown(state.name, paragraphs, everything))
-    folder.write("tables.tex", markup.latex([*headline, *tables.group_tables(results)]))
+    folder.write("tables.tex", markup.latex([*headline, *group_tables(results)]))
     folder.write("summary.csv", exports.summary_csv(results))
     if any(about.group_names for about in state.tasks.values()):
         folder.write("groups.csv", exports.groups_csv(results))

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from mce.report.tables import Table
+from mce.report.table import Table
 
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},

@@ -10,7 +10,7 @@ from rich import table as rich_table
 from rich.console import Console
 
 from mce.report import tables, words
-from mce.report.tables import Table
+from mce.report.table import Table
 from mce.study.results import Results
 from mce.study.spec import training_key
 

@@ -7,27 +7,24 @@ from typing import Any
 
 from mce.errors import InputError, MissingDataError, unknown
 from mce.methods import get_method
-from mce.methods.no_ci import NoCI
-from mce.study.declaration import BASELINE, PRESETS, SAMPLERS, SELECTIONS, Audit, SingleRun, Study
+from mce.study.checks import MOST_TRIALS, check_audit, check_choices, check_data
+from mce.study.declaration import BASELINE, PRESETS, SELECTIONS, Audit, SingleRun, Study
 from mce.study.sampler import grid_points
 from mce.study.space import Axis
 from mce.study.spec import RunSpec, digest, resolve_settings, setting_fields, user_code
 from mce.study.state import Arm, SearchState, StudyState, TaskState
 from mce.tasks import get_task
-from mce.tasks.base import DEV_SPLITS, SPLITS, Source
-from mce.tasks.own.task import OwnTask
-
-MOST_SEEDS, MOST_TRIALS = 1_000, 10_000
+from mce.tasks.base import SPLITS, Source
 
 
 class Plan:
     def __init__(self, study: Study, without_data: bool = False) -> None:
         """`without_data` lets a plan that is only shown do without files that were not given."""
-        _check_choices(study)
+        check_choices(study)
         self.study, self.budget = study, PRESETS[study.preset]
         self.tasks, self.methods = _names(study.tasks, "task"), _names(study.methods, "method")
         if isinstance(study, Audit):
-            _check_audit(self.tasks[0], self.methods[0])
+            check_audit(self.tasks[0], self.methods[0])
         self.compared = self.methods
         if not isinstance(study, SingleRun):
             self.compared = list(dict.fromkeys([*self.methods, BASELINE]))
@@ -42,7 +39,7 @@ class Plan:
         self.sources: dict[str, Source] = {
             task: _source(task, study, without_data) for task in self.tasks
         }
-        self._check_data()
+        check_data(study, self.sources, self.compared)
         searches = [search for task in self.tasks for search in self._searches(task, spaces[task])]
         count = study.confirm_seeds or study.seeds or self.budget.confirm_seeds
         seeds = [study.seed] if isinstance(study, SingleRun) else list(range(count))
@@ -123,21 +120,6 @@ class Plan:
                 raise InputError(
                     f"{arm.method} needs a batch_size of {groups}, one for each group."
                 )
-
-    def _check_data(self) -> None:
-        for task, source in self.sources.items():
-            if self.study.select != "accuracy" and not source.group_names:
-                raise InputError(f"{task} reports no groups. Leave out --select.")
-            for method in self.compared if source.fingerprint else ():
-                if get_method(method).needs_groups and not source.train_groups:
-                    raise InputError(
-                        f"{method} needs each training example's group, and {task} has none. "
-                        "Leave it out, or for your own data name a column with --group."
-                    )
-                if get_method(method).softmax_only and get_task(task).likelihood != "softmax":
-                    raise InputError(
-                        f"{method} needs one label an example. Leave it out of {task}."
-                    )
 
     def _check_names(self, values: Mapping[str, Any], methods: Sequence[str]) -> None:
         """Each `KEY` or `METHOD.KEY` must mean something to a method of this study."""
@@ -242,33 +224,3 @@ def _names(names: Sequence[str], kind: str) -> list[str]:
     for name in found:
         (get_task if kind == "task" else get_method)(name)
     return found
-
-
-def _check_audit(task: str, method: str) -> None:
-    if not isinstance(get_task(task), OwnTask):
-        raise InputError("An audit is for your own data. Give --task image, text or table.")
-    if not issubclass(get_method(method), NoCI) or get_method(method).twin:
-        raise InputError("An audit needs a low-capacity model. Use --method mce or no-ci.")
-
-
-def _check_choices(study: Study) -> None:
-    for kind, value, choices in (
-        ("preset", study.preset, PRESETS),
-        ("selection", study.select, SELECTIONS),
-        ("sampler", study.sampler, SAMPLERS),
-        ("dev split to tune on:", study.tune_on, DEV_SPLITS),
-    ):
-        if value not in choices:
-            raise unknown(kind, value, choices)
-    for flag, number, most in (
-        ("--trials", study.trials, MOST_TRIALS),
-        ("--lag", study.lag, MOST_TRIALS),
-        ("--seeds", study.seeds, MOST_SEEDS),
-        ("--confirm-seeds", study.confirm_seeds, MOST_SEEDS),
-    ):
-        if number is not None and not 1 <= number <= most:
-            raise InputError(f"{flag} must be from 1 to {most:,}, not {number}.")
-    if isinstance(study, SingleRun) and not 0 <= study.seed < 2**63:
-        raise InputError(f"--seed must be from 0 to 2^63 - 1, not {study.seed}.")
-    if isinstance(study, SingleRun) and len(study.tasks) * len(study.methods) > 1:
-        raise InputError("This takes one task and one method. For more, use `mce ablate`.")

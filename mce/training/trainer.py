@@ -2,7 +2,6 @@
 
 import copy
 import dataclasses
-import hashlib
 import os
 import warnings
 from collections.abc import Callable, Mapping
@@ -24,19 +23,19 @@ from mce.training.bar import progress_bar
 from mce.training.checkpoint import pack, unpack
 from mce.training.config import NO_STEP_LIMIT, TrainConfig
 from mce.training.dataset import DatasetExamples
-from mce.training.examples import Examples, Request, best_answers, tensors_in
+from mce.training.examples import Examples
 from mce.training.learner import Learner, OptimizerFactory, SchedulerFactory
 from mce.training.loop import Loop
 from mce.training.metrics import Predictions, classification_metrics, group_accuracies, with_pruning
 from mce.training.network import Network
 from mce.training.passes import Passes
 from mce.training.plan import check_label_range
+from mce.training.probe import check_labels, probe
 from mce.training.progress import DEGENERATE, Progress
+from mce.training.resume import Checkpoints
 from mce.training.sampling import Sampling, log_prior
 from mce.training.seeds import derive, seeded
 from mce.training.workers import Workers
-
-CHECKPOINT = "checkpoint.safetensors"
 
 
 class Trainer:
@@ -123,9 +122,9 @@ class Trainer:
         examples = self._examples(train, labels)
         self._config = self._passes.config = self._asked.for_examples(len(examples))
         watched = {name: self._examples(data) for name, data in (monitor or {}).items()}
-        classes, data_hash = self._probe(examples)
+        classes, self._feature_size, data_hash = probe(self._passes, examples, self._name)
         for data in (examples, *watched.values()):
-            self._check_labels(data, classes)
+            check_labels(data, classes, self._likelihood)
         learner = self._build(log_prior(examples, classes, self._likelihood))
         sampling = Sampling(examples, learner.method, self._config, self._seed)
         workers = self._passes.workers
@@ -134,13 +133,8 @@ class Trainer:
                 f"A batch of {sampling.natural.size} cannot feed {workers.count} workers."
             )
         workers.copy_first(nn.ModuleList([learner.network, learner.method]))
-        identity = self._identity(data_hash)
-        self._progress = self._resume(learner, identity)
-
-        def save(progress: Progress) -> None:
-            if self._checkpoints is not None and workers.rank == 0:
-                state = {"identity": identity, "progress": dataclasses.asdict(progress)}
-                self._checkpoints.write(CHECKPOINT, pack({**state, "learner": learner.state(True)}))
+        checkpoints = Checkpoints(self._checkpoints, learner, self._identity(data_hash))
+        self._progress = checkpoints.resume()
 
         total = sum(
             learner.method.stage_steps(i, self._config.max_steps)
@@ -153,9 +147,8 @@ class Trainer:
                 if callback is not None:
                     callback(progress.step, progress.curve)
 
-            Loop(learner, examples, sampling, self._seed, watched, self._progress).run(
-                after_step, save
-            )
+            loop = Loop(learner, examples, sampling, self._seed, watched, self._progress)
+            loop.run(after_step, checkpoints.save)
         self._learner = learner
         if self.summary.get("degenerate"):
             warnings.warn(DEGENERATE, RuntimeWarning, stacklevel=2)
@@ -240,17 +233,11 @@ class Trainer:
     def _scored(self, dataset: Any) -> Predictions:
         examples = self._examples(dataset)
         if self._likelihood is SIGMOID:
-            self._check_labels(examples, len(self._fitted().method.log_prior))
+            check_labels(examples, len(self._fitted().method.log_prior), SIGMOID)
             return self._predictions(examples)
         predictions = self._predictions(examples)
         check_label_range(predictions.labels.numpy(), predictions.high.shape[1])
         return predictions
-
-    def _check_labels(self, examples: Examples, classes: int) -> None:
-        if self._likelihood is not SIGMOID:
-            check_label_range(examples.labels(), classes)
-        elif (width := examples[Request(np.arange(1), 0)].labels.shape[1]) != classes:
-            raise InputError(f"The models have {classes} outputs, but a label has {width} scores.")
 
     def _fitted(self) -> Learner:
         if self._learner is None:
@@ -268,40 +255,6 @@ class Trainer:
             method = self._method(self._method_config, prior, self._feature_size, self._likelihood)
         return Learner(self._passes, method.to(self._passes.device), *self._factories)
 
-    @torch.no_grad()
-    def _probe(self, examples: Examples) -> tuple[int, str]:
-        """Run a few examples through the models. Returns the classes and a hash of the data."""
-        request = Request(np.linspace(0, len(examples) - 1, min(8, len(examples)), dtype=int), 0)
-        batch, network = examples[request], self._passes.network
-        network.enter(dataclasses.replace(self._method.stages[0], high=True))
-        network.set_mode(dropout=False, statistics=False)
-        outputs = self._passes.forward(batch, request)
-        classes = outputs.high.shape[1]
-        if classes < 2 or (outputs.low is not None and outputs.low.shape != outputs.high.shape):
-            raise InputError(
-                "Both models must return one logit for each of at least two classes, but the "
-                f"shapes are {[tuple(part.shape) for part in outputs[:2] if part is not None]}."
-            )
-        if self._method.needs_bias and getattr(batch.bias, "shape", None) != outputs.high.shape:
-            raise InputError(
-                f"The method {self._name!r} needs a bias-only model's {classes} log-probabilities "
-                "for each example. Make each item (input, label, {'bias': log_q})."
-            )
-        if self._method.needs_groups and batch.groups is None:
-            raise InputError(
-                f"The method {self._name!r} needs each training example's group. "
-                "Make each item (input, label, {'group': number})."
-            )
-        if not np.array_equal(best_answers(batch.labels), examples.labels()[request.ids]):
-            raise InputError("The `labels` given do not match the dataset's. Leave them out.")
-        self._feature_size = 0 if outputs.features is None else outputs.features.shape[1]
-        digest = hashlib.sha256(examples.labels().tobytes())
-        for tensor in tensors_in(batch.inputs):
-            digest.update(tensor.detach().cpu().double().numpy().tobytes())
-        if self._likelihood is SIGMOID:
-            digest.update(batch.labels.numpy().tobytes())
-        return classes, digest.hexdigest()
-
     def _identity(self, data_hash: str) -> dict[str, Any]:
         """What a checkpoint must share with this training. Its length may be free to grow."""
         may_grow = len(self._method.stages) == 1 and not self._config.scheduled
@@ -315,27 +268,6 @@ class Trainer:
             **self._config.model_dump(exclude=free),
             **self._method_config.model_dump(),
         }
-
-    def _resume(self, learner: Learner, identity: dict[str, Any]) -> Progress:
-        folder, workers = self._checkpoints, self._passes.workers
-        if folder is None:
-            return Progress()
-        folder.require_writable("checkpoint_dir")
-        data = workers.from_first(folder.read(CHECKPOINT) if workers.rank == 0 else None)
-        if data is None:
-            return Progress()
-        saved = unpack(data, f"{folder}/{CHECKPOINT}")
-        progress = Progress(**saved["progress"])
-        theirs = TrainConfig.optional_defaults() | self._method.Config.optional_defaults()
-        theirs |= saved["identity"]
-        changed = [key for key, value in identity.items() if theirs.get(key) != value]
-        if changed or progress.stage_step > self._config.max_steps:
-            raise InputError(
-                f"The checkpoint in {folder} is of another training: it differs in "
-                f"{', '.join(changed) or 'max_steps'}. Give a new checkpoint_dir, or delete it."
-            )
-        learner.restore(saved["learner"], progress.stage)
-        return progress
 
 
 def _metrics(predictions: Predictions) -> dict[str, float]:

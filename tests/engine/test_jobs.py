@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.processes import MCE, RAY, ROOT, Program, free_port, rows, run, values
+from tests.tasks.own_files import write_data
 from tests.toy import TOY
 from tests.wandb_files import read_run, run_folders
 
@@ -58,9 +59,11 @@ def test_every_other_script_runs_at_once_on_one_out(head, tmp_path):
     scripts = sorted(set((ROOT / "studies").glob("*.py")) - {ROOT / "studies/sweep_w.py"})
     assert len(scripts) >= 4
     flags = ("--preset", "smoke", "--seeds", 1, "--set", "max_steps=3", "--out", tmp_path)
+    fewer = {"sweep_pruning": ("--trials", 2)}
     with contextlib.ExitStack() as stack:
         programs = [
-            stack.enter_context(Program(sys.executable, s, *flags, **head)) for s in scripts
+            stack.enter_context(Program(sys.executable, s, *flags, *fewer.get(s.stem, ()), **head))
+            for s in scripts
         ]
         for program in programs:
             program.wait()
@@ -72,6 +75,13 @@ def test_every_other_script_runs_at_once_on_one_out(head, tmp_path):
             assert value is not None and seen.setdefault((run_id, *what), value) == value
     assert list(tmp_path.glob("studies/sweep_alpha-*/figures/smoothness.png"))
     assert list(tmp_path.glob("studies/sweep_adversary-*/figures/contour-1.png"))
+
+
+def test_a_model_in_the_working_folder_reaches_the_workers(head, tmp_path):
+    (tmp_path / "mine.py").write_text("from torch.nn import Linear\ndef net(*n): return Linear(*n)")
+    data = ("--task", "table", "--preset", "smoke", "--data", write_data(tmp_path, "table"))
+    run(*MCE, "train", *data, "--set", "model=mine:net", "--out", "out", cwd=tmp_path, **head)
+    assert {row["status"] for row in rows(tmp_path / "out")} == {"ok"}
 
 
 def test_a_worker_that_keeps_dying_is_a_failed_run(head, tmp_path):

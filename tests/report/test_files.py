@@ -10,7 +10,7 @@ from scipy import stats
 
 from mce.report import markup
 from mce.report.exports import spreadsheet_text
-from mce.report.tables import Table
+from mce.report.table import Table
 from mce.storage import Folder
 from mce.study import Sweep
 from mce.study.plan import Plan

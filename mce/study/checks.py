@@ -1,0 +1,57 @@
+"""Requests that no run could carry out."""
+
+from collections.abc import Mapping, Sequence
+
+from mce.errors import InputError, unknown
+from mce.methods import get_method
+from mce.methods.no_ci import NoCI
+from mce.study.declaration import PRESETS, SAMPLERS, SELECTIONS, SingleRun, Study
+from mce.tasks import get_task
+from mce.tasks.base import DEV_SPLITS, Source
+from mce.tasks.own.task import OwnTask
+
+MOST_SEEDS, MOST_TRIALS = 1_000, 10_000
+
+
+def check_audit(task: str, method: str) -> None:
+    if not isinstance(get_task(task), OwnTask):
+        raise InputError("An audit is for your own data. Give --task image, text or table.")
+    if not issubclass(get_method(method), NoCI) or get_method(method).twin:
+        raise InputError("An audit needs a low-capacity model. Use --method mce or no-ci.")
+
+
+def check_choices(study: Study) -> None:
+    for kind, value, choices in (
+        ("preset", study.preset, PRESETS),
+        ("selection", study.select, SELECTIONS),
+        ("sampler", study.sampler, SAMPLERS),
+        ("dev split to tune on:", study.tune_on, DEV_SPLITS),
+    ):
+        if value not in choices:
+            raise unknown(kind, value, choices)
+    for flag, number, most in (
+        ("--trials", study.trials, MOST_TRIALS),
+        ("--lag", study.lag, MOST_TRIALS),
+        ("--seeds", study.seeds, MOST_SEEDS),
+        ("--confirm-seeds", study.confirm_seeds, MOST_SEEDS),
+    ):
+        if number is not None and not 1 <= number <= most:
+            raise InputError(f"{flag} must be from 1 to {most:,}, not {number}.")
+    if isinstance(study, SingleRun) and not 0 <= study.seed < 2**63:
+        raise InputError(f"--seed must be from 0 to 2^63 - 1, not {study.seed}.")
+    if isinstance(study, SingleRun) and len(study.tasks) * len(study.methods) > 1:
+        raise InputError("This takes one task and one method. For more, use `mce ablate`.")
+
+
+def check_data(study: Study, sources: Mapping[str, Source], methods: Sequence[str]) -> None:
+    for task, source in sources.items():
+        if study.select != "accuracy" and not source.group_names:
+            raise InputError(f"{task} reports no groups. Leave out --select.")
+        for method in methods if source.fingerprint else ():
+            if get_method(method).needs_groups and not source.train_groups:
+                raise InputError(
+                    f"{method} needs each training example's group, and {task} has none. "
+                    "Leave it out, or for your own data name a column with --group."
+                )
+            if get_method(method).softmax_only and get_task(task).likelihood != "softmax":
+                raise InputError(f"{method} needs one label an example. Leave it out of {task}.")

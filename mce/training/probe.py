@@ -1,0 +1,60 @@
+"""Trying the models on a few examples, to find a mismatch before training does."""
+
+import dataclasses
+import hashlib
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from mce.core.likelihood import SIGMOID, Likelihood
+from mce.errors import InputError
+from mce.methods import get_method
+from mce.training.examples import Examples, Request, best_answers, tensors_in
+from mce.training.passes import Passes
+from mce.training.plan import check_label_range
+
+
+class Probe(NamedTuple):
+    classes: int
+    feature_size: int
+    data_hash: str
+
+
+@torch.no_grad()
+def probe(passes: Passes, examples: Examples, name: str) -> Probe:
+    request = Request(np.linspace(0, len(examples) - 1, min(8, len(examples)), dtype=int), 0)
+    batch, method = examples[request], get_method(name)
+    passes.network.enter(dataclasses.replace(method.stages[0], high=True))
+    passes.network.set_mode(dropout=False, statistics=False)
+    outputs = passes.forward(batch, request)
+    classes = outputs.high.shape[1]
+    if classes < 2 or (outputs.low is not None and outputs.low.shape != outputs.high.shape):
+        raise InputError(
+            "Both models must return one logit for each of at least two classes, but the "
+            f"shapes are {[tuple(part.shape) for part in outputs[:2] if part is not None]}."
+        )
+    if method.needs_bias and getattr(batch.bias, "shape", None) != outputs.high.shape:
+        raise InputError(
+            f"The method {name!r} needs a bias-only model's {classes} log-probabilities "
+            "for each example. Make each item (input, label, {'bias': log_q})."
+        )
+    if method.needs_groups and batch.groups is None:
+        raise InputError(
+            f"The method {name!r} needs each training example's group. "
+            "Make each item (input, label, {'group': number})."
+        )
+    if not np.array_equal(best_answers(batch.labels), examples.labels()[request.ids]):
+        raise InputError("The `labels` given do not match the dataset's. Leave them out.")
+    digest = hashlib.sha256(examples.labels().tobytes())
+    for tensor in tensors_in(batch.inputs) + [batch.labels] * (batch.labels.ndim == 2):
+        digest.update(tensor.detach().cpu().double().numpy().tobytes())
+    features = 0 if outputs.features is None else outputs.features.shape[1]
+    return Probe(classes, features, digest.hexdigest())
+
+
+def check_labels(examples: Examples, classes: int, likelihood: Likelihood) -> None:
+    if likelihood is not SIGMOID:
+        check_label_range(examples.labels(), classes)
+    elif (width := examples[Request(np.arange(1), 0)].labels.shape[1]) != classes:
+        raise InputError(f"The models have {classes} outputs, but a label has {width} scores.")

@@ -1,0 +1,51 @@
+"""One training's checkpoint: written as it goes, and resumed only by the same training."""
+
+import dataclasses
+from typing import Any
+
+from mce.errors import InputError
+from mce.storage import Folder
+from mce.training.checkpoint import pack, unpack
+from mce.training.learner import Learner
+from mce.training.progress import Progress
+
+CHECKPOINT = "checkpoint.safetensors"
+
+
+@dataclasses.dataclass(frozen=True)
+class Checkpoints:
+    """`identity` is what a checkpoint must share with this training."""
+
+    folder: Folder | None
+    learner: Learner
+    identity: dict[str, Any]
+
+    def save(self, progress: Progress) -> None:
+        if self.folder is not None and self.learner.passes.workers.rank == 0:
+            state = {"identity": self.identity, "progress": dataclasses.asdict(progress)}
+            self.folder.write(CHECKPOINT, pack({**state, "learner": self.learner.state(True)}))
+
+    def resume(self) -> Progress:
+        folder, workers, config = (
+            self.folder,
+            self.learner.passes.workers,
+            self.learner.passes.config,
+        )
+        if folder is None:
+            return Progress()
+        folder.require_writable("checkpoint_dir")
+        data = workers.from_first(folder.read(CHECKPOINT) if workers.rank == 0 else None)
+        if data is None:
+            return Progress()
+        saved = unpack(data, f"{folder}/{CHECKPOINT}")
+        progress = Progress(**saved["progress"])
+        theirs = config.optional_defaults() | self.learner.method.Config.optional_defaults()
+        theirs |= saved["identity"]
+        changed = [key for key, value in self.identity.items() if theirs.get(key) != value]
+        if changed or progress.stage_step > config.max_steps:
+            raise InputError(
+                f"The checkpoint in {folder} is of another training: it differs in "
+                f"{', '.join(changed) or 'max_steps'}. Give a new checkpoint_dir, or delete it."
+            )
+        self.learner.restore(saved["learner"], progress.stage)
+        return progress
