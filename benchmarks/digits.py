@@ -64,7 +64,12 @@ class Mark(nn.Module):
 
 def trainer(digits: int, seed: int = 0, **settings: Any) -> Trainer:
     torch.manual_seed(seed)
-    common = {"optimizer": "adam", "lr": 0.01, "patience": None, "check_every": 1000}
+    common: dict[str, Any] = {
+        "optimizer": "adam",
+        "lr": 0.01,
+        "patience": None,
+        "check_every": 1000,
+    }
     return Trainer(Reader(digits), Mark(digits), seed=seed, progress=False, **common | settings)
 
 

@@ -3,6 +3,7 @@
 import functools
 import math
 import warnings
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
@@ -120,8 +121,11 @@ class MCELoss(nn.Module):
     def fit(self, high: Tensor, low: Tensor, labels: Tensor, weights: Tensor) -> list[Fit]:
         """Both models' optimal classifiers, for positive float64 weights that sum to one."""
         prior = self.log_prior = self.log_prior.to(high.device)
-        fit_one = functools.partial(fit_wide, diagonal=True) if self.diagonal else fit_classifier
-        fit_one = fit_clustered if self.likelihood is SIGMOID else fit_one
+        fit_one: Callable[..., Fit] = fit_clustered
+        if self.likelihood is SOFTMAX:
+            fit_one = (
+                functools.partial(fit_wide, diagonal=True) if self.diagonal else fit_classifier
+            )
         fits = [
             fit_one(logits, labels, weights, prior, self.alpha, warm)
             for logits, warm in zip((high, low), self.warm_starts, strict=True)
