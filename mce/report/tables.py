@@ -198,5 +198,7 @@ def _budget_note(results: Results, arms: list[Arm]) -> str:
         "smoke": f" {words.SMOKE}",
         "quick": " Its budgets were picked on dev accuracy; do not compare it with the paper.",
     }
+    if results.state.tasks[arms[0].task].group_names:  # a user's own data
+        caveat["quick"] = " Its budgets are small; --preset paper is the full size."
     preset = results.state.preset
     return f"Preset {preset}: {listed}.{caveat.get(preset, '')}"

@@ -66,14 +66,25 @@ def judgement(comparison: Comparison | None) -> str:
 
 
 def verdicts(results: Results) -> list[str]:
-    """One sentence for each task."""
+    """One sentence for each task, and one for the worst group if that is what selects."""
     state = results.state
     if not state.finished:
         done = f"{len(results.trainings())} of at most {count(state.most_runs(), 'run')}"
         return [f"The study is unfinished ({done}), so there is no verdict yet."]
+    worst = [] if state.metric == "accuracy" else _worst_group_verdict(results)
     if state.kind == "sweep":
-        return [_sweep_verdict(results, search) for search in state.searches]
-    return [_table_verdict(results, task) for task in state.tasks]
+        return [*(_sweep_verdict(results, search) for search in state.searches), *worst]
+    return [*(_table_verdict(results, task) for task in state.tasks), *worst]
+
+
+def _worst_group_verdict(results: Results) -> list[str]:
+    state = results.state
+    split = state.tune_on.replace("dev", "test")
+    scored = [(s, arm) for arm in state.arms if (s := results.estimate(arm, split, state.metric))]
+    if len(scored) < 2:
+        return []
+    score, best = max(scored, key=lambda pair: pair[0].mean)
+    return [f"On the worst group of {split}, {name(best)} has the highest mean, {percent(score)}%."]
 
 
 def warnings(results: Results) -> list[str]:
