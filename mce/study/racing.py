@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import stats
+import scipy  # loads scipy.stats on first use, which a worker never makes
 
 # With this many seeds or fewer there is little to save, and every setting gets them all.
 ALWAYS_RUN = 4
@@ -30,5 +30,5 @@ def is_behind(
     gaps = [np.subtract(row, leader[: len(row)]) for row in (scores, *others)]
     freedom = sum(len(gap) - 1 for gap in gaps)
     variance = sum(((gap - gap.mean()) ** 2).sum() for gap in gaps) / freedom
-    doubt = stats.t.ppf(CONFIDENCE, freedom) * np.sqrt(variance / len(scores))
+    doubt = scipy.stats.t.ppf(CONFIDENCE, freedom) * np.sqrt(variance / len(scores))
     return bool(gaps[0].mean() < 0 and gaps[0].mean() + doubt < MARGIN)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
+import scipy  # loads scipy.stats on first use, which a worker never makes
 
 LEVEL = 0.05
 POWER = 0.8
@@ -33,7 +33,7 @@ def estimate(values: Sequence[float]) -> Estimate | None:
     if len(values) < 2:
         return Estimate(float(values[0]), 1) if len(values) else None
     std = float(np.std(values, ddof=1))
-    half_width = stats.t.ppf(1 - LEVEL / 2, len(values) - 1) * std / np.sqrt(len(values))
+    half_width = scipy.stats.t.ppf(1 - LEVEL / 2, len(values) - 1) * std / np.sqrt(len(values))
     return Estimate(float(np.mean(values)), len(values), std, float(half_width))
 
 
@@ -44,7 +44,9 @@ def p_value(gain: Estimate) -> float | None:
     if gain.std < 1e-12:
         # Equal differences are a coincidence of counting, not certainty: use the sign test.
         return 1.0 if abs(gain.mean) < 1e-12 else min(1.0, 2 * 0.5**gain.seeds)
-    return float(2 * stats.t.sf(abs(gain.mean) / gain.std * np.sqrt(gain.seeds), gain.seeds - 1))
+    return float(
+        2 * scipy.stats.t.sf(abs(gain.mean) / gain.std * np.sqrt(gain.seeds), gain.seeds - 1)
+    )
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
@@ -59,14 +61,14 @@ def seeds_to_settle(gain: Estimate, comparisons: int) -> int | None:
     if gain.std is None or gain.std < 1e-12:
         return None
     seeds = np.arange(gain.seeds + 1, MOST_SEEDS_ADVISED + 1)
-    threshold = stats.t.ppf(1 - LEVEL / comparisons / 2, seeds - 1)
-    power = stats.nct.sf(threshold, seeds - 1, abs(gain.mean) / gain.std * np.sqrt(seeds))
+    threshold = scipy.stats.t.ppf(1 - LEVEL / comparisons / 2, seeds - 1)
+    power = scipy.stats.nct.sf(threshold, seeds - 1, abs(gain.mean) / gain.std * np.sqrt(seeds))
     enough = seeds[power >= POWER]
     return int(enough[0]) if len(enough) else None
 
 
 def sampling_error(accuracy: float, examples: int) -> float:
     """Half the width of the 95% Wilson interval of an accuracy on this many examples."""
-    result = stats.binomtest(round(accuracy * examples), examples)
+    result = scipy.stats.binomtest(round(accuracy * examples), examples)
     interval = result.proportion_ci(1 - LEVEL, method="wilson")
     return float(interval.high - interval.low) / 2

@@ -34,7 +34,8 @@ def test_a_killed_study_goes_on_and_ends_as_an_unbroken_one(unbroken, tmp_path):
         ]
         return {path: path.read_text() for path in markers}
 
-    with Program(*SMOKE_SWEEP, "--out", tmp_path) as program:
+    one_lane = (*SMOKE_SWEEP, "--max-concurrent", 1, "--out", tmp_path)
+    with Program(*one_lane) as program:
         program.until(lambda: len(finished()) >= 2)
         os.killpg(program.process.pid, signal.SIGINT)
         assert "Traceback" not in program.wait(status=130)
@@ -42,7 +43,7 @@ def test_a_killed_study_goes_on_and_ends_as_an_unbroken_one(unbroken, tmp_path):
         program.until(lambda: len(finished()) >= 5)
     before = finished()
     files = {path: sorted(path.parent.iterdir()) for path in before}
-    output = run(*SMOKE_SWEEP, "--out", tmp_path)
+    output = run(*one_lane)
 
     assert len(before) < len(finished()) and f"{len(before)} stored" in output
     assert before.items() <= finished().items()
@@ -64,7 +65,7 @@ def test_installed_from_a_wheel_it_sweeps_in_an_empty_folder_on_loopback_only(tm
     assert where.startswith(str(site))
 
     command = (site / "bin/mce", "sweep", "--preset", "smoke", "--trials", 1, "--seeds", 1)
-    with Program(*command, cwd=empty, PYTHONPATH=site) as program:
+    with Program(*command, "--max-concurrent", 1, cwd=empty, PYTHONPATH=site) as program:
         program.until(lambda: list(empty.glob("results/sweep/store/running/*")))
         family = program.process.children(recursive=True)
         # The dashboard must have the HOME that stops it asking the clouds' metadata services.

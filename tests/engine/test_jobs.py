@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import shutil
 import sys
 import tempfile
 import time
@@ -42,15 +43,21 @@ def test_a_submitted_job_gives_the_embedded_result(head, unbroken, tmp_path):
     assert values(tmp_path) == values(unbroken[0])
 
 
-def test_tune_over_train_over_data_from_an_uploaded_copy(head):
-    flags = ("--workers", 2, "--trials", 1, "--seeds", 1, "--out", "mine")
+def test_tune_over_train_over_data_from_an_uploaded_copy(head, unbroken):
+    """Each Train job is slow to start, so the store lacks only the baseline's two seeds."""
+    out = Path(head["HOME"], "mce/mine")
+    missing = {row["run_id"] for row in rows(unbroken[0]) if row["method"] == "none"}
+    shutil.copytree(unbroken[0] / "store", out / "store", ignore=shutil.ignore_patterns(*missing))
+    flags = ("--workers", 2, "--out", "mine")
     submit = (ROOT / "cluster/submit.sh", "--working-dir", ".", *SWEEP, *flags)
     output = run(*submit, WANDB_PROJECT="from-the-shell", **head)
-    out = Path(head["HOME"], "mce/mine")
     assert f"{out}/report.html" in output and not (ROOT / "mine").exists()
-    records = [json.loads(path.read_text()) for path in out.glob("store/runs/*/[dt]*.json")]
-    layouts = [record["layout"]["workers"] for record in records if "layout" in record]
-    assert layouts == [2, 2, 2]
+    records = [
+        json.loads(path.read_text())
+        for key in missing
+        for path in out.glob(f"store/runs/{key}/[dt]*.json")
+    ]
+    assert [record["layout"]["workers"] for record in records if "layout" in record] == [2, 2]
     assert read_run(run_folders(out)[0])[0]["project"] == "from-the-shell"
 
 
@@ -59,6 +66,7 @@ def test_every_other_script_runs_at_once_on_one_out(head, tmp_path):
     scripts = sorted(set((ROOT / "studies").glob("*.py")) - {ROOT / "studies/sweep_w.py"})
     assert len(scripts) >= 4
     flags = ("--preset", "smoke", "--seeds", 1, "--set", "max_steps=3", "--out", tmp_path)
+    flags += ("--max-concurrent", 1)
     fewer = {"sweep_pruning": ("--trials", 2)}
     with contextlib.ExitStack() as stack:
         programs = [

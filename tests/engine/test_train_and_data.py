@@ -73,48 +73,65 @@ def test_data_follows_the_plan_from_any_step_while_every_cpu_is_taken(ray, tmp_p
         ray.util.remove_placement_group(everything)
 
 
-def train_both_ways(tmp_path, methods, layout):
-    """For each method, the distance between Ray Train's parameters and one process's."""
-    from mce.engine.train import run_on_workers
-
-    settings = {"dropout": 0, "max_steps": 20, "check_every": 20, "lr": 0.05, "batch_size": 67}
-    plan = Plan(Ablation(tasks=["tests.toy:Toy"], methods=methods, settings=settings))
-    jobs = [Job(plan.spec(a.task, a.method, a.settings, 0), True) for a in plan.state.arms]
-    found = []
-    for train, where in ((run_here, Layout(gpus=0)), (run_on_workers, layout)):
-        store = Store(Folder.open(tmp_path / train.__name__))
-        prepare_data(plan, store, where, print)
-        assert train(jobs, store, where) is None
-        vectors = []
-        for job in jobs:
-            run = store.find(job.spec.key, tested=True)
-            assert run.layout["workers"] == (where.workers or 1)
-            saved = store.run_folder(job.spec.key).read(f"{run.attempt}.weights.safetensors")
-            network = unpack(saved, "weights")["learner"]["network"]
-            vectors.append(torch.cat([tensor.flatten() for tensor in network.values()]))
-        found.append(vectors)
-    return [float((ours - alone).norm() / alone.norm()) for alone, ours in zip(*found, strict=True)]
-
-
-def test_train_over_data_reproduces_one_process_for_every_method(tmp_path):
-    distances = train_both_ways(tmp_path, method_names(), Layout(workers=2, gpus=0))
-    assert len(distances) == len(method_names()) and max(distances) < 1e-4
-
-
-def test_the_real_tasks_run_on_two_workers(tmp_path):
-    from mce.engine.train import run_on_workers
-
-    store, layout = Store(Folder.open(tmp_path / "out")), Layout(workers=2, gpus=0)
-    jobs, vqa = [], str(write_vqa(tmp_path))
-    for task, data in (("mnli", None), ("imagenet-animals", None), ("vqa-cp", vqa)):
-        plan = Plan(SingleRun(tasks=[task], preset="smoke", data=data))
+def prepared_jobs(store, layout, *studies):
+    jobs = []
+    for plan in map(Plan, studies):
         prepare_data(plan, store, layout, print)
-        jobs.append(Job(plan.spec(task, "mce", plan.state.arms[0].settings, 0), True))
+        jobs += [Job(plan.spec(a.task, a.method, a.settings, 0), True) for a in plan.state.arms]
+    return jobs
+
+
+def train_on_workers(folder, layout, *studies):
+    from mce.engine.train import run_on_workers
+
+    store = Store(Folder.open(folder))
+    jobs = prepared_jobs(store, layout, *studies)
     assert run_on_workers(jobs, store, layout) is None
-    for job in jobs:
-        run = store.find(job.spec.id, tested=True)
-        assert (run.status, run.layout["workers"]) == ("ok", 2)
-        assert run.metrics.keys() == store.data(job.spec.data).split_sizes().keys() - {"train"}
+    runs = [store.find(job.spec.id, tested=True) for job in jobs]
+    assert {(run.status, run.layout["workers"]) for run in runs} == {("ok", layout.workers)}
+    return store, runs
+
+
+def toy(methods):
+    settings = {"dropout": 0, "max_steps": 20, "check_every": 20, "lr": 0.05, "batch_size": 67}
+    return Ablation(tasks=["tests.toy:Toy"], methods=methods, settings=settings)
+
+
+def distances(folder, study, spread):
+    """For each method, the distance between its parameters in `spread` and one process's."""
+
+    def parameters(store, key):
+        attempt = store.find(key, tested=True).attempt
+        saved = store.run_folder(key).read(f"{attempt}.weights.safetensors")
+        network = unpack(saved, "weights")["learner"]["network"]
+        return torch.cat([tensor.flatten() for tensor in network.values()])
+
+    store, layout = Store(Folder.open(folder)), Layout(gpus=0)
+    jobs = prepared_jobs(store, layout, study)
+    assert run_here(jobs, store, layout) is None
+    pairs = [(parameters(store, job.spec.key), parameters(spread, job.spec.key)) for job in jobs]
+    return [float((ours - alone).norm() / alone.norm()) for alone, ours in pairs]
+
+
+@pytest.fixture(scope="module")
+def two_workers(ray, tmp_path_factory):
+    """One Train job, since each is slow to start: every method, and then the real tasks."""
+    folder = tmp_path_factory.mktemp("two-workers")
+    data = {"mnli": None, "imagenet-animals": None, "vqa-cp": str(write_vqa(folder))}
+    real = [SingleRun(tasks=[task], preset="smoke", data=path) for task, path in data.items()]
+    return train_on_workers(folder / "out", Layout(workers=2, gpus=0), toy(method_names()), *real)
+
+
+def test_train_over_data_reproduces_one_process_for_every_method(two_workers, tmp_path):
+    found = distances(tmp_path, toy(method_names()), two_workers[0])
+    assert len(found) == len(method_names()) and max(found) < 1e-4
+
+
+def test_the_real_tasks_run_on_two_workers(two_workers):
+    store, runs = two_workers
+    assert [run.spec.task for run in runs[-3:]] == ["mnli", "imagenet-animals", "vqa-cp"]
+    for run in runs[-3:]:
+        assert run.metrics.keys() == store.data(run.spec.data).split_sizes().keys() - {"train"}
 
 
 @pytest.mark.gpu
@@ -122,4 +139,5 @@ def test_the_real_tasks_run_on_two_workers(tmp_path):
     "layout", [Layout(workers=1, gpus=1), Layout(workers=2, gpus=0.5)], ids=["nccl", "shared"]
 )
 def test_train_on_a_gpu(tmp_path, layout):
-    assert max(train_both_ways(tmp_path, ["mce"], layout)) < 1e-4
+    spread, _ = train_on_workers(tmp_path / "spread", layout, toy(["mce"]))
+    assert max(distances(tmp_path / "alone", toy(["mce"]), spread)) < 1e-4
