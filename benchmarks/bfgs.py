@@ -4,12 +4,14 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from scipy import optimize
+from threadpoolctl import threadpool_limits
 from torch import Tensor
 
 
 class BFGSLoss:
     def __init__(self, classes: int, w: float = 0.2, alpha: float = 0.002) -> None:
         self.classes, self.w, self.alpha = classes, w, alpha
+        threadpool_limits(1)  # or NumPy's idle threads would spin, and count as this one's time
         self.starts = [np.full((classes + 1) * classes, 0.01)] * 2
 
     def __call__(self, high: Tensor, low: Tensor, labels: Tensor) -> Tensor:

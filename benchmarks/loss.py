@@ -30,18 +30,24 @@ def error(found: torch.Tensor, step: Step) -> str:
     return f"{(found - exact).norm() / exact.norm():.0e}"
 
 
-def peak() -> str:
+def peak() -> float:
+    """In GiB: of the GPU's memory, or else of this whole process."""
     if DEVICE == "cuda":
-        return f"{torch.cuda.max_memory_allocated() / 2**30:.2f} GiB on the GPU"
+        return torch.cuda.max_memory_allocated() / 2**30
     (size,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-    return f"{int(size) / 2**20:.2f} GiB with torch"
+    return int(size) / 2**20
+
+
+def cost(loss: MCELoss, steps: list[Step]) -> tuple[str, torch.Tensor]:
+    before = peak()
+    taken, found = seconds(loss, steps)
+    return f"{taken:.1f} s; {peak() - before:.2f} GiB above {before:.2f}", found
 
 
 def thousand(steps: list[Step], diagonal: bool) -> None:
     prepare_process(threads=1)
     loss = MCELoss(1000, diagonal=diagonal)
-    taken, found = seconds(loss, steps)
-    memory, (high, low, labels) = peak(), steps[-1]
+    (measured, found), (high, low, labels) = cost(loss, steps), steps[-1]
     shift = 1e-3 * found / found.square().sum()  # it should move the loss by 0.001
     up, down = (
         float(loss(*(torch.cat([high, low]) + s).chunk(2), labels)) for s in (shift, -shift)
@@ -49,7 +55,7 @@ def thousand(steps: list[Step], diagonal: bool) -> None:
     check = (
         f"{loss.failures} failed solves; {abs((up - down) / 2e-3 - 1):.0e} from finite differences"
     )
-    row(f"1,000 classes, batch 4,096{', diagonal' * diagonal}", f"{taken:.1f} s; {memory}; {check}")
+    row(f"1,000 classes, batch 4,096{', diagonal' * diagonal}", f"{measured}; {check}")
 
 
 def sigmoids() -> None:
@@ -60,8 +66,8 @@ def sigmoids() -> None:
     steps: Any = [
         [(t + torch.randn(512, 3000)).to(DEVICE) for _ in "hl"] + [t.to(DEVICE)] for t in draws
     ]
-    taken, _ = seconds(MCELoss(3000, log_prior=prior, likelihood="sigmoid"), steps)
-    row("Sigmoids, 512 × 3,000, made-up logits", f"{taken:.2f} s; {peak()}", "1 GiB")
+    measured, _ = cost(MCELoss(3000, log_prior=prior, likelihood="sigmoid"), steps)
+    row("Sigmoids, 512 × 3,000, made-up logits", measured, "1 GiB")
 
 
 def apart(function: Any, *arguments: Any) -> None:
