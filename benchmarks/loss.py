@@ -1,7 +1,13 @@
-"""The loss's time, error and memory, on logits recorded from training."""
+"""The loss's time, error and memory, on logits recorded from training.
 
+Name `full` to measure only a full W at 1,000 classes, which is very slow on a CPU.
+"""
+
+import cProfile
 import multiprocessing
+import pstats
 import re
+import sys
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -14,6 +20,15 @@ from timing import DEVICE, clock, mnist, row
 from mce import MCELoss
 from mce.study.run import prepare_process
 
+# Functions of the solver, none of which calls another here.
+PARTS = {
+    ("problem", "hessian"): "Hessians",
+    ("curvature", "_factorise"): "factorisations",
+    ("curvature", "inverse"): "conjugate gradients",
+    ("solve", "_evaluate"): "objectives",
+    ("problem", "gradient"): "gradients",
+}
+
 
 def seconds(loss: Any, steps: list[Step]) -> tuple[float, torch.Tensor]:
     """The median of the warm-started steps, and the last gradient."""
@@ -22,6 +37,23 @@ def seconds(loss: Any, steps: list[Step]) -> tuple[float, torch.Tensor]:
         start, found = clock(), gradients(loss, step)
         times.append(clock() - start)
     return median(times[1:]), found
+
+
+def profile(loss: MCELoss, steps: list[Step]) -> None:
+    """Each part's share of the time, and its calls in a step."""
+    gradients(loss, steps[0])
+    with cProfile.Profile() as profiler:
+        for step in steps[1:]:
+            gradients(loss, step)
+    stats: Any = pstats.Stats(profiler)
+    parts = [
+        f"{PARTS[key]} {taken / stats.total_tt:.0%} ({calls / (len(steps) - 1):.0f} calls)"
+        for (path, _, name), (calls, _, _, taken, _) in stats.stats.items()
+        if (key := (Path(path).stem, name)) in PARTS
+    ]
+    if products := sum(found[0] for key, found in stats.stats.items() if key[2] == "precondition"):
+        parts.append(f"{products / (len(steps) - 1):.0f} products")
+    row(f"Its profile at {loss.num_classes} classes", "; ".join(parts))
 
 
 def error(found: torch.Tensor, step: Step) -> str:
@@ -77,8 +109,7 @@ def apart(function: Any, *arguments: Any) -> None:
     process.join()
 
 
-def main() -> None:
-    prepare_process(threads=1)
+def ten_and_hundred() -> None:
     steps = recorded(*mnist("mce", max_steps=60), last=40)
     (ours, found), (theirs, baseline) = (
         seconds(MCELoss(10), steps),
@@ -87,6 +118,7 @@ def main() -> None:
     errors = f"gradient error {error(found, steps[-1])} and {error(baseline, steps[-1])}"
     times = f"{1000 * ours:.1f} ms and {1000 * theirs:.0f} ms"
     row("The loss at 1,000 × 10, beside BFGS", f"{theirs / ours:.0f}×: {times}; {errors}", "100×")
+    profile(MCELoss(10), steps)
 
     pairs = trainer(2, batch_size=1024, max_steps=30, diagonal=True)
     steps = recorded(pairs, Numbers(2, 20_000, 0.9), last=6)
@@ -94,12 +126,18 @@ def main() -> None:
         taken, _ = seconds(MCELoss(100, diagonal=diagonal), steps)
         what = f"100 classes, batch 1,024{', diagonal' * diagonal}, beside 10"
         row(what, f"{taken / ours:.1f}×: {1000 * taken:.0f} ms", "30×")
-    apart(sigmoids)
+    profile(MCELoss(100), steps)
+
+
+def main(full: bool) -> None:
+    prepare_process(threads=1)
+    if not full:
+        ten_and_hundred()
+        apart(sigmoids)
     triples = trainer(3, batch_size=4096, max_steps=25, method="no-ci")
     steps = recorded(triples, Numbers(3, 40_000, 0.9), last=2)
-    for diagonal in (True, False):
-        apart(thousand, steps, diagonal)
+    apart(thousand, steps, not full)
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:] == ["full"])
