@@ -1,6 +1,5 @@
 """Figures of the tested settings: paired gains, the trade-off and learning curves."""
 
-import itertools
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,14 +7,16 @@ import numpy as np
 
 from mce.report import words
 from mce.report.curves import average_curves
-from mce.report.figure import COLOURS, GREY, Picture, panels, render
+from mce.report.figure import COLOURS, GREY, Picture, legend_below, panels, render
 from mce.report.table import ordered_arms
 from mce.report.words import ID, OOD
 from mce.study.declaration import BASELINE
 from mce.study.results import Results
 from mce.study.state import Arm
 
-Series = list[tuple[Arm, str]]
+Look = dict[str, str]
+Series = list[tuple[Arm, Look]]
+MARKERS = {"default": "o", "ood_dev": "D", "id_dev": "s"}
 
 
 def arm_figures(results: Results) -> Iterator[Picture]:
@@ -39,17 +40,15 @@ def arm_figures(results: Results) -> Iterator[Picture]:
         ),
         ("curves", _curves, _CURVES),
     ):
-        figure, plots = panels(len(series), height=4.2)
+        figure, plots = panels(len(series), height=3.6)
         legend = {}
         for plot, (task, found) in zip(plots, series.items(), strict=True):
-            for arm, colour in found:
-                draw(plot, results, arm, colour)
+            for arm, look in found:
+                draw(plot, results, arm, look)
                 label = words.name(arm) if len(series) == 1 else words.role(arm)
-                legend[label] = plot.plot([], [], "o", color=colour)[0]
+                legend[label] = plot.plot([], [], linestyle="", **look)[0]
             plot.set_title(task)
-        figure.legend(
-            legend.values(), legend, loc="outside lower center", ncols=1 + 2 * len(series)
-        )
+        legend_below(figure, legend)
         yield render(name, caption, figure)
 
 
@@ -62,54 +61,64 @@ _CURVES = (
 
 
 def _series(results: Results, task: str) -> Series:
-    """Distinct settings with results. A role has the same colour in every task."""
-    roles = dict.fromkeys(
-        words.role(arm) for arm in results.state.arms if words.role(arm) != BASELINE
-    )
-    colours = dict(zip(roles, itertools.cycle(COLOURS)))
+    """Distinct settings with results."""
     distinct: dict[str, Arm] = {}
     for arm in ordered_arms(results, task):
         if results.values(arm, OOD):
             distinct.setdefault(arm.runs[0], arm)
-    return [(arm, colours.get(words.role(arm), GREY)) for arm in distinct.values()]
+    return [(arm, _look(arm, results.state.arms)) for arm in distinct.values()]
+
+
+def _look(arm: Arm, arms: list[Arm]) -> Look:
+    """The same for a role in every task. If colours are too few, a method's roles share one."""
+    names, name = [words.role(other) for other in arms], words.role(arm)
+    if len(set(names) - {BASELINE}) > len(COLOURS):
+        names, name = [other.method for other in arms], arm.method
+    if name == BASELINE:
+        return {"color": GREY, "marker": MARKERS[arm.rule]}
+    lap, place = divmod(
+        [n for n in dict.fromkeys(names) if n != BASELINE].index(name), len(COLOURS)
+    )
+    fill = "none" if lap else "full"
+    return {"color": COLOURS[place], "marker": MARKERS[arm.rule], "fillstyle": fill}
 
 
 def _gains(plot: Any, results: Results, series: Series) -> None:
     labels: list[str] = []
-    for arm, colour in series:
+    for arm, look in series:
         baseline, versus = results.default(arm.task), results.versus_baseline(arm, OOD)
         if baseline is None or versus is None:
             continue
         gains = [100 * gain for gain in results.gains(arm, baseline, OOD)]
         row, half = len(labels), 100 * (versus.gain.half_width or 0)
-        plot.plot(gains, [row + 0.25] * len(gains), "|", color=colour, alpha=0.6)
-        plot.errorbar(100 * versus.gain.mean, row, xerr=half, fmt="o", color=colour, capsize=3)
+        plot.plot(gains, [row + 0.25] * len(gains), "|", color=look["color"], alpha=0.6)
+        plot.errorbar(100 * versus.gain.mean, row, xerr=half, capsize=3, **look)
         labels.append(words.name(arm))
     plot.axvline(0, color=GREY, linewidth=1)
     plot.set_yticks(range(len(labels)), labels)
     plot.set(xlabel="Gain over none (points)", ylim=(len(labels) - 0.4, -0.6))
 
 
-def _trade_off(plot: Any, results: Results, arm: Arm, colour: str) -> None:
+def _trade_off(plot: Any, results: Results, arm: Arm, look: Look) -> None:
     x, y = results.estimate(arm, ID), results.estimate(arm, OOD)
     if x is not None and y is not None:
         errors = {"xerr": 100 * (x.half_width or 0), "yerr": 100 * (y.half_width or 0)}
-        plot.errorbar(100 * x.mean, 100 * y.mean, fmt="o", color=colour, elinewidth=1, **errors)
+        plot.errorbar(100 * x.mean, 100 * y.mean, elinewidth=1, **errors, **look)
     if arm.published:
-        plot.plot(100 * arm.published[ID], 100 * arm.published[OOD], "x", color=colour)
+        plot.plot(100 * arm.published[ID], 100 * arm.published[OOD], "x", color=look["color"])
     plot.set(xlabel="In-domain accuracy (%)", ylabel="Out-of-domain accuracy (%)")
 
 
-def _curves(plot: Any, results: Results, arm: Arm, colour: str) -> None:
+def _curves(plot: Any, results: Results, arm: Arm, look: Look) -> None:
     curve = average_curves(run.curve for run in results.finished_runs(arm) if run.status == "ok")
     step, seeds, mean, spread = (
         np.array([point.get(key, 0) for point in curve])
         for key in ("step", "seeds", "ood_dev_accuracy", "ood_dev_accuracy_std")
     )
-    full = seeds == seeds.max()
+    full, colour = seeds == seeds.max(), look["color"]
     plot.fill_between(
         step, 100 * (mean - spread), 100 * (mean + spread), color=colour, alpha=0.15, lw=0
     )
     plot.plot(step, 100 * mean, ":", color=colour)
-    plot.plot(step[full], 100 * mean[full], color=colour, marker="." if full.sum() < 12 else "")
+    plot.plot(step[full], 100 * mean[full], markersize=4, markevery=1 + len(step) // 12, **look)
     plot.set(xlabel="Step", ylabel="ood_dev accuracy (%)")

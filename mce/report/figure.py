@@ -38,6 +38,17 @@ def panels(columns: int, rows: int = 1, height: float = 3.8) -> tuple[Figure, li
     return figure, list(figure.subplots(rows, columns, squeeze=False).flat)
 
 
+def legend_below(figure: Figure, entries: dict[str, Any]) -> None:
+    """In as many columns as fit. The figure grows to hold it."""
+    for columns in range(min(len(entries), 8), 0, -1):
+        legend = figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns)
+        width, height = legend.get_window_extent().size / figure.dpi
+        if width < figure.get_figwidth() or columns == 1:
+            break
+        legend.remove()
+    figure.set_size_inches(max(figure.get_figwidth(), width + 0.2), figure.get_figheight() + height)
+
+
 def log_axis(axis: Any) -> None:
     """Plain tick labels, since mathematical text is off."""
     axis.set_major_formatter(ticker.FuncFormatter(lambda value, _: f"{value:g}"))

@@ -10,6 +10,7 @@ from scipy import stats
 
 from mce.report import markup
 from mce.report.exports import spreadsheet_text
+from mce.report.figure import render
 from mce.report.table import Table
 from mce.storage import Folder
 from mce.study import Sweep
@@ -53,6 +54,29 @@ def test_a_search_draws_every_figure_and_opens_in_optuna(cli, tmp_path):
         optuna_dashboard.wsgi(storage)(request, lambda status, *_: statuses.append(status))
     )
     assert statuses == ["200 OK"] and runs[0].encode() in body
+
+
+def test_a_crowded_figure_tells_its_settings_apart_and_shows_its_whole_legend(
+    cli, tmp_path, monkeypatch
+):
+    drawn = {}
+
+    def keep(name, caption, figure):
+        drawn[name] = figure
+        return render(name, caption, figure)
+
+    monkeypatch.setattr("mce.report.arm_figures.render", keep)
+    monkeypatch.setattr("mce.report.files.search_figures", lambda *_: [])
+    methods = ("mce", "no-ci", "no-bp", "adversary", "same-capacity", "frozen-low", "jtt", "lff")
+    search = ("--search", f"note={'a' * 30},{'b' * 30}", "--trials", 2, "--seeds", 1)
+    flags = ("--confirm-seeds", 1, "--out", tmp_path)
+    assert cli("ablate", *TOY, "--method", *methods, "class-balanced", *search, *flags) == 0
+    figure = drawn["trade-off"]
+    (legend,) = figure.legends
+    looks = [(h.get_color(), h.get_marker(), h.get_fillstyle()) for h in legend.legend_handles]
+    assert len(set(looks)) == len(looks) > 9
+    figure.draw_without_rendering()
+    assert all(figure.bbox.contains(*corner) for corner in legend.get_window_extent().corners())
 
 
 def test_the_summary_agrees_with_scipy_on_the_raw_rows(cli, tmp_path, no_figures):
