@@ -24,7 +24,7 @@ from mce.tasks.base import Task
 
 RUN_STEPS = 200
 # The models dwarf the optimiser at the paper's batches, and plain SGD keeps that so at these.
-LARGE = {"max_steps": 3, "fit_examples": 12, "momentum": 0, "lr": 1e-4, "progress": False}
+LARGE = {"max_steps": 6, "fit_examples": 12, "momentum": 0, "lr": 1e-4, "progress": False}
 
 
 def plain_loop() -> float:

@@ -9,7 +9,7 @@ from PIL import Image
 from mce import InputError
 from mce.tasks import get_task
 from mce.tasks.animals.imagenet import CLASSES, WORDNET, animal_of, find_photos
-from mce.tasks.animals.models import Crop, ResNet, ResNetConfig
+from mce.tasks.animals.models import Crop, MaxConvolution, ResNet, ResNetConfig
 from mce.tasks.animals.patches import SUBSETS, PatchNet
 from mce.tasks.animals.splits import SCALES, draw
 from tests.tasks.prepared import prepared
@@ -116,6 +116,17 @@ def test_the_branch_reads_the_trunk_up_to_its_stage(stage):
     assert [layer[1].conv2.weight.grad is not None for layer in layers] == [
         number <= stage for number in range(1, 5)
     ]
+
+
+def test_the_branch_has_the_values_and_gradients_of_a_convolution_and_a_maximum():
+    torch.manual_seed(0)
+    layer, maps = MaxConvolution(5, 9).double(), torch.randn(3, 5, 4, 6).double().requires_grad_()
+    plain = torch.conv2d(maps, layer.weight[:, :, None, None], layer.bias).amax((2, 3))
+    ours, theirs = (
+        (found, *torch.autograd.grad(found.sin().sum(), [maps, *layer.parameters()]))
+        for found in (layer(maps), plain)
+    )
+    torch.testing.assert_close(ours, theirs)
 
 
 def test_training_crops_are_random_windows():

@@ -15,6 +15,7 @@ from mce.study.spec import resolve_settings
 from mce.tasks import get_task
 from mce.tasks.mnist import digits
 from mce.tasks.mnist.bias import COLOURS, PAINTERS
+from mce.tasks.mnist.models import Convolution
 from tests.processes import ROOT
 
 VARIANTS = ["background", "patch", "split"]
@@ -143,3 +144,15 @@ def test_the_download_is_checked_and_cached(tiny_mnist, tmp_path, monkeypatch):
         digits.full_digits(None)
         server.shutdown()
     assert digits.full_digits(None)[1].tolist() == [3, 7]
+
+
+@pytest.mark.parametrize(("side", "filters"), [(28, 8), (30, 3), (29, 8), (28, 9)])
+def test_the_convolution_has_the_values_and_gradients_of_a_plain_one(side, filters):
+    torch.manual_seed(0)
+    layer, images = Convolution(3, filters, 7).double(), torch.rand(2, side, side, 3).double()
+    plain = torch.conv2d(images.permute(0, 3, 1, 2), layer.weight, layer.bias).relu()
+    ours, theirs = (
+        (found, *torch.autograd.grad(found.sin().sum(), list(layer.parameters())))
+        for found in (layer(images), plain.permute(0, 2, 3, 1))
+    )
+    torch.testing.assert_close(ours, theirs)

@@ -36,6 +36,21 @@ class Crop(nn.Module):
         return normalised(images)
 
 
+class MaxConvolution(nn.Linear):
+    """A 1×1 convolution and its maximum over the image, from N×C×H×W to N×filters.
+
+    The gradient passes through one position a filter, so only those are kept for it.
+    """
+
+    def forward(self, input: Tensor) -> Tensor:
+        positions = input.flatten(2).transpose(1, 2)
+        with torch.no_grad():
+            maps = nn.functional.conv2d(input, self.weight[:, :, None, None])
+            best = nn.functional.adaptive_max_pool2d(maps, 1, return_indices=True)[1].flatten(1)
+        examples = torch.arange(input.shape[0], device=input.device)[:, None]
+        return (positions[examples, best] * self.weight).sum(2) + self.bias
+
+
 class ResNet(nn.Module):
     """With a `branch`, it returns both heads' logits from one pass through the trunk."""
 
@@ -48,10 +63,8 @@ class ResNet(nn.Module):
     def grow_branch(self, config: ResNetConfig) -> None:
         size, self.branch_after = config.low_channels, config.low_branch
         self.branch = nn.Sequential(
-            nn.Conv2d(config.channels << (config.low_branch - 1), size, 1),
-            nn.AdaptiveMaxPool2d(1),
+            MaxConvolution(config.channels << (config.low_branch - 1), size),
             nn.ReLU(),
-            nn.Flatten(),
             nn.Linear(size, size),
             nn.ReLU(),
             nn.Linear(size, len(CLASSES)),

@@ -1,5 +1,7 @@
 """The paper's two MNIST models. Both take N×H×W×3 images of bytes."""
 
+import torch
+import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor, nn
 
@@ -24,7 +26,14 @@ class Convolution(nn.Conv2d):
     """Convolution and ReLU from N×H×W×C to N×H×W×C: the faster layout, and it needs no copy."""
 
     def forward(self, input: Tensor) -> Tensor:
-        return super().forward(input.permute(0, 3, 1, 2)).relu_().permute(0, 2, 3, 1)
+        images, filters = input.permute(0, 3, 1, 2), self.out_channels
+        if filters > 8 or (input.shape[2] - self.kernel_size[1]) % 2 == 0 or self.bias is None:
+            return super().forward(images).relu_().permute(0, 2, 3, 1)
+        # So few filters leave a CPU's vector units half idle. A copy of each, one pixel to the
+        # right, gives two columns of the same output at once.
+        both = torch.cat([F.pad(self.weight, (0, 1)), F.pad(self.weight, (1, 0))])
+        pairs = F.conv2d(images, both, self.bias.repeat(2), stride=(1, 2)).relu_()
+        return pairs.permute(0, 2, 3, 1).unflatten(3, (2, filters)).flatten(2, 3)
 
 
 def high_capacity(config: ModelConfig, side: int, classes: int) -> nn.Module:
