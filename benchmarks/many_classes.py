@@ -1,5 +1,9 @@
-"""With 100 classes, how few examples of each can a batch hold before a full W overfits it?"""
+"""With 100 classes, how few examples of each can a batch hold before a full W overfits it?
 
+Name some of the columns to measure only those. The values of alpha were tried on other images.
+"""
+
+import sys
 from statistics import fmean
 from typing import Any
 
@@ -11,18 +15,20 @@ STEPS, SEEDS, PER_CLASS = 100, 2, (3, 10, 30, 100)
 ARMS: dict[str, dict[str, Any]] = {
     "none": {"method": "none"},
     "no-ci": {"method": "no-ci"},
-    "mce, diagonal": {"diagonal": True},
     "mce": {},
+    "diagonal": {"diagonal": True},
+    "diagonal-0.1": {"diagonal": True, "alpha": 0.1},
+    "diagonal-0.5": {"diagonal": True, "alpha": 0.5},
 }
 
 
-def main() -> None:
+def main(arms: list[str]) -> None:
     prepare_process(threads=1)
     train, test = Numbers(2, 20_000, 0.9), Numbers(2, 5_000, 0.0, part=2)
-    print("| Examples a class |", " | ".join(ARMS), "|")
+    print("| Examples a class |", " | ".join(arms), "|")
     for count in PER_CLASS:
         cells = []
-        for settings in ARMS.values():
+        for settings in (ARMS[name] for name in arms):
             common = {"batch_size": 100 * count, "max_steps": STEPS, "fit_examples": 10_000}
             fitted = (trainer(2, seed, **common, **settings).fit(train) for seed in range(SEEDS))
             scores = [100 * model.evaluate(test)["accuracy"] for model in fitted]
@@ -31,4 +37,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:] or list(ARMS))

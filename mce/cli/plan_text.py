@@ -28,6 +28,7 @@ def describe_plan(schedule: Schedule) -> list[str]:
     bound = "at most " if state.searches and not state.finished else ""
     rows.append(("Runs", f"{stored} stored, {bound}{state.most_runs() - stored} to train"))
     rows.append(("Out", str(schedule.store.out)))
+    rows += [("Warning", text) for text in schedule.plan.cautions()]
     return [f"{label:<8}{text}" for label, text in rows]
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from mce.errors import InputError, MissingDataError, unknown
 from mce.methods import get_method
+from mce.methods.mce import MCE, overfitting_advice
 from mce.study.checks import MOST_TRIALS, check_audit, check_choices, check_data
 from mce.study.declaration import BASELINE, PRESETS, SELECTIONS, Audit, SingleRun, Study
 from mce.study.sampler import grid_points
@@ -120,6 +121,15 @@ class Plan:
                 raise InputError(
                     f"{arm.method} needs a batch_size of {groups}, one for each group."
                 )
+
+    def cautions(self) -> list[str]:
+        """What the trainer would warn of in every run, where nobody sees it."""
+        found = (
+            overfitting_advice(a.settings, self.sources[a.task].classes, a.settings["batch_size"])
+            for a in self.state.arms
+            if issubclass(get_method(a.method), MCE) and get_task(a.task).likelihood == "softmax"
+        )
+        return list(dict.fromkeys(filter(None, found)))
 
     def _check_names(self, values: Mapping[str, Any], methods: Sequence[str]) -> None:
         """Each `KEY` or `METHOD.KEY` must mean something to a method of this study."""
