@@ -42,7 +42,7 @@ def legend_below(figure: Figure, entries: dict[str, Any]) -> None:
     """In as many columns as fit. The figure grows to hold it."""
     for columns in range(min(len(entries), 8), 0, -1):
         legend = figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns)
-        width, height = legend.get_window_extent().size / figure.dpi
+        width, height = (pixels / figure.dpi for pixels in legend.get_window_extent().size)
         if width < figure.get_figwidth() or columns == 1:
             break
         legend.remove()
