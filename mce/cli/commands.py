@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import gc
 import math
 
 from rich.console import Console
@@ -23,6 +24,9 @@ from mce.study.plan import Plan
 from mce.study.results import Results
 from mce.study.schedule import Schedule
 from mce.study.store import Store
+
+# The collector would otherwise keep scanning torch's objects while runs are read, and again at exit.
+gc.freeze()
 
 
 def run(study: Study, layout: Layout, out: str | None, dry_run: bool) -> int:

@@ -38,7 +38,8 @@ SUMMARY_COLUMNS = (
 
 def results_parquet(results: Results) -> bytes:
     """A row for each run, split and metric. A failed run has one row, with no value."""
-    rows: list[dict[str, Any]] = []
+    runs: list[dict[str, Any]] = []
+    rows: list[tuple[int, str | None, str | None, float | None]] = []
     for key, run in results.runs.items():
         about = {
             **run.spec.model_dump(include={"task", "method", "seed"}),
@@ -48,12 +49,17 @@ def results_parquet(results: Results) -> bytes:
             "status": run.status,
         }
         found = [
-            {"split": split, "metric": metric, "value": value}
+            (len(runs), split, metric, value)
             for split, metrics in by_split(run).items()
             for metric, value in metrics.items()
         ]
-        rows += [about | row for row in found or [{"cause": run.cause}]]
-    return parquet(pa.Table.from_pylist(rows, SCHEMA))
+        rows += found or [(len(runs), None, None, None)]
+        runs.append(about if found else about | {"cause": run.cause})
+    table = pa.Table.from_pylist(runs, SCHEMA).take(pa.array([row[0] for row in rows], pa.int64()))
+    for place, name in enumerate(("split", "metric", "value"), 1):
+        column = pa.array([row[place] for row in rows], SCHEMA.field(name).type)
+        table = table.set_column(SCHEMA.get_field_index(name), name, column)
+    return parquet(table)
 
 
 def parquet(table: pa.Table) -> bytes:

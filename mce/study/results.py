@@ -84,10 +84,8 @@ class Results:
         self, setting: Trial | Arm, split: str, metric: str = "accuracy"
     ) -> dict[int, float]:
         """By seed. The split `train` holds each run's summary."""
-        found = (
-            (run.spec.seed, by_split(run).get(split, {})) for run in self.finished_runs(setting)
-        )
-        return {seed: metrics[metric] for seed, metrics in found if metric in metrics}
+        found = (self._by_split[key] for key in setting.runs if key in self.runs)
+        return {seed: of[split][metric] for seed, of in found if metric in of.get(split, ())}
 
     def estimate(
         self, setting: Trial | Arm, split: str, metric: str = "accuracy"
@@ -122,6 +120,10 @@ class Results:
         about = sorted({item for run in runs for item in run.about.items()})
         facts = [f"{name.replace('_', ' ').capitalize()}: {text}." for name, text in about]
         return [*self.store.data(self.state.tasks[task].data).notes(), *facts]
+
+    @functools.cached_property
+    def _by_split(self) -> dict[str, tuple[int, dict[str, dict[str, float]]]]:
+        return {key: (run.spec.seed, by_split(run)) for key, run in self.runs.items()}
 
     @functools.cached_property
     def _baseline_families(self) -> dict[str, dict[str, Comparison]]:
