@@ -25,7 +25,7 @@ from mce.study.results import Results
 from mce.study.schedule import Schedule
 from mce.study.store import Store
 
-# The collector would otherwise keep scanning torch's objects while runs are read, and again at exit.
+# Or the collector would keep scanning torch's objects while runs are read, and again at exit.
 gc.freeze()
 
 
