@@ -43,7 +43,7 @@ class MCELoss(nn.Module):
     The argmin is taken over the batch, in float64 on the logits' device, and the gradient passes
     through it. Logits are N×C; labels and weights are N.
 
-    With `diagonal`, W has one scale a class. Use it where a batch holds few examples of each.
+    With `diagonal`, W has one scale a class. Above 20 classes, use it with `alpha=0.5`.
 
     With `likelihood="sigmoid"`, labels are N×C scores from 0 to 1, `log_prior` is each answer's
     log-odds, x is the logits and CE is the sum of binary cross-entropies. W is diagonal, and the

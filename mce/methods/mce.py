@@ -1,7 +1,5 @@
 """Mixed Capacity Ensembles (section 2.4): each head ends in its own optimal classifier."""
 
-import math
-from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import torch
@@ -21,13 +19,13 @@ class MCEConfig(EnsembleConfig):
     diagonal: bool = optional_field(False, description="give W one scale a class")
 
 
-def overfitting_advice(settings: Mapping[str, Any], classes: int, batch_size: int) -> str | None:
-    """A warning, if these softmax settings give the inner classifier too much freedom."""
-    if classes <= 20 or batch_size >= 100 * classes or settings.get("alpha", math.inf) >= 0.1:
+def many_classes_advice(alpha: float, classes: int) -> str | None:
+    """A warning, if under a softmax the inner classifier has too much freedom."""
+    if classes <= 20 or alpha >= 0.1:
         return None
     return (
-        f"With {classes:,} classes in a batch of {batch_size:,}, MCE's inner classifier overfits, "
-        "and can do far worse than plain training. Set diagonal=true and alpha=0.5."
+        f"With {classes:,} classes and alpha={alpha:g}, MCE can do far worse than plain training. "
+        "Set diagonal=true and alpha=0.5."
     )
 
 

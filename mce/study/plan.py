@@ -7,7 +7,7 @@ from typing import Any
 
 from mce.errors import InputError, MissingDataError, unknown
 from mce.methods import get_method
-from mce.methods.mce import MCE, overfitting_advice
+from mce.methods.mce import MCE, many_classes_advice
 from mce.study.checks import MOST_TRIALS, check_audit, check_choices, check_data
 from mce.study.declaration import BASELINE, PRESETS, SELECTIONS, Audit, SingleRun, Study
 from mce.study.sampler import grid_points
@@ -125,7 +125,7 @@ class Plan:
     def cautions(self) -> list[str]:
         """What the trainer would warn of in every run, where nobody sees it."""
         found = (
-            overfitting_advice(a.settings, self.sources[a.task].classes, a.settings["batch_size"])
+            many_classes_advice(a.settings["alpha"], self.sources[a.task].classes)
             for a in self.state.arms
             if issubclass(get_method(a.method), MCE) and get_task(a.task).likelihood == "softmax"
         )

@@ -18,7 +18,7 @@ from mce.core.pruning import rule_threshold
 from mce.errors import InputError, unknown
 from mce.methods import get_method
 from mce.methods.base import label_groups
-from mce.methods.mce import MCE, overfitting_advice
+from mce.methods.mce import MCE, many_classes_advice
 from mce.storage import Folder
 from mce.training.bar import progress_bar
 from mce.training.checkpoint import pack, unpack
@@ -133,8 +133,8 @@ class Trainer:
             raise InputError(
                 f"A batch of {sampling.natural.size} cannot feed {workers.count} workers."
             )
-        advice = overfitting_advice(dict(self._method_config), classes, sampling.natural.size)
-        if advice and isinstance(learner.method, MCE) and self._likelihood is not SIGMOID:
+        has_classifier = isinstance(learner.method, MCE) and self._likelihood is not SIGMOID
+        if has_classifier and (advice := many_classes_advice(learner.method.config.alpha, classes)):
             warnings.warn(advice, RuntimeWarning, stacklevel=2)
         workers.copy_first(nn.ModuleList([learner.network, learner.method]))
         checkpoints = Checkpoints(self._checkpoints, learner, self._identity(data_hash))
