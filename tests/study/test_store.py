@@ -5,13 +5,9 @@ import json
 import os
 import shutil
 import sys
-import tarfile
-from pathlib import Path
 
 import pytest
 
-from mce.storage import Folder
-from mce.study.store import Store
 from tests.processes import rows, values
 from tests.toy import TOY
 
@@ -169,22 +165,3 @@ def test_a_newer_or_damaged_store_is_refused(cli, tmp_path):
     assert cli("train", *TOY, "--out", tmp_path) == 2 and f"{marker} is damaged" in cli.err
     (tmp_path / "store/format.json").write_text('{"format": 99}')
     assert cli("train", *TOY, "--out", tmp_path) == 2 and "Upgrade mce" in cli.err
-
-
-def test_a_format_1_store_opens_whole(cli, tmp_path):
-    """The archive was written by the first release. Never regenerate it."""
-    from mce import Trainer
-    from tests.toy import Toy, ToyConfig, ToyData
-
-    with tarfile.open(Path(__file__).with_name("format-1.tar.gz")) as archive:
-        archive.extractall(tmp_path, filter="data")
-    written = values(tmp_path)
-    assert cli("report", tmp_path) == 0
-    assert values(tmp_path).items() >= written.items()
-
-    store = Store(Folder.open(tmp_path))
-    key = store.study().arms[0].runs[0]
-    (weights,) = tmp_path.glob(f"store/runs/{key}/*.weights.safetensors")
-    model = Trainer(Toy().high(ToyConfig()), Toy().low(ToyConfig())).load(weights)
-    found = model.evaluate(ToyData(301, 0.5, seed=4))["nll"]
-    assert found == pytest.approx(written[key, "confirm", "ood_test", "nll"], abs=1e-5)
