@@ -63,6 +63,8 @@ class Method(nn.Module):
     """
 
     Config: ClassVar[type[Settings]] = Settings
+    # Raise it when a change to this class changes results. Its subclasses' run keys move too.
+    revision: ClassVar[int] = 0
     stages: ClassVar[tuple[Stage, ...]] = (Stage(),)
     # The ranges that `mce ablate --trials` tunes, written as for `--search`.
     space: ClassVar[dict[str, str]] = {}

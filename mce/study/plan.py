@@ -12,7 +12,14 @@ from mce.study.checks import MOST_TRIALS, check_audit, check_choices, check_data
 from mce.study.declaration import BASELINE, PRESETS, SELECTIONS, Audit, SingleRun, Study
 from mce.study.sampler import grid_points
 from mce.study.space import Axis
-from mce.study.spec import RunSpec, digest, resolve_settings, setting_fields, user_code
+from mce.study.spec import (
+    RunSpec,
+    digest,
+    method_revision,
+    resolve_settings,
+    setting_fields,
+    user_code,
+)
 from mce.study.state import Arm, SearchState, StudyState, TaskState
 from mce.tasks import get_task
 from mce.tasks.base import SPLITS, Source
@@ -83,7 +90,7 @@ class Plan:
         as_published = (
             self.study.preset == "paper"
             and rule != "id_dev"
-            and settings == resolve_settings(task, method, "paper", tuned)
+            and _is_protocol(task, method, settings, tuned)
         )
         return Arm(
             task=task,
@@ -100,7 +107,16 @@ class Plan:
     def spec(self, task: str, method: str, settings: dict[str, Any], seed: int) -> RunSpec:
         data, code = self.sources[task].fingerprint, user_code(task, method)
         code += get_task(task).weights_hash(settings)
-        return RunSpec(task=task, method=method, settings=settings, seed=seed, data=data, code=code)
+        return RunSpec(
+            task=task,
+            method=method,
+            settings=settings,
+            seed=seed,
+            data=data,
+            code=code,
+            method_revision=method_revision(method),
+            task_revision=get_task(task).revision(settings),
+        )
 
     def check_models(self) -> None:
         """Refuse now a pretrained model that no run could load."""
@@ -217,6 +233,13 @@ def _source(task: str, study: Study, without_data: bool) -> Source:
             raise
         splits, streamed = dict.fromkeys(SPLITS, list), study.preset == "paper"
         return Source("", splits, "files that --data must name", classes=2, streamed=streamed)
+
+
+def _is_protocol(task: str, method: str, settings: dict[str, Any], tuned: dict[str, Any]) -> bool:
+    try:
+        return settings == resolve_settings(task, method, "paper", tuned)
+    except InputError:  # the task has no default for a setting that the user gave
+        return False
 
 
 def _for_method(values: Mapping[str, Any], method: str) -> dict[str, Any]:

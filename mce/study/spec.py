@@ -15,7 +15,8 @@ from mce.settings import Settings, optional_field
 from mce.tasks import get_task
 from mce.training.config import TrainConfig
 
-# Raise this when a change to the code changes results, so that no stale run is reused.
+# Raise this when a change to the code changes every run's results, so that no stale run is reused.
+# For fewer runs, there are `Method.revision` and `Task.revision`.
 NUMERICS = 1
 
 
@@ -45,11 +46,17 @@ class RunSpec(BaseModel):
     data: str
     code: str
     numerics: int = NUMERICS
+    method_revision: int = 0
+    task_revision: int = 0
 
     @property
     def key(self) -> str:
         unsaid = {name for name, value in _optional().items() if self.settings.get(name) == value}
-        return digest(self.model_dump(exclude={"settings": unsaid | {"checkpoint_every", "prune"}}))
+        said = self.model_dump(exclude={"settings": unsaid | {"checkpoint_every", "prune"}})
+        for name in ("method_revision", "task_revision"):
+            if said[name] == 0:
+                del said[name]
+        return digest(said)
 
     @property
     def id(self) -> str:
@@ -98,3 +105,8 @@ def resolve_settings(
 @functools.cache
 def user_code(task: str, method: str) -> str:
     return code_hash(type(get_task(task)), get_method(method))
+
+
+def method_revision(method: str) -> int:
+    """Its own and its bases' together, since a change to a base changes its results too."""
+    return sum(vars(cls).get("revision", 0) for cls in get_method(method).__mro__)

@@ -140,6 +140,10 @@ class Task(ABC):
         """For the run key: a hash of any user's files from which the models start."""
         return ""
 
+    def revision(self, settings: Mapping[str, Any]) -> int:
+        """For the run key: raise it for the settings whose results a change to the code moves."""
+        return 0
+
     def about(self) -> dict[str, str]:
         """Facts about an opened task, for each run's record."""
         return {}
