@@ -13,7 +13,7 @@ from mce.engine.launch import carry_out, fit_layout, prepare_data
 from mce.engine.resources import Layout
 from mce.report import audit as audit_report
 from mce.report import exports, words
-from mce.report.files import write_files
+from mce.report.files import Written, write_files
 from mce.report.terminal import LiveProgress, make_console, print_audit, print_results
 from mce.report.watch import SafeWandb, watching
 from mce.study.audit import audit
@@ -66,12 +66,14 @@ def run(study: Study, layout: Layout, out: str | None, dry_run: bool) -> int:
         results = Results(store, plan.state, schedule.runs)
         if isinstance(study, Audit) and not results.failures():
             _audit(console, results)
+            wandb.finish(results, pictures=[])
             return 0
-        _publish(console, results, wandb)
-    if len(plan.tasks) == 1 and (best := winner(results)) is not None:
-        save_model(results, best, store.out / "model")
-        chosen = f"{best.spec.method}, seed {best.spec.seed}, the best on {plan.state.tune_on}"
-        console.print(f"{'Model':<8}{store.out}/model ({chosen})")
+        written = _publish(console, results)
+        if len(plan.tasks) == 1 and (best := winner(results)) is not None:
+            save_model(results, best, store.out / "model")
+            chosen = f"{best.spec.method}, seed {best.spec.seed}, the best on {plan.state.tune_on}"
+            console.print(f"{'Model':<8}{store.out}/model ({chosen})")
+        wandb.finish(results, written.pictures)
     return 1 if results.failures() else 0
 
 
@@ -80,20 +82,23 @@ def report(folder: str, study: str | None) -> int:
     results = Results(store, store.study(study))
     store.out.require_writable("folder, by copying this one")
     # An unfinished study may be running, and then its own process has the W&B runs open.
-    wandb = SafeWandb(console, store, wandb_folder(store.out)) if results.state.finished else None
-    _publish(console, results, wandb)
+    if results.state.finished:
+        with contextlib.closing(SafeWandb(console, store, wandb_folder(store.out))) as wandb:
+            written = _publish(console, results)
+            wandb.finish(results, written.pictures)
+    else:
+        _publish(console, results)
     if others := [found for found in store.study_ids() if found != results.state.id]:
         console.print(f"{'Also':<8}--study {', '.join(others)}")
     return 0
 
 
-def _publish(console: Console, results: Results, wandb: SafeWandb | None) -> None:
+def _publish(console: Console, results: Results) -> Written:
     print_results(console, results)
     written, out = write_files(results), results.store.out
     console.print(f"\n{'Report':<8}{out}/report.html\n{'Runs':<8}{out}/results.parquet")
     console.print(f"{'More':<8}{written.folder} (Markdown, CSV, LaTeX, figures)")
-    if wandb is not None and (where := wandb.finish(results, written.pictures)):
-        console.print(f"{'W&B':<8}{where}")
+    return written
 
 
 def _audit(console: Console, results: Results) -> None:

@@ -53,17 +53,19 @@ class SafeWandb:
     def update(self, results: Results) -> None:
         self._try(lambda: self.view.update(results))
 
-    def finish(self, results: Results, pictures: Sequence[Picture]) -> str | None:
-        """Send what is left. Returns a line that says where to find it."""
+    def finish(self, results: Results, pictures: Sequence[Picture]) -> None:
+        """Send what is left, and say where to find it."""
         self.update(results)
         self._try(lambda: self.view.summarise(results, pictures))
         self.close()
         if not self.active:
-            return None
+            return
         if self.view.mode == "online":
-            return self.view.url or f"project {self.view.project}, group {results.state.id}"
-        runs = shlex.quote(str(self.view.folder / "wandb"))
-        return f"logged offline; upload with: wandb sync {runs}/offline-run-*"
+            where = self.view.url or f"project {self.view.project}, group {results.state.id}"
+        else:
+            runs = shlex.quote(str(self.view.folder / "wandb"))
+            where = f"logged offline; upload with: wandb sync {runs}/offline-run-*"
+        self.console.print(f"{'W&B':<8}{where}")
 
     def close(self) -> None:
         self._try(self.view.close)
