@@ -128,7 +128,20 @@ class Learner:
     def restore(self, state: dict[str, Any], stage: int) -> None:
         self.enter(stage)
         for name, saved in state.items():
-            getattr(self, name).load_state_dict(saved)
+            part = getattr(self, name)
+            if isinstance(part, nn.Module):
+                saved = _with_layer_versions(saved, part)
+            # A training that scaled no loss, such as a mixed one on a CPU, saved no scale.
+            if saved or part is not self.scaler:
+                part.load_state_dict(saved)
+
+
+def _with_layer_versions(saved: dict[str, Any], module: nn.Module) -> dict[str, Any]:
+    """Our files lack the versions that torch keeps beside a state dict, and MNASNet needs its."""
+    state: Any = module.state_dict()
+    state.clear()
+    state.update(saved)
+    return cast(dict[str, Any], state)
 
 
 def _targets(known: Batch, ids: np.ndarray, weights: Tensor) -> Targets:

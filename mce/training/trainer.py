@@ -1,5 +1,6 @@
 """`mce.Trainer`: checks what the user gives, and runs the loop on it."""
 
+import contextlib
 import copy
 import dataclasses
 import os
@@ -21,6 +22,7 @@ from mce.methods.base import label_groups
 from mce.methods.mce import MCE, many_classes_advice
 from mce.storage import Folder
 from mce.training.bar import progress_bar
+from mce.training.batch_norm import synchronised
 from mce.training.checkpoint import pack, unpack
 from mce.training.config import NO_STEP_LIMIT, TrainConfig
 from mce.training.dataset import DatasetExamples
@@ -98,11 +100,8 @@ class Trainer:
         if self._method.twin:
             low = _twin(high, low)
         where = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
-        workers = Workers()
         network = Network(high, low, self._method.needs_features(self._method_config)).to(where)
-        if workers.count > 1 and where.type == "cuda":
-            nn.SyncBatchNorm.convert_sync_batchnorm(network)
-        self._passes = Passes(network, self._config, where, workers)
+        self._passes = Passes(network, self._config, where, Workers())
         self._learner: Learner | None = None
         self._feature_size = 0
         self._progress = Progress()
@@ -144,7 +143,11 @@ class Trainer:
             learner.method.stage_steps(i, self._config.max_steps)
             for i in range(len(self._method.stages))
         )
-        with progress_bar(self._name, total, self._show and workers.rank == 0) as update:
+        several_gpus = workers.count > 1 and self._passes.device.type == "cuda"
+        with (
+            synchronised(learner.network) if several_gpus else contextlib.nullcontext(),
+            progress_bar(self._name, total, self._show and workers.rank == 0) as update,
+        ):
 
             def after_step(progress: Progress) -> None:
                 update(progress)
