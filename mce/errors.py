@@ -22,3 +22,8 @@ def unknown(kind: str, name: str, choices: Iterable[str]) -> InputError:
     near = difflib.get_close_matches(name.lower(), known, n=1)
     hint = f" Did you mean {near[0]!r}?" if near else ""
     return InputError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(known)}.")
+
+
+def first_line(error: BaseException) -> str:
+    """Of another library's message, to quote in ours."""
+    return str(error).strip().partition("\n")[0] or type(error).__name__

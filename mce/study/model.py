@@ -16,7 +16,7 @@ import torch
 from pydantic import BaseModel
 from torch import Tensor
 
-from mce.errors import InputError
+from mce.errors import InputError, first_line
 from mce.storage import Folder
 from mce.study.records import Run, read_model
 from mce.study.results import Results
@@ -29,7 +29,8 @@ from mce.tasks.own.task import OwnTask
 from mce.training.checkpoint import pack, unpack
 from mce.training.examples import map_tensors
 
-FORMAT = 1
+# 2 added an image model's own scaling, which a reader of 1 would overlook.
+FORMAT = 2
 
 
 class ModelCard(BaseModel):
@@ -128,13 +129,16 @@ class SavedModel:
         free = (0, 1) if isinstance(inputs, dict) else (0,)
         shapes = map_tensors(lambda _: dict.fromkeys(free, torch.export.Dim.AUTO), inputs)
         predictor, archive = self.trainer.predictor().requires_grad_(False), io.BytesIO()
+        labels = {"labels.json": json.dumps(self.card.recipe["labels"])}
         try:
             program = torch.export.export(predictor, (inputs,), dynamic_shapes=(shapes,))
+            torch.export.save(program, archive, extra_files=labels)
+            # A trace can succeed, and yet not load or not take another batch.
+            fewer = map_tensors(lambda tensor: tensor[:2], inputs)
+            torch.export.load(io.BytesIO(archive.getvalue())).module()(fewer)
         except Exception as error:
             raise InputError(
-                f"torch.export cannot trace this model ({str(error).strip().splitlines()[0]}). "
+                f"torch.export cannot trace this model ({first_line(error)}). "
                 "Use `mce predict`, or make its control flow independent of the data."
             ) from error
-        labels = {"labels.json": json.dumps(self.card.recipe["labels"])}
-        torch.export.save(program, archive, extra_files=labels)
         return archive.getvalue()

@@ -136,6 +136,10 @@ class Task(ABC):
     def check(self, settings: Mapping[str, Any]) -> None:  # noqa: B027
         """Refuse, before any long work, settings whose models cannot be built."""
 
+    def cautions(self, settings: Mapping[str, Any]) -> list[str]:
+        """What a user should know of settings that pass `check`."""
+        return []
+
     def weights_hash(self, settings: Mapping[str, Any]) -> str:
         """For the run key: a hash of any user's files from which the models start."""
         return ""

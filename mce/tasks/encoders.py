@@ -11,12 +11,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mce.errors import InputError
+from mce.errors import InputError, first_line
 from mce.tasks.files import DataFile, fingerprint
+from mce.tasks.whole_model import require_whole
 
 RANDOM = "random-"
 SPECIAL = ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]")
 MOST_WORDS = 30_000
+# The presets' encoders, named so that planning a preset needs no network.
+KNOWN_ENCODERS = ("bert-base-uncased", "google/bert_uncased_L-2_H-128_A-2")
 
 
 def tokenizer(encoder: str, words: Sequence[str]) -> Any:
@@ -32,34 +35,46 @@ def tokenizer(encoder: str, words: Sequence[str]) -> Any:
 def tokenize(tokenizer: Any, most: int, *texts: list[str]) -> dict[str, Tensor]:
     """Sentences or pairs of them, padded to the longest."""
     found = tokenizer(*texts, padding=True, truncation=True, max_length=most)
+    if not found["input_ids"][0]:  # empty texts, to which a decoder's tokenizer adds nothing
+        found = tokenizer(*texts, padding="max_length", max_length=1)
     return {name: torch.from_numpy(np.array(values)) for name, values in found.items()}
 
 
 def pretrained(auto_class: str, encoder: str, **options: Any) -> Any:
-    """In float32. A folder's weights must be safetensors, since any others are a pickle."""
+    """Whole, in float32. A folder's weights must be safetensors, since any others are a pickle."""
     import transformers
 
     if Path(encoder).expanduser().is_dir():
-        encoder, options["use_safetensors"] = str(Path(encoder).expanduser()), True
-    with _loading(encoder):
-        loader = getattr(transformers, auto_class)
-        return loader.from_pretrained(encoder, dtype="float32", trust_remote_code=False, **options)
+        options["use_safetensors"] = True
+    with loading(encoder):
+        model, report = getattr(transformers, auto_class).from_pretrained(
+            expanded(encoder),
+            dtype="float32",
+            trust_remote_code=False,
+            ignore_mismatched_sizes=True,
+            output_loading_info=True,
+            **options,
+        )
+    require_whole(encoder, model, report, new_head=auto_class != "AutoModel")
+    return model
 
 
-def classifier(auto_class: str, encoder: str, classes: int, saved: str | None = None) -> Any:
-    """With a new head. From a `saved` configuration it is only the shape, for weights to come."""
-    if saved is None:
-        return pretrained(auto_class, encoder, num_labels=classes, ignore_mismatched_sizes=True)
+def classifier(auto_class: str, encoder: str, config: Any, classes: int, weights: bool) -> Any:
+    """With a head for `classes`. Without `weights` it is only the shape, for weights to come."""
     import transformers
 
-    config = _config(saved)
     config.num_labels = classes
-    return getattr(transformers, auto_class).from_config(config, dtype=torch.float32)
+    if weights:
+        return pretrained(auto_class, encoder, config=config)
+    with loading(encoder):
+        return getattr(transformers, auto_class).from_config(config, dtype=torch.float32)
 
 
 def text_classifier(encoder: str, classes: int, words: int, saved: str | None = None) -> Any:
+    """`saved` is a folder with the configuration that the model was trained with."""
     if not encoder.startswith(RANDOM):
-        return classifier("AutoModelForSequenceClassification", encoder, classes, saved)
+        config = read_config(saved) if saved else text_config(encoder)
+        return classifier("AutoModelForSequenceClassification", encoder, config, classes, not saved)
     from transformers import BertConfig, BertForSequenceClassification
 
     sizes = {"hidden_size": 16, "intermediate_size": 32, "num_labels": classes, "vocab_size": words}
@@ -70,13 +85,32 @@ def text_classifier(encoder: str, classes: int, words: int, saved: str | None = 
 class TokenReader(nn.Module):
     """Gives an encoder its tokens. The entry `words` is the low-capacity model's."""
 
-    def __init__(self, model: nn.Module) -> None:
+    def __init__(self, model: Any) -> None:
         super().__init__()
         self.model = model
 
     def forward(self, inputs: Mapping[str, Any]) -> Tensor:
-        logits: Tensor = self.model(**{k: v for k, v in inputs.items() if k != "words"}).logits
+        tokens = {name: value for name, value in inputs.items() if name != "words"}
+        if self.model.config.is_encoder_decoder and hasattr(self.model, "classification_head"):
+            return _classify_at_the_end(self.model, tokens["input_ids"], tokens["attention_mask"])
+        logits: Tensor = self.model(**tokens).logits
         return logits
+
+
+def _classify_at_the_end(model: Any, ids: Tensor, mask: Tensor) -> Tensor:
+    """As T5 and BART do, from the last end token.
+
+    Their own `forward` refuses a text that spells out "</s>", and its export does not load.
+    """
+    config, shifted = model.config, None
+    if "t5" in config.model_type:  # BART shifts for itself
+        start = torch.full_like(ids[:, :1], config.decoder_start_token_id)
+        shifted = torch.cat([start, ids], 1)[:, :-1]
+    states = model.base_model(ids, mask, decoder_input_ids=shifted, use_cache=False)[0]
+    last_end = (mask.cumsum(1) * mask * (ids == config.eos_token_id)).argmax(1)
+    rows = torch.arange(ids.shape[0], device=ids.device)
+    logits: Tensor = model.classification_head(states[rows, last_end])
+    return logits
 
 
 def check_folder(encoder: str) -> None:
@@ -94,12 +128,61 @@ def check_text_encoder(encoder: str, tokens: int, random_sizes: Sequence[str] = 
         raise InputError(f"There is no encoder {encoder}. Random ones are: {', '.join(names)}.")
     if encoder not in names:
         check_folder(encoder)
-        most = _pretrained_tokenizer(encoder).model_max_length
-        most = min(most, getattr(_config(encoder), "max_position_embeddings", most))
+        found, config = _pretrained_tokenizer(encoder), read_config(encoder).get_text_config()
+        _check_fit(encoder, found, config)
+        most = found.model_max_length
+        most = min(most, getattr(config, "max_position_embeddings", most))
     if tokens > most:
         raise InputError(
             f"{encoder} reads at most {most} tokens, not {tokens}. Lower that setting."
         )
+
+
+def _check_fit(encoder: str, tokenizer: Any, config: Any) -> None:
+    if getattr(config, "summary_type", None) == "last":
+        raise InputError(
+            f"{encoder} reads a batch's last position, and mce pads on the right. Choose another."
+        )
+    if config.is_encoder_decoder and tokenizer.eos_token_id not in tokenizer("a")["input_ids"]:
+        raise InputError(
+            f"The tokenizer of {encoder} adds no end token. Save the model with its own tokenizer."
+        )
+    needed = max(tokenizer.vocab_size, tokenizer.pad_token_id + 1)
+    if needed > getattr(config, "vocab_size", needed):
+        raise InputError(
+            f"The tokenizer of {encoder} has {needed:,} tokens, and the model only "
+            f"{config.vocab_size:,}. Save the model with its own tokenizer."
+        )
+
+
+def text_config(encoder: str) -> Any:
+    """A decoder classifies from the last token that is not padding, so it must know which is."""
+    config = read_config(encoder)
+    if _is_decoder(config):
+        config.pad_token_id = _pretrained_tokenizer(encoder).pad_token_id
+        config.get_text_config().pad_token_id = config.pad_token_id
+    return config
+
+
+@functools.cache
+def text_revision(encoder: str) -> int:
+    """1 for a decoder whose own pad id is not its tokenizer's: it once classified the padding."""
+    if encoder in KNOWN_ENCODERS or encoder.startswith(RANDOM):
+        return 0
+    config = read_config(encoder)
+    own = getattr(config.get_text_config(), "pad_token_id", None)
+    if own is None or not _is_decoder(config):
+        return 0
+    return int(own != _pretrained_tokenizer(encoder).pad_token_id)
+
+
+def _is_decoder(config: Any) -> bool:
+    from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, MODEL_FOR_MASKED_LM_MAPPING
+
+    kind = type(config)
+    return kind in MODEL_FOR_CAUSAL_LM_MAPPING and not (
+        kind in MODEL_FOR_MASKED_LM_MAPPING or config.is_encoder_decoder
+    )
 
 
 def saved_files(part: Any) -> dict[str, bytes]:
@@ -109,15 +192,11 @@ def saved_files(part: Any) -> dict[str, bytes]:
         return {file.name: file.read_bytes() for file in Path(folder).iterdir()}
 
 
-def config_files(encoder: str) -> dict[str, bytes]:
-    return saved_files(_config(encoder))
-
-
-def _config(encoder: str) -> Any:
+def read_config(encoder: str) -> Any:
     from transformers import AutoConfig
 
-    with _loading(encoder):
-        return AutoConfig.from_pretrained(_expanded(encoder), trust_remote_code=False)
+    with loading(encoder):
+        return AutoConfig.from_pretrained(expanded(encoder), trust_remote_code=False)
 
 
 @functools.cache
@@ -132,8 +211,10 @@ def folder_hash(encoder: str) -> str:
 def _pretrained_tokenizer(encoder: str) -> Any:
     from transformers import AutoTokenizer
 
-    with _loading(encoder):
-        found = AutoTokenizer.from_pretrained(_expanded(encoder), trust_remote_code=False)
+    with loading(encoder):
+        found = AutoTokenizer.from_pretrained(expanded(encoder), trust_remote_code=False)
+    if found.pad_token is None:  # a decoder's
+        found.pad_token = found.eos_token
     if found.pad_token is None or len(found) <= len(found.all_special_ids):
         raise InputError(
             f"{encoder} has no tokenizer with a vocabulary and a padding token. "
@@ -143,12 +224,12 @@ def _pretrained_tokenizer(encoder: str) -> Any:
     return found
 
 
-def _expanded(encoder: str) -> str:
+def expanded(encoder: str) -> str:
     return Path(encoder).expanduser().as_posix()
 
 
 @contextlib.contextmanager
-def _loading(encoder: str) -> Iterator[None]:
+def loading(encoder: str) -> Iterator[None]:
     """Quietly, because a new classification head is expected and would be reported."""
     from transformers.utils import logging
 
@@ -156,8 +237,12 @@ def _loading(encoder: str) -> Iterator[None]:
     logging.disable_progress_bar()
     try:
         yield
-    except (OSError, ValueError) as error:
+    except Exception as error:  # transformers, timm and safetensors each have their own kinds
+        fix = "Check the name and the network, or --set a folder in its place."
+        if isinstance(error, ImportError):
+            fix = "Install what it needs, on every node."
+        elif Path(encoder).expanduser().is_dir():
+            fix = "Save the model there again, with transformers' `save_pretrained`."
         raise InputError(
-            f"Cannot load the model {encoder!r} ({str(error).strip().splitlines()[0]}). "
-            "Check the name and the network, or --set a folder in its place."
+            f"Cannot load the model {encoder!r} ({first_line(error)}). {fix}"
         ) from error

@@ -3,6 +3,7 @@
 import io
 import warnings
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -58,9 +59,22 @@ def read_images(folder: Folder, names: Sequence[str], side: int) -> Tensor:
     return torch.from_numpy(batch)
 
 
-def normalised(images: Tensor) -> Tensor:
-    """From bytes, N×H×W×3, to N×3×H×W with ImageNet's statistics."""
-    mean, deviation = 255 * torch.tensor([MEAN, DEVIATION], device=images.device)
+class Scaling(NamedTuple):
+    """A model's input is (byte / 255 − mean) / deviation. With `bgr`, blue comes first."""
+
+    mean: Sequence[float] = MEAN
+    deviation: Sequence[float] = DEVIATION
+    bgr: bool = False
+
+
+IMAGENET = Scaling()
+
+
+def normalised(images: Tensor, scaling: Scaling = IMAGENET) -> Tensor:
+    """From bytes, N×H×W×3, to N×3×H×W."""
+    if scaling.bgr:
+        images = images.flip(3)
+    mean, deviation = 255 * torch.tensor([scaling.mean, scaling.deviation], device=images.device)
     pixels = ((images - mean) / deviation).permute(0, 3, 1, 2)
     # On a CPU, torch 2.14 corrupts memory in a narrow, strided, channels-last convolution.
     return pixels if pixels.is_cuda else pixels.contiguous()

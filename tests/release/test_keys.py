@@ -5,7 +5,7 @@ import pytest
 from tests.release import cases
 
 # The cases whose results have changed since, each with the reason. Their keys must differ.
-MOVED = {}
+MOVED = {"vit folder": "it gets its own mean and deviation, where it got ImageNet's"}
 
 
 @pytest.mark.parametrize("name", cases.studies())

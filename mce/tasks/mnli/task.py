@@ -93,6 +93,9 @@ class MNLI(Task):
     def weights_hash(self, settings: Mapping[str, Any]) -> str:
         return encoders.folder_hash(settings["encoder"])
 
+    def revision(self, settings: Mapping[str, Any]) -> int:
+        return encoders.text_revision(settings["encoder"])
+
     def open(self, prepared: Prepared, config: PairConfig) -> "MNLI":
         opened, words = type(self)(), prepared.side_tables["words"].read()["word"].to_pylist()
         opened.config, opened.tokenizer = config, encoders.tokenizer(config.encoder, words)

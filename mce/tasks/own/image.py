@@ -1,7 +1,9 @@
 """Images: a torchvision or transformers model beside one that sees only coarse colour."""
 
 import itertools
+import json
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,10 +13,10 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from mce.errors import InputError
 from mce.plugins import is_import_path
 from mce.tasks import encoders
-from mce.tasks.images import normalised, square
+from mce.tasks.images import IMAGENET, Scaling, normalised, square
+from mce.tasks.own import torchvision_models, transformers_models
 from mce.tasks.own.partition import repeats
 from mce.tasks.own.pictures import MOST_SIDE, Pictures
 from mce.tasks.own.sheet import Sheet
@@ -24,6 +26,8 @@ ROWS, COLUMNS = (
     ("top", "upper", "lower", "bottom"),
     ("left", "centre-left", "centre-right", "right"),
 )
+# In a saved model. Format 1 has none: it gave every model ImageNet's scaling.
+SCALING_FILE = "scaling.json"
 
 
 class ImageConfig(OwnConfig):
@@ -33,14 +37,14 @@ class ImageConfig(OwnConfig):
 
 
 class Normalised(nn.Module):
-    """Takes bytes, N×S×S×3."""
+    """Takes bytes, N×S×S×3. `options` are keywords for the model's `forward`."""
 
-    def __init__(self, model: nn.Module) -> None:
+    def __init__(self, model: nn.Module, scaling: Scaling = IMAGENET, **options: Any) -> None:
         super().__init__()
-        self.model = model
+        self.model, self.scaling, self.options = model, scaling, options
 
     def forward(self, images: Tensor) -> Any:
-        found = self.model(normalised(images))
+        found = self.model(normalised(images, self.scaling), **self.options)
         return getattr(found, "logits", found)
 
 
@@ -85,19 +89,45 @@ class ImageTask(OwnTask):
     def check(self, settings: Mapping[str, Any]) -> None:
         if _is_transformers(name := settings["model"]):
             encoders.check_folder(name)
-            encoders.config_files(name)
+            encoders.read_config(name)
+            transformers_models.preprocessing(name)
+
+    def cautions(self, settings: Mapping[str, Any]) -> list[str]:
+        name, side = settings["model"], settings["image_size"]
+        _, own_side = _preprocessing(name, settings["pretrained"])
+        if own_side is None and _is_transformers(name):
+            return [f"{name} has no image processor, so it gets ImageNet's mean and deviation."]
+        if own_side is not None and side < min(own_side, MOST_SIDE):
+            return [
+                f"{name} was pretrained at {own_side} pixels, and sees {side} here. "
+                f"It may do better with --set image_size={min(own_side, MOST_SIDE)}."
+            ]
+        return []
+
+    def revision(self, settings: Mapping[str, Any]) -> int:
+        name = settings["model"]
+        if _is_transformers(name):
+            return transformers_models.revision(name)
+        return torchvision_models.revision(name) if settings["pretrained"] else 0
 
     def high(self, config: ImageConfig) -> nn.Module:
+        name, side = config.model, config.image_size
         classes, saved = len(self.recipe["labels"]), self.recipe.get("saved")
-        if (own := self.own_model(config.model, config.image_size)) is not None:
+        if (own := self.own_model(name, side)) is not None:
             return Normalised(own)
-        if config.model == "random-tiny":
+        if name == "random-tiny":
             layers = [nn.Conv2d(3, 8, 5, 2), nn.ReLU(), nn.AdaptiveAvgPool2d(2), nn.Flatten()]
             return Normalised(nn.Sequential(*layers, nn.Linear(32, classes)))
-        if config.model in _torchvision_names():
-            return Normalised(_torchvision(config.model, classes, config.pretrained and not saved))
-        auto = "AutoModelForImageClassification"
-        return Normalised(encoders.classifier(auto, config.model, classes, saved))
+        scaling = _saved_scaling(saved) if saved else _preprocessing(name, config.pretrained)[0]
+        if _is_transformers(name):
+            model, options = transformers_models.build(name, classes, side, saved)
+            return Normalised(model, scaling or IMAGENET, **options)
+        # Format 1, which has no scaling, also built a pretrained model like any other.
+        as_published = config.pretrained and scaling is not None
+        model = torchvision_models.build(name, classes, side, as_published)
+        if config.pretrained and not saved:
+            torchvision_models.load_published(model, name, side)
+        return Normalised(model, scaling or IMAGENET)
 
     def low(self, config: ImageConfig) -> nn.Module:
         """Each cell of an 8×8 grid gives its mean colour, and the cells' evidence adds."""
@@ -108,7 +138,11 @@ class ImageTask(OwnTask):
 
     def files(self) -> dict[str, bytes]:
         name = self.config.model
-        return encoders.config_files(name) if _is_transformers(name) else {}
+        scaling, _ = _preprocessing(name, self.config.pretrained)
+        files = {SCALING_FILE: json.dumps(scaling._asdict()).encode()}
+        if _is_transformers(name):
+            files |= encoders.saved_files(encoders.read_config(name))
+        return files
 
     def removals(self, inputs: Tensor) -> Iterator[Removal]:
         rows, orders = np.arange(len(inputs)), shuffles(len(inputs))
@@ -137,29 +171,18 @@ def _pictures(sheet: Sheet, recipe: Recipe) -> Pictures:
 
 
 def _is_transformers(name: str) -> bool:
-    return not (is_import_path(name) or name == "random-tiny" or name in _torchvision_names())
+    return not (is_import_path(name) or name == "random-tiny" or name in torchvision_models.names())
 
 
-def _torchvision_names() -> list[str]:
-    from torchvision import models
+def _preprocessing(name: str, pretrained: bool) -> tuple[Scaling, int | None]:
+    """The scaling that a model expects, and the side at which it was pretrained, if known."""
+    if _is_transformers(name):
+        return transformers_models.preprocessing(name)
+    if pretrained and name in torchvision_models.names():
+        return torchvision_models.preprocessing(name)
+    return IMAGENET, None
 
-    names: list[str] = models.list_models(module=models)
-    return names
 
-
-def _torchvision(name: str, classes: int, pretrained: bool) -> nn.Module:
-    from torchvision import models
-
-    model: nn.Module = models.get_model(name, weights=None, num_classes=classes)
-    if pretrained:
-        try:
-            weights = models.get_model_weights(name).DEFAULT.get_state_dict(progress=False)
-        except OSError as error:
-            raise InputError(
-                f"Cannot download torchvision's weights for {name} ({error}). "
-                "Check the network, or use --set pretrained=false."
-            ) from error
-        ours = model.state_dict()
-        kept = {key: w for key, w in weights.items() if key in ours and w.shape == ours[key].shape}
-        model.load_state_dict(kept, strict=False)
-    return model
+def _saved_scaling(folder: str) -> Scaling | None:
+    file = Path(folder, SCALING_FILE)
+    return Scaling(**json.loads(file.read_bytes())) if file.exists() else None

@@ -89,6 +89,10 @@ class TextTask(OwnTask):
         if not is_import_path(settings["model"]):
             encoders.check_text_encoder(settings["model"], settings["max_tokens"])
 
+    def revision(self, settings: Mapping[str, Any]) -> int:
+        name = settings["model"]
+        return 0 if is_import_path(name) else encoders.text_revision(name)
+
     def open(self, prepared: Prepared, config: TextConfig) -> Self:
         opened, words = super().open(prepared, config), prepared.recipe["words"]
         opened.tokenizer = encoders.tokenizer(opened._tokenizer_name(), words)
@@ -127,8 +131,10 @@ class TextTask(OwnTask):
 
     def files(self) -> dict[str, bytes]:
         name = self._tokenizer_name()
-        tokenizer = encoders.saved_files(self.tokenizer)
-        return tokenizer | ({} if name.startswith(encoders.RANDOM) else encoders.config_files(name))
+        files = encoders.saved_files(self.tokenizer)
+        if not name.startswith(encoders.RANDOM):
+            files |= encoders.saved_files(encoders.text_config(name))
+        return files
 
     def removals(self, inputs: Mapping[str, Tensor]) -> Iterator[Removal]:
         words, names = inputs["words"], self.recipe["inputs"]

@@ -1,0 +1,90 @@
+"""transformers' image classifiers, and through it timm's, with their own preprocessing."""
+
+import functools
+import inspect
+from pathlib import Path
+from typing import Any
+
+import torch
+from PIL import Image
+from torch import nn
+
+from mce.errors import InputError
+from mce.tasks import encoders
+from mce.tasks.images import IMAGENET, Scaling, normalised
+
+# The preset's model, named so that planning the preset needs no network.
+KNOWN_IMAGENET = ("microsoft/resnet-50",)
+PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json")
+BLACK, WHITE, ORANGE = (0, 0, 0), (255, 255, 255), (230, 120, 20)
+
+
+def build(
+    name: str, classes: int, side: int, saved: str | None
+) -> tuple[nn.Module, dict[str, Any]]:
+    """The model, and the keywords with which it takes images of this side."""
+    config = encoders.read_config(saved or name)
+    if config.model_type == "timm_wrapper" and config.model_args:
+        config.model_args.pop(
+            "num_classes", None
+        )  # timm writes it, and transformers gives it again
+    model = encoders.classifier("AutoModelForImageClassification", name, config, classes, not saved)
+    if config.model_type == "timm_wrapper":
+        inner = model.timm_model
+        patches = getattr(inner, "patch_embed", None)
+        fixed = (
+            getattr(patches, "img_size", None) if getattr(patches, "strict_img_size", 0) else None
+        )
+        if fixed not in (None, (side, side)) and hasattr(inner, "set_input_size"):
+            inner.set_input_size(img_size=(side, side))
+        return model, {}
+    own_side = getattr(getattr(config, "vision_config", config), "image_size", side)
+    can_resize = any(
+        "interpolate_pos_encoding" in inspect.signature(part.forward).parameters
+        for part in (model, *model.children())
+    )
+    return model, {"interpolate_pos_encoding": True} if can_resize and own_side != side else {}
+
+
+def revision(name: str) -> int:
+    """1 for a checkpoint whose scaling is not ImageNet's, which it once got."""
+    return int(name not in KNOWN_IMAGENET and preprocessing(name)[0] != IMAGENET)
+
+
+@functools.cache
+def preprocessing(name: str) -> tuple[Scaling, int | None]:
+    """The checkpoint's scaling and side. For a folder with no processor, ImageNet's and None.
+
+    Processors state their scaling in many ways, so it is measured, on images of one colour.
+    """
+    from transformers import AutoImageProcessor
+
+    folder = Path(name).expanduser()
+    is_timm = encoders.read_config(name).model_type == "timm_wrapper"
+    if folder.is_dir() and not is_timm and not any((folder / f).exists() for f in PROCESSOR_FILES):
+        return IMAGENET, None
+    images = [Image.new("RGB", (224, 224), colour) for colour in (BLACK, WHITE, ORANGE)]
+    with encoders.loading(name):
+        processor = AutoImageProcessor.from_pretrained(
+            encoders.expanded(name), trust_remote_code=False
+        )
+        pixels = processor(images, return_tensors="pt").get("pixel_values")
+
+    if pixels is not None and pixels.ndim == 4 and pixels.shape[1] == 3:
+        side = pixels.shape[2]
+        black, white, orange = pixels[:, :, side // 2, pixels.shape[3] // 2].double()
+        deviation = 1 / (white - black)
+        for bgr in (False, True):
+            scaling = Scaling(_rounded(-black * deviation), _rounded(deviation), bgr)
+            ours = normalised(torch.tensor([[[ORANGE]]]), scaling).flatten()
+            if ((ours - orange) * deviation).abs().max() < 1 / 255:
+                return scaling, side
+    raise InputError(
+        f"The image processor of {name} does more than resize an image and scale its three "
+        "colours, and mce cannot follow it. Choose another model."
+    )
+
+
+def _rounded(values: torch.Tensor) -> tuple[float, ...]:
+    """To five digits, which undoes the processor's rounding errors."""
+    return tuple(float(f"{value:.5g}") for value in values.tolist())

@@ -1,0 +1,188 @@
+"""A transformers or timm checkpoint loads whole or is refused, and gets its own preprocessing."""
+
+import pyarrow as pa
+import pytest
+import safetensors.torch
+import torch
+import transformers
+from PIL import Image
+
+from mce.errors import InputError
+from mce.tasks import get_task
+from mce.tasks.base import Prepared
+from mce.tasks.images import IMAGENET, normalised
+from mce.tasks.own.transformers_models import preprocessing
+from tests.tasks import checkpoints
+from tests.tasks.checkpoints import SIZES, edit_config, photos
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+def opened(kind, folder, classes=3, **settings):
+    """The task and its high-capacity model."""
+    task = get_task(kind)
+    config = task.Config(model=str(folder), **settings)
+    task.check(config.model_dump())
+    recipe = {"labels": list(range(classes)), "words": [], "inputs": ["text"]}
+    task = task.open(Prepared({}, recipe), config)
+    return task, task.high(config).eval()
+
+
+def revision(kind, folder):
+    return get_task(kind).revision({"model": str(folder), "pretrained": False})
+
+
+@pytest.mark.parametrize(
+    ("kind", "options", "moved"),
+    [
+        ("ViT", {}, True),
+        ("ConvNext", {"image_mean": IMAGENET.mean, "image_std": IMAGENET.deviation}, False),
+        ("CLIP", {}, True),
+        ("MobileViT", {}, True),  # blue first, and no mean
+        ("EfficientNet", {"rescale_offset": True, "rescale_factor": 1 / 127.5}, True),
+        ("ViT", {"do_rescale": False, "do_normalize": False}, True),
+    ],
+)
+def test_pixels_are_scaled_as_by_the_checkpoints_processor(tmp_path, kind, options, moved):
+    processor = getattr(transformers, f"{kind}ImageProcessor")(**options)
+    for part in (processor, transformers.ViTConfig()):
+        part.save_pretrained(tmp_path)
+    images = photos(16)
+    pictures = [Image.fromarray(image.numpy()) for image in images]
+    expected = processor(pictures, do_resize=False, do_center_crop=False, return_tensors="pt")
+    found = normalised(images, preprocessing(str(tmp_path))[0])
+    torch.testing.assert_close(found, expected["pixel_values"].float(), atol=5e-4, rtol=1e-4)
+    assert revision("image", tmp_path) == moved
+
+
+def test_a_processor_that_cannot_be_followed_is_refused(tmp_path):
+    for part in (transformers.Siglip2ImageProcessor(), transformers.Siglip2Config()):
+        part.save_pretrained(tmp_path)
+    with pytest.raises(InputError, match="does more than resize an image"):
+        preprocessing(str(tmp_path))
+
+
+def test_a_folder_with_no_processor_gets_imagenets_scaling_and_a_warning(tmp_path):
+    (checkpoints.vit(tmp_path) / "preprocessor_config.json").unlink()
+    task, model = opened("image", tmp_path, image_size=32)
+    assert model.scaling == IMAGENET and revision("image", tmp_path) == 0
+    assert "has no image processor" in task.cautions(task.config.model_dump())[0]
+
+
+@pytest.mark.parametrize("side", [32, 16, 40])
+def test_a_vit_gives_what_transformers_does_at_any_side(tmp_path, side):
+    _, model = opened("image", checkpoints.vit(tmp_path), classes=2, image_size=side)
+    images, oracle = photos(side), transformers.ViTForImageClassification.from_pretrained(tmp_path)
+    pixels = images.permute(0, 3, 1, 2) / 127.5 - 1
+    torch.testing.assert_close(model(images), oracle(pixels, interpolate_pos_encoding=True).logits)
+
+
+@pytest.mark.parametrize("side", [32, 16])
+def test_a_timm_model_gives_the_features_that_timm_does(tmp_path, side):
+    oracle = checkpoints.timm_vit(tmp_path)
+    _, model = opened("image", tmp_path, image_size=side)
+    images, head = photos(side), model.model.timm_model.head
+    mean, deviation = torch.tensor([[0.4, 0.5, 0.6], [0.1, 0.2, 0.3]])
+    oracle.set_input_size((side, side))
+    oracle.head = head
+    expected = oracle(((images / 255 - mean) / deviation).permute(0, 3, 1, 2))
+    assert expected.shape == (2, 3)
+    torch.testing.assert_close(model(images), expected)
+
+
+def test_clips_image_half_is_a_whole_model(tmp_path):
+    vision = SIZES | {"image_size": 32, "patch_size": 8}
+    whole = transformers.CLIPModel(
+        transformers.CLIPConfig(vision_config=vision, text_config=SIZES, projection_dim=4)
+    )
+    for part in (whole, transformers.CLIPImageProcessor()):
+        part.save_pretrained(tmp_path)
+    _, model = opened("image", tmp_path, image_size=16)
+    torch.testing.assert_close(
+        model.model.vision_model.state_dict(), whole.vision_model.state_dict()
+    )
+    assert model(photos(16)).shape == (2, 3)
+
+
+def drop_a_tensor(folder):
+    file = folder / "model.safetensors"
+    tensors = safetensors.torch.load(file.read_bytes())
+    del tensors[min(key for key in tensors if ".1." in key)]
+    safetensors.torch.save_file(tensors, file)
+
+
+def cut_short(folder):
+    file = folder / "model.safetensors"
+    file.write_bytes(file.read_bytes()[:-100])
+
+
+@pytest.mark.parametrize(
+    ("kind", "write"),
+    [("image", checkpoints.vit), ("image", checkpoints.timm_vit), ("text", checkpoints.encoder)],
+)
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (drop_a_tensor, r"1 of its tensors would be random \(.*\.1\..* is missing"),
+        (cut_short, "Cannot load"),
+    ],
+)
+def test_a_damaged_checkpoint_is_refused(tmp_path, kind, write, damage, cause):
+    write(tmp_path)
+    damage(tmp_path)
+    with pytest.raises(InputError, match=cause):
+        opened(kind, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"num_hidden_layers": 3}, "16 of its tensors would be random .*layer.2.* is missing"),
+        ({"num_hidden_layers": 1}, "16 of its tensors would be dropped"),
+        ({"intermediate_size": 3}, "has another shape"),
+        ({"model_type": "electra"}, "would be random"),
+        ({"vocab_size": 10}, "has 36 tokens, and the model only 10"),
+    ],
+)
+def test_weights_that_do_not_match_their_configuration_are_refused(tmp_path, change, cause):
+    edit_config(checkpoints.encoder(tmp_path), **change)
+    with pytest.raises(InputError, match=cause):
+        opened("text", tmp_path)
+
+
+def logits(task, model, *texts):
+    return model(task.inputs(pa.table({"text0": texts})))
+
+
+@pytest.mark.parametrize(
+    ("write", "options", "moved"),
+    [
+        (checkpoints.decoder, {}, False),
+        (checkpoints.decoder, {"pad_token": "<pad>"}, False),
+        (checkpoints.decoder, {"pad_token": "<pad>", "pad_token_id": 2}, False),
+        (checkpoints.decoder, {"pad_token": "<pad>", "pad_token_id": 0}, True),
+        (checkpoints.encoder, {}, False),
+        (checkpoints.encoder, {"pad_token_id": 0}, False),
+        (checkpoints.t5, {}, False),
+    ],
+)
+def test_a_text_is_classified_alike_alone_and_padded(tmp_path, write, options, moved):
+    task, model = opened("text", write(tmp_path, **options))
+    texts = ["oak elm", "w1 w2 w3 w4 ash", "elm </s> oak", ""]
+    alone = torch.cat([logits(task, model, text) for text in texts])
+    torch.testing.assert_close(logits(task, model, *texts), alone)
+    assert not torch.allclose(alone[0], alone[1], atol=1e-7)
+    assert revision("text", tmp_path) == moved
+
+
+@pytest.mark.parametrize("write", [checkpoints.t5, checkpoints.bart])
+def test_an_encoder_and_decoder_classify_as_in_transformers(tmp_path, write):
+    task, model = opened("text", write(tmp_path))
+    tokens = task.tokenizer(["oak </s> elm", "w1 w2 </s> w3 w4"], padding=True, return_tensors="pt")
+    torch.manual_seed(1)
+    expected = model.train().model(**tokens).logits
+    torch.manual_seed(1)
+    assert torch.equal(model(tokens), expected)
