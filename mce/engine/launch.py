@@ -10,6 +10,7 @@ from mce.engine.resources import Layout, Nodes
 from mce.engine.session import cluster_address, ray_session
 from mce.study.plan import Plan
 from mce.study.prepare import derive, prepare
+from mce.study.rehearsal import rehearse
 from mce.study.schedule import Schedule
 from mce.study.store import Store
 from mce.tasks import get_task
@@ -36,6 +37,7 @@ def prepare_data(plan: Plan, store: Store, layout: Layout, say: Say) -> None:
     for name, source in plan.sources.items():
         task, data = get_task(name), store.data(source.fingerprint)
         prepare(data, task, source, say)
+        rehearse(plan, name, data, layout.workers or 1, bool(layout.gpus), say)
         if not source.derives or data.derived() is not None:
             continue
         if layout.gpus and not torch.cuda.is_available():

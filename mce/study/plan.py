@@ -1,5 +1,7 @@
 """From a declaration to a checked plan. Every mistake is found here, before any long work."""
 
+import itertools
+import math
 import re
 import typing
 from collections.abc import Mapping, Sequence
@@ -23,6 +25,8 @@ from mce.study.spec import (
 from mce.study.state import Arm, SearchState, StudyState, TaskState
 from mce.tasks import get_task
 from mce.tasks.base import SPLITS, Source
+
+MOST_MIXTURES = 24
 
 
 class Plan:
@@ -120,8 +124,22 @@ class Plan:
 
     def check_models(self) -> None:
         """Refuse now a pretrained model that no run could load."""
-        for arm in self.state.arms:
+        for arm in self.arms_to_check():
             get_task(arm.task).check(arm.settings)
+
+    def arms_to_check(self) -> list[Arm]:
+        """The defaults, and the searched models: each listed value, and both ends of a range."""
+        arms = [arm for arm in self.state.arms if arm.rule == "default"]
+        for search in self.state.searches:
+            shaping = {*get_task(search.task).Config.model_fields, "micro_batch_size"}
+            for method, axes in search.spaces.items():
+                values = {
+                    name: axis.choices or [axis.tidy(axis.low), axis.tidy(axis.high)]
+                    for name, axis in axes.items()
+                    if name in shaping
+                }
+                arms += [self.arm(search.task, method, point) for point in _mixtures(values)]
+        return arms
 
     def check_batches(self, workers: int) -> None:
         """Refuse now a batch that the trainer would refuse in every run."""
@@ -240,6 +258,13 @@ def _is_protocol(task: str, method: str, settings: dict[str, Any], tuned: dict[s
         return settings == resolve_settings(task, method, "paper", tuned)
     except InputError:  # the task has no default for a setting that the user gave
         return False
+
+
+def _mixtures(values: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:
+    """Every combination of the values, or if those are too many, each value alone."""
+    if math.prod(map(len, values.values())) > MOST_MIXTURES:
+        return [{name: value} for name, each in values.items() for value in each]
+    return [dict(zip(values, point, strict=True)) for point in itertools.product(*values.values())]
 
 
 def _for_method(values: Mapping[str, Any], method: str) -> dict[str, Any]:

@@ -10,7 +10,8 @@ import torch
 from mce.core.likelihood import SIGMOID, Likelihood
 from mce.errors import InputError
 from mce.methods import get_method
-from mce.training.examples import Examples, Request, best_answers, tensors_in
+from mce.methods.base import Outputs
+from mce.training.examples import Batch, Examples, Request, best_answers, tensors_in
 from mce.training.passes import Passes
 from mce.training.plan import check_label_range
 
@@ -22,10 +23,9 @@ class Probe(NamedTuple):
 
 
 @torch.no_grad()
-def probe(passes: Passes, examples: Examples, name: str) -> Probe:
-    request = Request(np.linspace(0, len(examples) - 1, min(8, len(examples)), dtype=int), 0)
-    batch, method = examples[request], get_method(name)
-    passes.network.enter(dataclasses.replace(method.stages[0], high=True))
+def check_outputs(passes: Passes, batch: Batch, request: Request, name: str) -> Outputs:
+    """All that the method `name` asks of the models, in a pass that changes nothing."""
+    passes.network.enter(dataclasses.replace(get_method(name).stages[0], high=True))
     passes.network.set_mode(dropout=False, statistics=False)
     outputs = passes.forward(batch, request)
     classes = outputs.high.shape[1]
@@ -34,6 +34,15 @@ def probe(passes: Passes, examples: Examples, name: str) -> Probe:
             "Both models must return one logit for each of at least two classes, but the "
             f"shapes are {[tuple(part.shape) for part in outputs[:2] if part is not None]}."
         )
+    return outputs
+
+
+@torch.no_grad()
+def probe(passes: Passes, examples: Examples, name: str) -> Probe:
+    request = Request(np.linspace(0, len(examples) - 1, min(8, len(examples)), dtype=int), 0)
+    batch, method = examples[request], get_method(name)
+    outputs = check_outputs(passes, batch, request, name)
+    classes = outputs.high.shape[1]
     if method.needs_bias and getattr(batch.bias, "shape", None) != outputs.high.shape:
         raise InputError(
             f"The method {name!r} needs a bias-only model's {classes} log-probabilities "
