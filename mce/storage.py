@@ -1,10 +1,13 @@
 """A folder on a disk, S3 or GCS, whose files appear whole or not at all."""
 
 import contextlib
+import functools
 import os
+import re
 import uuid
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import quote
 
 import pyarrow as pa
 from pyarrow import fs
@@ -12,6 +15,35 @@ from pyarrow import fs
 from mce.errors import InputError
 
 READ_ATTEMPTS = 10
+GCS_PROBE_SECONDS = 3
+# A key is often pasted as it is, with a slash in it. No bucket's name holds a colon or an @.
+URI = re.compile(
+    r"(?P<scheme>.*?://)(?P<login>(?:[^/?@]*:[^?@]*@)?(?:[^/?@]*@)*)(?P<path>[^?]*)\??(?P<query>.*)",
+    re.DOTALL,
+)
+PUBLIC_OPTION = re.compile(r"(endpoint_override|scheme|region|project_id)=((?!%40)[^@])*")
+CREDENTIALS = {
+    "s3": "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, ~/.aws or an instance's role",
+    "gcs": "GOOGLE_APPLICATION_CREDENTIALS, `gcloud auth application-default login` or an "
+    "instance's service account",
+}
+
+
+def without_credentials(location: str) -> str:
+    """A path or a URI as it may be shown and stored."""
+    if (uri := URI.fullmatch(location)) is None:
+        return location
+    login = uri["login"] if uri["login"] == "anonymous@" else ""
+    query = "&".join(filter(PUBLIC_OPTION.fullmatch, uri["query"].split("&")))
+    return f"{uri['scheme']}{login}{uri['path']}?{query}".removesuffix("?")
+
+
+def unreadable(folder: "Folder", error: Exception) -> InputError:
+    source = CREDENTIALS.get(folder.filesystem.type_name, "its environment")
+    return InputError(
+        f"Cannot read {folder} ({' '.join(str(error).split())}). Check the address, the network, "
+        f"and that this machine's credentials may list and read it. They come from {source}."
+    )
 
 
 @dataclass(frozen=True)
@@ -25,16 +57,13 @@ class Folder:
     def open(cls, location: str | os.PathLike[str]) -> "Folder":
         """From a local path, or a URI such as `s3://bucket/prefix`."""
         location = os.fspath(location)
-        if "://" not in location:
+        if (uri := URI.fullmatch(location)) is None:
             return cls(fs.LocalFileSystem(), str(Path(location).expanduser().absolute()))
-        try:
-            filesystem, path = fs.FileSystem.from_uri(location)
-        except (pa.ArrowException, OSError) as error:
-            raise InputError(
-                f"Cannot open {location.partition('?')[0]}: {error}. "
-                "Give a local path, or an s3:// or gs:// URI of a bucket that exists."
-            ) from error
-        return cls(filesystem, path.rstrip("/"))
+        login = quote(uri["login"][:-1], safe=":%") + uri["login"][-1:]
+        address = uri["scheme"] + login + quote(uri["path"], safe="/:%")
+        if uri["scheme"] in ("gs://", "gcs://") and "retry_limit_seconds" not in uri["query"]:
+            _probe_gcs(address, uri["query"])
+        return cls(*_from_uri(address, uri["query"]))
 
     @property
     def is_local(self) -> bool:
@@ -51,6 +80,10 @@ class Folder:
         return bool(
             self.filesystem.get_file_info(f"{self.path}/{name}").type != fs.FileType.NotFound
         )
+
+    def has_bucket(self) -> bool:
+        bucket = self.path.partition("/")[0]
+        return bool(self.filesystem.get_file_info(bucket).type != fs.FileType.NotFound)
 
     def names(self) -> list[str]:
         """What the folder holds, sorted, without files that are still being written."""
@@ -113,3 +146,26 @@ class Folder:
             raise InputError(
                 f"Cannot write to {self}: {error.strerror or error}. Choose another {role}."
             ) from error
+
+
+def _from_uri(address: str, *options: str) -> tuple[fs.FileSystem, str]:
+    location = f"{address}?{'&'.join(filter(None, options))}".removesuffix("?")
+    try:
+        filesystem, path = fs.FileSystem.from_uri(location)
+    except (pa.ArrowException, OSError) as error:
+        shown = without_credentials(address)
+        raise InputError(
+            f"Cannot open {shown}: {str(error).replace(location, shown)}. "
+            "Give a local path, or an s3:// or gs:// URI of a bucket that exists."
+        ) from None  # its text may hold the credentials
+    return filesystem, path.rstrip("/")
+
+
+@functools.cache
+def _probe_gcs(address: str, query: str) -> None:
+    """GCS's client takes missing credentials for a passing fault, and would try for 15 minutes."""
+    folder = Folder(*_from_uri(address, query, f"retry_limit_seconds={GCS_PROBE_SECONDS}"))
+    try:
+        folder.filesystem.get_file_info(folder.path)
+    except (pa.ArrowException, OSError) as error:
+        raise unreadable(folder, error) from error

@@ -14,11 +14,12 @@ _home = tempfile.TemporaryDirectory(prefix="mce-test-")
 # With this file in HOME, Ray's dashboard does not ask cloud metadata services where it is.
 Path(_home.name, "ray_bootstrap_config.yaml").write_text("{}")
 for name in list(os.environ):
-    if name.startswith(("WANDB_", "RAY_", "AWS_", "MCE_HOME", "XDG_", "NETRC")):
+    if name.startswith(("WANDB_", "RAY_", "AWS_", "MCE_HOME", "MCE_CACHE_", "XDG_", "NETRC")):
         del os.environ[name]
 os.environ.update(
     PYTHONUSERBASE=site.getuserbase(),
     HOME=_home.name,
+    MCE_CACHE_DIR=f"{_home.name}/node-cache",
     PYTHONPATH=str(Path(__file__).parent.parent),
     RAY_AUTH_MODE="token",
     RAY_AUTH_TOKEN=secrets.token_hex(16),

@@ -32,7 +32,7 @@ def predict(
         return 0
 
     folder, name = _place(out, (".csv", ".parquet"), "predictions.csv")
-    if Path(folder.path, name).resolve() == Path(data).expanduser().resolve():
+    if _resolved(folder / name) == _resolved(Folder.open(data)):
         raise InputError("--out is the file that --data names. Choose another.")
     known = known_names({"input": [*model.card.recipe["inputs"], *columns]})
     sheet = open_manifest(data, model.task.kind, known, labelled=False)
@@ -58,10 +58,16 @@ def predict(
 
 def _place(path: str, suffixes: Sequence[str], default: str) -> tuple[Folder, str]:
     """A path with no suffix is a folder."""
-    name = Path(path).name
-    if Path(path).suffix and not Path(path).is_dir():
-        if not name.endswith(tuple(suffixes)):
-            raise InputError(f"{path} must end in {' or '.join(suffixes)}, or be a folder.")
-        path, default = path.removesuffix(name) or ".", name
-    (folder := resolve_out(path)).require_writable("path")
-    return folder, default
+    folder, name = resolve_out(path), default
+    target = Path(folder.path)
+    is_folder = target.is_dir() if folder.is_local else "/" not in folder.path
+    if target.suffix and not is_folder:
+        if not target.name.endswith(tuple(suffixes)):
+            raise InputError(f"{folder} must end in {' or '.join(suffixes)}, or be a folder.")
+        folder, name = Folder(folder.filesystem, str(target.parent)), target.name
+    folder.require_writable("path")
+    return folder, name
+
+
+def _resolved(file: Folder) -> str:
+    return str(Path(file.path).resolve() if file.is_local else file)

@@ -1,9 +1,10 @@
 """A study as it is stored: what was planned, and which runs belong to what."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel
+from pydantic import AfterValidator, BaseModel
 
+from mce.storage import without_credentials
 from mce.study.declaration import Kind
 from mce.study.space import Axis
 from mce.study.spec import training_key
@@ -82,7 +83,7 @@ class StudyState(BaseModel):
     name: str
     kind: Kind
     preset: str
-    data: str | None = None
+    data: Annotated[str, AfterValidator(without_credentials)] | None = None
     columns: dict[str, list[str]] = {}
     tune_on: str = "ood_dev"
     metric: str = "accuracy"

@@ -18,6 +18,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
 from mce.errors import InputError, MissingDataError
+from mce.remote import DataPath, data_path
 
 SEARCH_DEPTH = 3
 # A larger file is identified by its size and by samples of it.
@@ -28,7 +29,7 @@ HASHED_WHOLE, SAMPLES, CHUNK = 1 << 30, 64, 1 << 20
 class DataFile:
     """A file, or a `member` of a zip file. `checksum` is known for one that will be downloaded."""
 
-    path: Path
+    path: DataPath
     member: str = ""
     checksum: str = ""
 
@@ -79,38 +80,36 @@ class DataFile:
         return f"{found.hexdigest()}/{self.member}"
 
 
-def data_folder(path: str) -> Path:
-    if "://" in path:
-        raise InputError("This task reads --data from a local folder, not a URI. Copy or mount it.")
-    if not (folder := Path(path).expanduser()).is_dir():
-        raise MissingDataError(f"--data {path} is not a folder. Name the folder with the files.")
+def data_folder(path: str) -> DataPath:
+    folder = data_path(path)
+    if not folder.is_dir():
+        raise MissingDataError(f"--data {folder} is not a folder. Name the folder with the files.")
     return folder
 
 
-def find_files(path: str) -> list[DataFile]:
+def find_files(root: DataPath) -> list[DataFile]:
     """All files in and a little below the folder, and in its zip files, the nearest first."""
-    found, level = list[DataFile](), [data_folder(path)]
+    found, level = list[DataFile](), [root]
     for _ in range(SEARCH_DEPTH + 1):
         entries = [entry for folder in level for entry in visible(folder)]
-        level = [Path(entry) for entry in entries if entry.is_dir()]
-        files = [Path(entry) for entry in entries if entry.is_file()]
+        level = [entry for entry in entries if entry.is_dir()]
+        files = [entry for entry in entries if entry.is_file()]
         found += [DataFile(file) for file in files if file.suffix.lower() != ".zip"]
         found += [part for f in files if f.suffix.lower() == ".zip" for part in _members(f)]
     return found
 
 
-def visible(folder: Path) -> list[os.DirEntry[str]]:
+def visible(folder: DataPath) -> list[DataPath]:
     try:
-        with os.scandir(folder) as entries:
-            shown = [entry for entry in entries if not entry.name.startswith((".", "__MACOSX"))]
+        shown = [item for item in folder.iterdir() if not item.name.startswith((".", "__MACOSX"))]
     except PermissionError:
         return []
     return sorted(shown, key=lambda entry: entry.name)
 
 
-def _members(path: Path) -> list[DataFile]:
+def _members(path: DataPath) -> list[DataFile]:
     try:
-        with zipfile.ZipFile(path) as archive:
+        with path.open("rb") as file, zipfile.ZipFile(file) as archive:
             names = sorted(archive.namelist())
     except zipfile.BadZipFile as error:
         raise InputError(f"{path} is damaged or cut short. Get it again, or move it.") from error

@@ -11,6 +11,7 @@ from PIL import Image, ImageOps
 from torch import Tensor
 
 from mce.errors import InputError
+from mce.remote import read_cached
 from mce.storage import Folder
 
 MOST_PIXELS = 64_000_000
@@ -48,7 +49,7 @@ def read_images(folder: Folder, names: Sequence[str], side: int) -> Tensor:
     """N×side×side×3 bytes."""
     batch = np.empty((len(names), side, side, 3), np.uint8)
     for index, name in enumerate(names):
-        if (content := folder.read(name)) is None:
+        if (content := read_cached(folder, name)) is None:
             raise InputError(f"There is no image {folder}/{name}. Restore it or drop its row.")
         try:
             batch[index] = square(content, side)

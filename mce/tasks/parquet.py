@@ -1,11 +1,16 @@
 """Splits as Parquet files, read by example number without holding the data set."""
 
+import time
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from mce.cache import Cache
+from mce.remote import REQUESTS_AT_ONCE, Version
 from mce.storage import Folder
 from mce.training.examples import Batch, Examples
 
@@ -51,35 +56,63 @@ class TableExamples(Examples):
 
 
 class ParquetTable:
-    """What `write_split` wrote. `take` reads only the row groups that it needs."""
+    """What `write_split` wrote. `take` reads only the row groups that it needs.
+
+    Files in a bucket come through the node's cache. Their versions are asked for once, here, and
+    go with the table to its readers, so that a cached file costs them no request.
+    """
 
     def __init__(self, folder: Folder, sizes: Sequence[int]) -> None:
         self.folder, self.sizes, self.starts = folder, sizes, np.cumsum([0, *sizes])
+        self.since = time.time_ns()
+        self.versions = [] if folder.is_local else self._each(self._version, range(len(sizes)))
 
     def __len__(self) -> int:
         return int(self.starts[-1])
 
     def read(self, columns: list[str] | None = None) -> pa.Table:
-        files = range(len(self.starts) - 1)
-        return pa.concat_tables(self._open(i).read(columns, use_threads=False) for i in files)
+        def part(index: int) -> pa.Table:
+            return self._open(index).read(columns, use_threads=False)
+
+        return pa.concat_tables(self._each(part, range(len(self.sizes))))
 
     def take(self, ids: np.ndarray) -> pa.Table:
         wanted, order = np.unique(ids, return_inverse=True)
         files = np.searchsorted(self.starts, wanted, side="right") - 1
-        parts = []
-        for index in np.unique(files):
+
+        def part(index: int) -> pa.Table:
             file = self._open(index)
             size = file.metadata.row_group(0).num_rows
             groups, rows = np.divmod(wanted[files == index] - self.starts[index], size)
             needed, place = np.unique(groups, return_inverse=True)
             table = file.read_row_groups(needed.tolist(), use_threads=False)
-            parts.append(table.take(place * size + rows))
-        return pa.concat_tables(parts).take(order)
+            return table.take(place * size + rows)
+
+        return pa.concat_tables(self._each(part, np.unique(files))).take(order)
+
+    def _each(self, function: Callable[[int], Any], files: Iterable[int]) -> list[Any]:
+        if self.folder.is_local:
+            return [function(index) for index in files]
+        with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
+            return list(pool.map(function, files))
+
+    def _path(self, index: int) -> str:
+        return f"{self.folder.path}/{_file_name(index)}"
+
+    def _source(self, index: int) -> pa.NativeFile:
+        return self.folder.filesystem.open_input_file(self._path(index))
+
+    def _version(self, index: int) -> Version:
+        return Version.of(self._source(index), self._path(index))
 
     def _open(self, index: int) -> pq.ParquetFile:
-        path = f"{self.folder.path}/{_file_name(index)}"
-        source = self.folder.filesystem.open_input_file(path)
-        return pq.ParquetFile(source, pre_buffer=not self.folder.is_local)
+        if self.versions and self.versions[index].key:
+            key, size = self.versions[index]
+            cache = Cache.of_this_node()
+            cached = cache.open(key, size, lambda: self._source(index).read(), self.since)
+            if cached is not None:
+                return pq.ParquetFile(cached, pre_buffer=False)
+        return pq.ParquetFile(self._source(index), pre_buffer=not self.folder.is_local)
 
 
 class ParquetExamples(ParquetTable, Examples):

@@ -1,9 +1,9 @@
 """The six classes (appendix A), and their photos in an ImageNet folder."""
 
 import re
-from pathlib import Path
 
 from mce.errors import InputError, MissingDataError
+from mce.remote import DataPath
 from mce.tasks.files import data_folder, visible
 
 # ImageNet's 1,000 WordNet ids are in depth-first order, so a class's hyponyms are a few runs.
@@ -30,11 +30,11 @@ def animal_of(wnid: str) -> str | None:
     return next((name for name, first, last in runs if first <= wnid <= last), None)
 
 
-def find_photos(path: str | None) -> tuple[Path, dict[str, list[str]]]:
+def find_photos(path: str | None) -> tuple[DataPath, dict[str, list[str]]]:
     """The training folder, and the sorted photos of each class in it."""
     if path is None:
         raise MissingDataError(f"imagenet-animals needs --data with ImageNet's photos. {WHERE}")
-    root, photos = _training_folder(path), dict[str, list[str]]()
+    root, photos = _training_folder(data_folder(path)), dict[str, list[str]]()
     for name in CLASSES:
         folders = [folder for folder in _synsets(root) if animal_of(folder.name) == name]
         if len(folders) > SYNSETS[name]:
@@ -43,11 +43,11 @@ def find_photos(path: str | None) -> tuple[Path, dict[str, list[str]]]:
                 "Give a folder of its 1,000 classes, not the whole of ImageNet."
             )
         photos[name] = [
-            Path(entry).relative_to(root).as_posix()
+            f"{inside}/{entry.name}"
             for folder in folders
-            for inside in (folder, folder / "images")  # as Tiny ImageNet has them
-            if inside.is_dir()
-            for entry in visible(inside)
+            for inside in (folder.name, f"{folder.name}/images")  # as Tiny ImageNet has them
+            if (root / inside).is_dir()
+            for entry in visible(root / inside)
             if entry.name.lower().endswith(SUFFIXES)
         ]
     if missing := [
@@ -57,15 +57,15 @@ def find_photos(path: str | None) -> tuple[Path, dict[str, list[str]]]:
     return root, photos
 
 
-def _synsets(folder: Path) -> list[Path]:
-    return [Path(e) for e in visible(folder) if re.fullmatch(r"n\d{8}", e.name) and e.is_dir()]
+def _synsets(folder: DataPath) -> list[DataPath]:
+    return [e for e in visible(folder) if re.fullmatch(r"n\d{8}", e.name) and e.is_dir()]
 
 
-def _training_folder(path: str) -> Path:
-    level = [data_folder(path)]
+def _training_folder(root: DataPath) -> DataPath:
+    level = [root]
     for _ in range(SEARCH_DEPTH + 1):
         for folder in level:
-            if (folder == data_folder(path) or "train" in folder.name.lower()) and _synsets(folder):
+            if (folder is root or "train" in folder.name.lower()) and _synsets(folder):
                 return folder
-        level = [Path(e) for f in level if not _synsets(f) for e in visible(f) if e.is_dir()]
-    raise MissingDataError(f"{path} has no training folder of ImageNet's classes. {WHERE}")
+        level = [e for f in level if not _synsets(f) for e in visible(f) if e.is_dir()]
+    raise MissingDataError(f"{root} has no training folder of ImageNet's classes. {WHERE}")

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from mce.errors import InputError
+from mce.remote import DataPath, reader_pool
 from mce.storage import Folder
 from mce.tasks.animals.imagenet import CLASSES, find_photos
 from mce.tasks.base import Builder, Source
@@ -80,20 +80,20 @@ def draw(
     return counts, drawn
 
 
-def _size(file: Path) -> int:
+def _size(file: DataPath) -> int:
     try:
         return file.stat().st_size
     except OSError as error:
         raise InputError(f"Cannot read the image {file} ({error}). Restore it.") from error
 
 
-def _prepared(root: Path, photos: Sequence[tuple[str, int]], side: int) -> Iterator[pa.Table]:
-    folder = Folder.open(root)
+def _prepared(root: DataPath, photos: Sequence[tuple[str, int]], side: int) -> Iterator[pa.Table]:
+    folder = Folder.open(root) if isinstance(root, Path) else root.folder
 
     def square(name: str) -> bytes:
         return packed(read_images(folder, [name], side)[0].numpy())
 
-    with ThreadPoolExecutor() as pool:
+    with reader_pool(root) as pool:
         for start in range(0, len(photos), PHOTOS_AT_ONCE):
             names, labels = zip(*photos[start : start + PHOTOS_AT_ONCE], strict=True)
             yield pa.table({"image": list(pool.map(square, names)), "label": labels, "file": names})

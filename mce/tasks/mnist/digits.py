@@ -10,6 +10,7 @@ import zlib
 import numpy as np
 
 from mce.errors import InputError
+from mce.remote import DataPath, data_path
 from mce.storage import Folder
 from mce.tasks.files import cache_folder
 
@@ -34,7 +35,11 @@ def bundled_digits() -> tuple[np.ndarray, np.ndarray]:
 
 def full_digits(path: str | None) -> tuple[np.ndarray, np.ndarray]:
     """From the folder `path`, or downloaded once into the user's cache."""
-    images, labels = (_download(name) if path is None else _read(path, name) for name in CHECKSUMS)
+    if path is None:
+        images, labels = (_download(name) for name in CHECKSUMS)
+    else:
+        folder = data_path(path)
+        images, labels = (_read(folder, name) for name in CHECKSUMS)
     return (
         np.frombuffer(images, np.uint8, offset=16).reshape(-1, 28, 28),
         np.frombuffer(labels, np.uint8, offset=8),
@@ -49,19 +54,15 @@ def _verified(data: bytes, name: str) -> bytes | None:
     return content if hashlib.sha256(content).hexdigest() == CHECKSUMS[name] else None
 
 
-def _read(path: str, name: str) -> bytes:
-    folder = Folder.open(path)
+def _read(folder: DataPath, name: str) -> bytes:
     for inside in ("", "raw/", "MNIST/raw/", f"{name}/"):  # as torchvision and Kaggle leave them
         for spelling in (f"{name}.gz", name, name.replace("-idx", ".idx")):
-            try:
-                data = folder.read(inside + spelling)
-            except OSError:  # a folder of that name
+            file = folder / (inside + spelling)
+            if not file.is_file():
                 continue
-            if data is None:
-                continue
-            if (content := _verified(data, name)) is None:
+            if (content := _verified(file.read_bytes(), name)) is None:
                 raise InputError(
-                    f"{folder}/{inside}{spelling} is not MNIST's file: its checksum differs. "
+                    f"{file} is not MNIST's file: its checksum differs. "
                     f"Download it again from {MIRRORS[0]}{name}.gz."
                 )
             return content

@@ -6,7 +6,8 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from mce.errors import MissingDataError
-from mce.tasks.files import DataFile, Download, find_files
+from mce.remote import DataPath
+from mce.tasks.files import DataFile, Download, data_folder, find_files
 
 MNLI = Download(
     "https://cims.nyu.edu/~sbowman/multinli/multinli_1.0.zip",
@@ -41,16 +42,17 @@ def locate(path: str | None, paper: bool) -> Files:
         parts = {part: [MNLI.file(f"multinli_1.0/multinli_1.0_{part}.jsonl")] for part in PARTS}
         vectors = FASTTEXT.file("crawl-300d-2M.vec") if paper else None
         return Files(parts, HANS.file(), vectors, [MNLI, HANS, *[FASTTEXT] * paper])
-    files = find_files(path)
+    root = data_folder(path)
+    files = find_files(root)
     hans = next((f for f in files if re.fullmatch(r"heuristics_evaluation_set\.\w+", f.name)), None)
     candidates = [f for f in files if re.fullmatch(r".*\.vec|glove.*\.txt", f.name)]
     vectors = min(candidates, key=lambda file: "300d" not in file.name, default=None)
     if hans is None and paper:
-        return Files(_parts(path, files), HANS.file(), vectors, [HANS])
-    return Files(_parts(path, files), hans, vectors, [])
+        return Files(_parts(root, files), HANS.file(), vectors, [HANS])
+    return Files(_parts(root, files), hans, vectors, [])
 
 
-def _parts(path: str, files: list[DataFile]) -> dict[str, list[DataFile]]:
+def _parts(root: DataPath, files: list[DataFile]) -> dict[str, list[DataFile]]:
     """The nearest folder's three parts in one format, so that no other data set's file joins."""
     sets: dict[object, dict[str, dict[str, DataFile]]] = defaultdict(lambda: defaultdict(dict))
     shards: dict[DataFile, int] = {}
@@ -65,7 +67,7 @@ def _parts(path: str, files: list[DataFile]) -> dict[str, list[DataFile]]:
     best = max(sets.values(), key=len, default={})
     if missing := [part for part in PARTS if part not in best]:
         raise MissingDataError(
-            f"{path} lacks MNLI's {' and '.join(missing)}, as multinli_1.0_{missing[0]}.jsonl, "
+            f"{root} lacks MNLI's {' and '.join(missing)}, as multinli_1.0_{missing[0]}.jsonl, "
             f"GLUE's {missing[0]}.tsv or Hugging Face's Parquet. Put {MNLI.url} there, "
             "or leave out --data to download it."
         )

@@ -7,7 +7,6 @@ import json
 import math
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from mce.errors import InputError
+from mce.remote import DataPath
 from mce.tasks.files import DataFile
 from mce.tasks.own.delimited import read_delimited
 from mce.tasks.own.sheet import MOST_ROWS, Sheet, check_size, plain_name
@@ -41,12 +41,12 @@ def _no_collection() -> Iterator[None]:
 
 
 @_no_collection()
-def read_file(path: Path, known: Collection[str]) -> Sheet:
+def read_file(path: DataPath, known: Collection[str]) -> Sheet:
     try:
         with DataFile(path).binary() as file:
             content = file.read(MOST_BYTES + 1) if path.stat().st_size <= MOST_BYTES else None
     except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check --data.") from error
+        raise InputError(f"Cannot read {path}: {error.strerror or error}. Check --data.") from error
     if content is None or len(content) > MOST_BYTES:
         raise InputError(f"{path.name} is over the limit of 2 GiB. Give a part of it.")
     if content.startswith(b"PAR1"):

@@ -1,14 +1,14 @@
 """What `--data` names: a file, a folder of files or of classes, or a function."""
 
-import os
 from collections.abc import Collection, Iterator
-from pathlib import Path
+from pathlib import PurePosixPath
 
 import numpy as np
 import pyarrow as pa
 
 from mce.errors import InputError, MissingDataError
 from mce.plugins import is_import_path, load_function
+from mce.remote import DataPath, data_path, reader_pool
 from mce.tasks.files import visible
 from mce.tasks.own.formats import decode, from_object, from_records, read_file
 from mce.tasks.own.partition import SPLIT_WORDS
@@ -22,61 +22,67 @@ LOOSE_FILES = {"image": IMAGES, "text": (".txt",), "table": ()}
 def open_manifest(data: str | None, kind: str, known: Collection[str], labelled: bool) -> Sheet:
     if data is None:
         raise InputError(f"--task {kind} needs --data: a manifest file, or a folder.")
-    if "://" in data:
-        raise InputError("This task reads --data from a local path, not a URI. Copy or mount it.")
-    path = Path(data).expanduser()
+    path = data_path(data)
     if not path.exists() and is_import_path(data):
         return from_object(data, load_function(data)())
     if not path.exists():
-        raise MissingDataError(f"There is no {data}. Check --data.")
+        raise MissingDataError(f"There is no {path}. Check --data.")
     if not path.is_dir():
         if kind == "image" and not labelled and path.suffix.lower() in IMAGES:
-            return _loose(path.parent, [path], kind, labelled)
+            return _loose(path.parent, [path.name], kind, labelled)
         return read_file(path, known)
 
-    files = [
-        Path(e) for e in visible(path) if e.name.lower().removesuffix(".gz").endswith(MANIFESTS)
-    ]
+    files = [e for e in visible(path) if e.name.lower().removesuffix(".gz").endswith(MANIFESTS)]
     stems = {file: plain_name(file.name.partition(".")[0]) for file in files}
     named = [file for file in files if stems[file] in ("metadata", "manifest")]
     if by_split := [file for file in files if stems[file] in SPLIT_WORDS and not named]:
         return _joined([read_file(file, known) for file in by_split], [stems[f] for f in by_split])
     loose = [] if named else list(_walk(path))
-    if any(file.suffix.lower() in LOOSE_FILES[kind] for file in loose):
+    if any(_is_of_kind(name, kind) for name in loose):
         return _loose(path, loose, kind, labelled)
     if len(named or files) != 1:
         raise MissingDataError(
-            f"{data} holds no metadata.csv, no train.csv and no folder of {kind} files for each "
+            f"{path} holds no metadata.csv, no train.csv and no folder of {kind} files for each "
             "class. Name the manifest itself as --data."
         )
     return read_file((named or files)[0], known)
 
 
-def _walk(root: Path) -> Iterator[Path]:
-    for folder, subfolders, names in os.walk(root, followlinks=True):
-        subfolders[:] = sorted(name for name in subfolders if not name.startswith((".", "__MAC")))
-        shown = (
-            n
-            for n in sorted(names)
-            if n[0] != "." and n.lower() not in ("thumbs.db", "desktop.ini")
-        )
-        yield from (Path(folder, name) for name in shown)
+def _walk(folder: DataPath) -> Iterator[str]:
+    """The paths from here of a folder's files, and then of its subfolders'."""
+    subfolders = []
+    for entry in visible(folder):
+        if entry.is_dir():
+            subfolders.append(entry)
+        elif entry.name.lower() not in ("thumbs.db", "desktop.ini"):
+            yield entry.name
+    for subfolder in subfolders:
+        if not subfolder.name.startswith("__MAC"):
+            yield from (f"{subfolder.name}/{name}" for name in _walk(subfolder))
 
 
-def _loose(root: Path, files: list[Path], kind: str, labelled: bool) -> Sheet:
+def _is_of_kind(name: str, kind: str) -> bool:
+    return PurePosixPath(name).suffix.lower() in LOOSE_FILES[kind]
+
+
+def _loose(root: DataPath, files: list[str], kind: str, labelled: bool) -> Sheet:
     """CLASS/FILE or SPLIT/CLASS/FILE, with any folders below the class's."""
     records, others = [], []
     for file in files:
-        parts = file.relative_to(root).parts
-        record = {"file": "/".join(parts)}
+        parts, record = file.split("/"), {"file": file}
         if labelled and len(parts) > 2 and plain_name(parts[0]) in SPLIT_WORDS:
             record["split"], parts = parts[0], parts[1:]
-        if file.suffix.lower() not in LOOSE_FILES[kind] or (labelled and len(parts) < 2):
-            others.append(record["file"])
+        if not _is_of_kind(file, kind) or (labelled and len(parts) < 2):
+            others.append(file)
             continue
         if kind == "text":
-            record["text"] = decode(record["file"], file.read_bytes())[0]
+            record["text"] = ""  # holds the column's place
         records.append(record | ({"label": parts[0]} if labelled else {}))
+    if kind == "text":
+        with reader_pool(root) as pool:
+            contents = pool.map(lambda record: (root / record["file"]).read_bytes(), records)
+            for record, content in zip(records, contents, strict=True):
+                record["text"] = decode(record["file"], content)[0]
     if not records:
         raise InputError(f"The files in {root} have no labels. Put each class in its own folder.")
     sheet = from_records(root.name, enumerate(records, 1))

@@ -3,17 +3,15 @@
 import contextlib
 import hashlib
 import io
-import os
-import stat
 import unicodedata
 import warnings
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from mce.errors import InputError
+from mce.remote import BucketPath, DataPath, reader_pool
 from mce.tasks.images import packed, square
 from mce.tasks.own.sheet import Sheet
 
@@ -25,29 +23,29 @@ class Pictures:
     def __init__(self, sheet: Sheet, column: str) -> None:
         self.sheet, self.column = sheet, column
         names = [name.replace("\\", "/") for name in sheet.columns[column].to_pylist()]
-        roots = [os.path.join(sheet.root, inside) for inside in SUBFOLDERS]
-        root = max(roots, key=lambda r: sum(os.path.isfile(r + "/" + n) for n in names[:SAMPLE]))
-        self.names, self.paths = names, [os.path.join(root, name) for name in names]
+        roots = [sheet.root / inside for inside in SUBFOLDERS]
+        self.root = max(roots, key=lambda r: sum(_size(_file(r, n)) >= 0 for n in names[:SAMPLE]))
+        self.names, self.spellings = names, list(names)
         self.sizes = np.array([self._size(row) for row in range(len(names))])
-        fix = f"Paths start at {Path(root).absolute()}. Restore the file, or remove the row."
+        fix = f"Paths start at {self.root.absolute()}. Restore the file, or remove the row."
         sheet.refuse(self.sizes < 0, column, "An image is missing", fix)
 
     def _size(self, row: int) -> int:
         """A Mac may have spelt the name's accents in the other Unicode form."""
         for form in ("", "NFC", "NFD"):
-            path = unicodedata.normalize(form, self.paths[row]) if form else self.paths[row]  # type: ignore[arg-type]
-            try:
-                status = os.stat(path)
-            except (OSError, ValueError):
-                continue
-            self.paths[row] = path
-            return status.st_size if stat.S_ISREG(status.st_mode) else -1
+            name = unicodedata.normalize(form, self.names[row]) if form else self.names[row]  # type: ignore[arg-type]
+            if (size := _size(_file(self.root, name))) >= 0:
+                self.spellings[row] = name
+                return size
         return -1
+
+    def _read(self, row: int) -> bytes:
+        return _file(self.root, self.spellings[row]).read_bytes()
 
     def sample(self) -> tuple[int, str]:
         """From some of the files: the side at which to store all, and a hash of their content."""
         rows, sides, digest = (
-            range(0, len(self.paths), -(-len(self.paths) // SAMPLE)),
+            range(0, len(self.names), -(-len(self.names) // SAMPLE)),
             [],
             hashlib.sha256(),
         )
@@ -56,7 +54,7 @@ class Pictures:
                 contextlib.suppress(OSError, Image.DecompressionBombError),
                 warnings.catch_warnings(action="ignore"),
             ):
-                digest.update(content := Path(self.paths[row]).read_bytes())
+                digest.update(content := self._read(row))
                 sides.append(min(Image.open(io.BytesIO(content)).size))
         digest.update(self.sizes.tobytes())
         return min(MOST_SIDE, max([8, *sides])), digest.hexdigest()[:20]
@@ -64,15 +62,17 @@ class Pictures:
     def check(self) -> np.ndarray:
         """Refuse every image that cannot be read. Returns a number that only equal files share."""
 
-        def look(path: str) -> tuple[bytes, str]:
+        def look(row: int) -> tuple[bytes, str]:
             try:
-                square(content := Path(path).read_bytes(), 8)
+                square(content := self._read(row), 8)
+            except InputError:  # the bucket's fault, not the image's
+                raise
             except (OSError, ValueError) as error:
                 return b"", str(error)
             return hashlib.sha256(content).digest()[:16], ""
 
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
-            hashes, problems = zip(*pool.map(look, self.paths), strict=True)
+        with reader_pool(self.root) as pool:
+            hashes, problems = zip(*pool.map(look, range(len(self.names))), strict=True)
         if bad := [row for row, problem in enumerate(problems) if problem]:
             listed = self.sheet.listing(bad, lambda row: f" ({self.names[row]}: {problems[row]})")
             raise InputError(f"An image cannot be read: {listed}. Replace it, or remove the row.")
@@ -80,7 +80,24 @@ class Pictures:
 
     def stored(self, rows: np.ndarray, side: int) -> list[bytes]:
         def pack(row: int) -> bytes:
-            return packed(square(Path(self.paths[row]).read_bytes(), side), side <= LOSSLESS_SIDE)
+            return packed(square(self._read(row), side), side <= LOSSLESS_SIDE)
 
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
+        with reader_pool(self.root) as pool:
             return list(pool.map(pack, rows))
+
+
+def _file(root: DataPath, name: str) -> DataPath:
+    """A manifest in a bucket may also name a file of that bucket by its URI."""
+    if isinstance(root, BucketPath):
+        if name.startswith("/"):
+            return Path(name)
+        if "://" in name and name.startswith(f"{root.bucket}/"):
+            return root.bucket / name.removeprefix(f"{root.bucket}/")
+    return root / name
+
+
+def _size(file: DataPath) -> int:
+    try:
+        return file.stat().st_size if file.is_file() else -1
+    except OSError:
+        return -1

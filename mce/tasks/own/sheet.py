@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mce.errors import InputError
+from mce.remote import DataPath
 
 MOST_ROWS, MOST_COLUMNS, ROWS_NAMED = 5_000_000, 10_000, 10
 
@@ -46,7 +47,7 @@ class Sheet:
     rows: np.ndarray
     files: list[str]
     file_of: np.ndarray
-    root: Path = Path()
+    root: DataPath = field(default_factory=Path)
     delimiter: str = ""
     notes: list[str] = field(default_factory=list)
     # What a task has worked out from the rows, and needs again.

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 
 from mce.errors import MissingDataError
-from mce.tasks.files import DataFile, find_files, fingerprint
+from mce.tasks.files import DataFile, data_folder, find_files, fingerprint
 from mce.tasks.vqa.questions import Question, read_questions, read_vocabulary
 from mce.tasks.vqa.regions import FEATURES_URL, Regions, read_regions
 
@@ -44,8 +44,9 @@ class Corpus:
 def published_corpus(path: str | None) -> Corpus:
     if path is None:
         raise MissingDataError(f"vqa-cp needs --data at the paper preset. {WHERE}")
+    root = data_folder(path)
     files: dict[str, DataFile] = {}
-    for file in find_files(path):
+    for file in find_files(root):
         files.setdefault(file.name, file)
     # Any file of VQA-CP's means that VQA-CP is meant, even beside a whole VQA v2.
     name = next((n for n, names in LAYOUTS.items() if files.keys() & names), "VQA-CP v2")
@@ -55,7 +56,7 @@ def published_corpus(path: str | None) -> Corpus:
     if not features or halves & files.keys():
         missing += sorted(halves - files.keys())
     if missing:
-        raise MissingDataError(f"{path} lacks {', '.join(missing)}. {WHERE}")
+        raise MissingDataError(f"{root} lacks {', '.join(missing)}. {WHERE}")
     json, answers = [files[n] for n in LAYOUTS[name]], files.get("trainval_label2ans.json")
     return Corpus(
         name,
