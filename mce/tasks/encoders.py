@@ -106,7 +106,7 @@ def _classify_at_the_end(model: Any, ids: Tensor, mask: Tensor) -> Tensor:
     if "t5" in config.model_type:  # BART shifts for itself
         start = torch.full_like(ids[:, :1], config.decoder_start_token_id)
         shifted = torch.cat([start, ids], 1)[:, :-1]
-    states = model.base_model(ids, mask, decoder_input_ids=shifted, use_cache=False)[0]
+    states = model.base_model(ids, mask, decoder_input_ids=shifted)[0]
     last_end = (mask.cumsum(1) * mask * (ids == config.eos_token_id)).argmax(1)
     rows = torch.arange(ids.shape[0], device=ids.device)
     logits: Tensor = model.classification_head(states[rows, last_end])

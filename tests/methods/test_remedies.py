@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from mce import InputError, Trainer
 from mce.methods import get_method
 from mce.methods.base import Outputs, Targets
+from mce.methods.dfr import DFR, DFRConfig
 from mce.training.config import TrainConfig
 from mce.training.dataset import DatasetExamples
 from mce.training.sampling import Sampling
@@ -76,6 +77,16 @@ def test_dfr_refits_the_last_layer_on_unseen_groups_of_equal_weight():
         return found["worst_group_accuracy"]
 
     assert worst("dfr") > worst("none") + 0.2
+
+
+def test_dfrs_penalty_is_l1():
+    """Under the ℓ2 that scikit-learn before 1.8 would use, no weight is exactly 0."""
+    labels = torch.arange(200) % 2
+    features = torch.randn(200, 6, generator=torch.Generator().manual_seed(0))
+    features[:, 0] += 2 * labels
+    method = DFR(DFRConfig(l1=0.1), torch.zeros(2), 6)
+    method.calibrate(Outputs(None, None, features), Targets(labels, labels, torch.ones(200)))
+    assert (method.layer[:-1, 1] != 0).tolist() == [True] + [False] * 5
 
 
 def test_a_method_that_needs_groups_says_so():

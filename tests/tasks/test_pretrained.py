@@ -12,6 +12,7 @@ from mce.tasks import get_task
 from mce.tasks.base import Prepared
 from mce.tasks.images import IMAGENET, normalised
 from mce.tasks.own.transformers_models import preprocessing
+from mce.tasks.vqa.models import RANDOM_SIZES, Lxmert
 from tests.tasks import checkpoints
 from tests.tasks.checkpoints import SIZES, edit_config, photos
 
@@ -186,3 +187,23 @@ def test_an_encoder_and_decoder_classify_as_in_transformers(tmp_path, write):
     expected = model.train().model(**tokens).logits
     torch.manual_seed(1)
     assert torch.equal(model(tokens), expected)
+
+
+def test_lxmert_loads_whole_from_its_pretraining_checkpoint_or_is_refused(tmp_path):
+    config = transformers.LxmertConfig(vocab_size=9, visual_feat_dim=4, **RANDOM_SIZES["tiny"])
+    config.num_qa_labels = config.num_object_labels = config.num_attr_labels = 3
+    whole = transformers.LxmertForPreTraining(config)
+    whole.save_pretrained(tmp_path)
+    found = Lxmert(str(tmp_path), 9, 4, 3).encoder
+    torch.testing.assert_close(found.state_dict(), whole.lxmert.state_dict())
+    edit_config(tmp_path, x_layers=2)
+    with pytest.raises(InputError, match=r"would be random \(encoder.x_layers.1"):
+        Lxmert(str(tmp_path), 9, 4, 3)
+
+
+def test_a_model_that_must_be_padded_on_the_left_is_refused(tmp_path):
+    words = checkpoints.tokenizer(tmp_path, pad_token="<pad>")
+    config = transformers.XLNetConfig(vocab_size=words, d_model=8, n_layer=1, n_head=2, d_inner=8)
+    transformers.XLNetModel(config).save_pretrained(tmp_path)
+    with pytest.raises(InputError, match="mce pads on the right"):
+        opened("text", tmp_path)

@@ -174,3 +174,14 @@ def test_weights_that_do_not_load_are_refused(content):
         torch.save(models.squeezenet1_0().state_dict(), file)
     with pytest.raises(InputError, match="Cannot load torchvision's weights for squeezenet1_1"):
         ours("squeezenet1_1", 32)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("name", "side"), FAMILIES.items())
+def test_each_family_takes_a_gpus_layout_of_pixels_in_half_precision(name, side):
+    model, images = ours(name, side, pretrained=False).cuda(), photos(side).cuda()
+    with torch.autocast("cuda", torch.float16):
+        logits = model.train()(images)
+    logits.float().sum().backward()
+    assert logits.shape == (2, CLASSES) and logits.isfinite().all()
+    assert next(model.parameters()).grad is not None
