@@ -12,8 +12,8 @@ from mce.tasks.vqa.regions import FEATURES_URL, Regions, read_regions
 
 VQA_CP_URL = "https://computing.ece.vt.edu/~aish/vqacp/"
 WHERE = (
-    f"Get vqacp_v2_{{train,test}}_{{questions,annotations}}.json from {VQA_CP_URL}, and the "
-    f"features {FEATURES_URL.format('{train,val}')}."
+    "Get vqacp_v2_{train,test}_{questions,annotations}.json from VQA-CP's authors (their address, "
+    f"{VQA_CP_URL}, is reported dead), and the features {FEATURES_URL.format('{train,val}')}."
 )
 KINDS = ("questions", "annotations")
 LAYOUTS = {

@@ -41,6 +41,10 @@ PRESETS: dict[str, dict[str, Any]] = {
         "fit_examples": 132,
     },
 }
+LEAK = (
+    "The published LXMERT was pretrained on VQA v2's answers, and VQA-CP's test set is drawn from "
+    "those. Its out-of-domain accuracy is not that of a model that never saw them."
+)
 BY_TYPE = {name: f"{name.replace('/', '_')}_accuracy" for name in ANSWER_TYPES}
 
 
@@ -65,6 +69,9 @@ class VQA(Task):
         encoders.check_text_encoder(
             settings["lxmert"], settings["question_tokens"], list(RANDOM_SIZES)
         )
+
+    def cautions(self, settings: Mapping[str, Any]) -> list[str]:
+        return [LEAK] if settings["lxmert"].startswith("unc-nlp/lxmert") else []
 
     def weights_hash(self, settings: Mapping[str, Any]) -> str:
         return encoders.folder_hash(settings["lxmert"])
@@ -122,7 +129,7 @@ class VQA(Task):
             return []
         return [
             f"--data with VQA-CP v2 and about 25 GB of packed features. {WHERE}",
-            f"{paper.SETTINGS['lxmert']}, from Hugging Face, on every node.",
+            f"{paper.SETTINGS['lxmert']}, from Hugging Face, on every node. {LEAK}",
             "A GPU, for 2,300 steps a run. The paper used four of 11 GB, as --workers 4 does.",
             "Up to 18 GB in --out for the features, 1 GB for each tested run, and 2.6 GB more "
             "while it trains.",
