@@ -15,7 +15,8 @@ from mce.report import audit as audit_report
 from mce.report import exports, words
 from mce.report.files import Written, write_files
 from mce.report.terminal import LiveProgress, make_console, print_audit, print_results
-from mce.report.watch import SafeWandb, watching
+from mce.report.wandb.view import WandbView
+from mce.report.watch import watching
 from mce.study.audit import audit
 from mce.study.declaration import Audit, Study
 from mce.study.estimate import remaining_seconds
@@ -47,7 +48,7 @@ def run(study: Study, layout: Layout, out: str | None, dry_run: bool) -> int:
         _print_estimate(console, schedule, fit_layout(layout))
         return 0
 
-    wandb = SafeWandb(console, store, wandb_folder(store.out))
+    wandb = WandbView(console, store, wandb_folder(store.out))
     with contextlib.closing(wandb):
         with contextlib.ExitStack() as stack:
 
@@ -83,7 +84,7 @@ def report(folder: str, study: str | None) -> int:
     store.out.require_writable("folder, by copying this one")
     # An unfinished study may be running, and then its own process has the W&B runs open.
     if results.state.finished:
-        with contextlib.closing(SafeWandb(console, store, wandb_folder(store.out))) as wandb:
+        with contextlib.closing(WandbView(console, store, wandb_folder(store.out))) as wandb:
             written = _publish(console, results)
             wandb.finish(results, written.pictures)
     else:

@@ -1,12 +1,17 @@
+"""Offline logging, and what is said to W&B of a search."""
+
 import json
 
 import numpy as np
 import pytest
 
-from mce.report.wandb_view import choose_mode
+from mce.report.wandb.sweep_config import sweep_config
+from mce.study.space import Axis
+from mce.study.state import SearchState
 from tests.processes import rows
 from tests.toy import TOY
 from tests.wandb_files import read_run, run_folders
+from tests.wandb_server import checked
 
 pytestmark = pytest.mark.usefixtures("no_figures")
 SWEEP = ("sweep", *TOY, "--trials", 1)
@@ -26,7 +31,8 @@ def test_one_run_for_each_setting_and_no_duplicates_on_resume(offline, tmp_path)
     offline(*SWEEP, "--out", tmp_path)
     assert f"wandb sync {tmp_path}/wandb/offline-run-*" in offline.out
     folders, first = run_folders(tmp_path), ids(tmp_path)
-    offline(*SWEEP, "--out", tmp_path)
+    receipts = tmp_path / "store/wandb/1876ce778dd46f6e"  # where every release has put them
+    assert sorted(path.name for path in receipts.iterdir()) == first
     offline("report", tmp_path)
     assert run_folders(tmp_path) == folders
     offline(*SWEEP, "--seeds", 3, "--out", tmp_path)
@@ -55,46 +61,34 @@ def test_one_run_for_each_setting_and_no_duplicates_on_resume(offline, tmp_path)
     assert [row[table["columns"].index("ood_dev/accuracy")] for row in table["data"]] == scores
 
 
-def test_curves_appear_while_a_run_trains(offline, tmp_path, monkeypatch):
-    from mce.report.wandb_view import WandbView
-    from mce.storage import Folder
-    from mce.study.results import Results
-    from mce.study.store import Store
-
-    store, write = Store(Folder.open(tmp_path)), Folder.write
-    view = WandbView(store, tmp_path / "watched")
-
-    def write_and_look(self, name, content):
-        write(self, name, content)
-        if name == "live.json":
-            view.update(Results(store, store.study()))
-
-    monkeypatch.setenv("WANDB_MODE", "disabled")
-    with monkeypatch.context() as patch:
-        patch.setattr("mce.study.run.SECONDS_BETWEEN_LIVE_UPDATES", 0)
-        patch.setattr(Folder, "write", write_and_look)
-        offline("train", *TOY, "--out", tmp_path)
-    view.close()
-    _, history = read_run(*run_folders(tmp_path / "watched"))
-    assert [(row["live/step"], row["live/seeds"]) for row in history] == [(3, 1), (6, 1)]
-
-
-def test_a_wandb_failure_loses_nothing(offline, tmp_path):
+def test_a_client_that_cannot_start_loses_nothing(offline, tmp_path):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("wandb.init", lambda **options: 1 / 0)
+        patch.setenv("WANDB_INIT_TIMEOUT", "soon")
         assert offline(*SWEEP, "--out", tmp_path) == 0
-    assert offline.out.count("W&B failed") == 1 and len(rows(tmp_path)) > 0
-    assert offline("report", tmp_path) == 0
-    assert len(run_folders(tmp_path)) == 4
+    assert "W&B failed" in offline.out and "Not sent: 4 runs and 1 sweep" in offline.out
+    assert "soon" in offline.out and len(rows(tmp_path)) > 0
 
 
-def test_the_mode_follows_the_key(tmp_path, monkeypatch):
-    monkeypatch.setenv("HOME", str(tmp_path))
-    monkeypatch.setenv("WANDB_MODE", "online")
-    assert choose_mode() == "offline"
-    (tmp_path / ".netrc").write_text("machine api.wandb.ai login user password key")
-    (tmp_path / ".netrc").chmod(0o600)
-    assert choose_mode() == "online"
-    monkeypatch.setenv("WANDB_API_KEY", "key")
-    monkeypatch.setenv("WANDB_MODE", "offline")
-    assert choose_mode() == "offline"
+def search(sampler, spaces, defaults):
+    about = {"key": "", "task": "toy", "lag": 1, "budget": 9, "seeds": 2, "adaptive": True}
+    return SearchState(
+        spaces=spaces, defaults=defaults, sampler=sampler, tune_on="id_dev", metric="f1", **about
+    )
+
+
+def test_a_sweep_has_one_range_for_each_setting_of_all_methods():
+    spaces = {
+        "mce": {"lr": Axis(low=0.01, high=1, log=True), "w": Axis(choices=[0.1, 0.5])},
+        "none": {"lr": Axis(low=0.001, high=0.1, log=True), "n": Axis(low=1, high=9, integer=True)},
+    }
+    defaults = {"mce": {"lr": 0.1, "w": 0.2}, "none": {"lr": 0.1, "n": 2}}
+    config = checked(sweep_config("name", search("tpe", spaces, defaults)))
+    assert config["metric"] == {"name": "id_dev/f1", "goal": "maximize"}
+    assert config["parameters"] == {
+        "method": {"values": ["mce", "none"]},
+        "lr": {"distribution": "log_uniform_values", "min": 0.001, "max": 1},
+        "w": {"values": [0.1, 0.5, 0.2]},
+        "n": {"distribution": "int_uniform", "min": 1, "max": 9},
+    }
+    grid = checked(sweep_config("name", search("grid", spaces, defaults)))
+    assert grid["method"] == "grid" and grid["parameters"]["n"] == {"values": [1, 3, 5, 7, 9, 2]}

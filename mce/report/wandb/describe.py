@@ -1,0 +1,129 @@
+"""What W&B should show of a study: a run for each setting, a sweep for each search, a summary."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from mce.report import tables, words
+from mce.report.curves import Curve, average_curves
+from mce.report.figure import Picture
+from mce.report.wandb.messages import Outcome, Run, Sweep
+from mce.report.wandb.sweep_config import sweep_config
+from mce.study.results import Results, by_split
+from mce.study.spec import digest, training_key
+from mce.study.state import Arm, SearchState, Trial
+
+
+def changed_runs(results: Results, known: Mapping[str, str]) -> Iterator[Run]:
+    """The settings that have something to show, other than the content `known` for their key."""
+    sweep_of = {key: sweep for sweep in sweeps(results) for key in sweep.members}
+    settings = {_key(results, setting): (task, setting) for task, setting in results.settings()}
+    for key, (task, setting) in settings.items():
+        finished = _is_finished(results, setting)
+        if finished:
+            content = digest([[run.spec.key, run.status] for run in results.finished_runs(setting)])
+        elif live := _live_curve(results, setting):
+            content = f"step {live[-1]['step']}"
+        else:
+            continue
+        if known.get(key) == content:
+            continue
+        outcome = _outcome(results, setting) if finished else None
+        phase = results.phases[setting.runs[0]]
+        yield Run(
+            key=key,
+            name=f"{words.name(setting, marked=False)} ({task}, {phase})",
+            job_type=phase,
+            content=content,
+            config={"task": task, "method": setting.method, **setting.settings},
+            sweep=sweep_of.get(key),
+            live=live if outcome is None else outcome.curve,
+            outcome=outcome,
+        )
+
+
+def sweeps(results: Results) -> list[Sweep]:
+    return [_sweep(results, search) for search in results.state.searches]
+
+
+def summary_run(results: Results, pictures: Sequence[Picture]) -> Run:
+    verdict, failed = " ".join(words.verdicts(results)), len(results.failures())
+    outcome = Outcome(
+        identity={"verdict": verdict, "runs": len(results.runs) - failed, "failed_runs": failed},
+        tables={table.title: (table.header, table.rows) for table in tables.main_tables(results)},
+        images={f"figures/{found.name}": (found.png, found.caption) for found in pictures},
+    )
+    return Run(
+        key=digest([results.state.id, "summary"]),
+        name="summary",
+        job_type="summary",
+        content=digest([verdict, sorted(results.runs), failed]),
+        notes=verdict,
+        outcome=outcome,
+    )
+
+
+def _key(results: Results, setting: Trial | Arm) -> str:
+    """The same for a setting however many seeds it gets."""
+    return digest([results.state.id, setting.runs[0]])
+
+
+def _is_finished(results: Results, setting: Trial | Arm) -> bool:
+    if isinstance(setting, Trial) and setting.state == "running":
+        return False
+    return all(key in results.runs for key in setting.runs)
+
+
+def _sweep(results: Results, search: SearchState) -> Sweep:
+    name = results.state.id
+    if len(results.state.searches) > 1:
+        name += f" ({search.task}, {', '.join(search.spaces)})"
+    return Sweep(
+        key=digest([results.state.id, "sweep", search.key]),
+        config=sweep_config(name, search),
+        members=[_key(results, trial) for trial in search.trials],
+    )
+
+
+def _finished_curves(results: Results, setting: Trial | Arm) -> list[Curve]:
+    return [run.curve for run in results.finished_runs(setting) if run.status == "ok"]
+
+
+def _live_curve(results: Results, setting: Trial | Arm) -> Curve:
+    """A point cannot be revised, so it waits until all the seeds in training have reached it."""
+    keys = map(training_key, setting.runs)
+    training = [results.live[key].curve for key in keys if key in results.live]
+    if not any(training):
+        return []
+    reached = min(curve[-1]["step"] for curve in training if curve)
+    averaged = average_curves([*_finished_curves(results, setting), *training])
+    return [point for point in averaged if point["step"] <= reached]
+
+
+def _outcome(results: Results, setting: Trial | Arm) -> Outcome:
+    runs = results.finished_runs(setting)
+    scores = [by_split(run) for run in runs]
+    names = sorted({(split, name) for found in scores for split in found for name in found[split]})
+    header = ["seed", "status", "cause", *map("/".join, names)]
+    rows = []
+    for run, found in zip(runs, scores, strict=True):
+        values = [found.get(split, {}).get(metric) for split, metric in names]
+        rows.append([run.spec.seed, run.status, run.cause, *values])
+
+    summary: dict[str, Any] = {}
+    if isinstance(setting, Trial):
+        summary = {"trial/number": setting.number, "trial/state": setting.state}
+    for split, metric in names:
+        estimate = results.estimate(setting, split, metric)
+        if estimate is None:
+            continue
+        summary[f"{split}/{metric}"] = estimate.mean
+        if estimate.std is not None:
+            summary[f"{split}/{metric}_std"] = estimate.std
+            summary[f"{split}/{metric}_ci95"] = estimate.half_width
+    failed = len(results.failures(setting))
+    return Outcome(
+        identity={"seeds": len(runs) - failed, "failed_seeds": failed},
+        summary=summary,
+        curve=average_curves(_finished_curves(results, setting)),
+        tables={"per_seed": (header, rows)},
+    )
