@@ -27,7 +27,7 @@ os.environ.update(
     RAY_USAGE_STATS_REPORT_URL="off",
     RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
     RAY_worker_niceness="0",
-    GLOO_SOCKET_IFNAME="lo",
+    GLOO_SOCKET_IFNAME="lo",  # for tests that start torch.distributed themselves
     AWS_EC2_METADATA_DISABLED="true",
     WANDB_MODE="offline",
     WANDB_ERROR_REPORTING="false",
@@ -68,7 +68,7 @@ def cli(monkeypatch, capsys):
     from mce.cli import commands, main
     from mce.engine.jobs import run_here
 
-    def carry_out(schedule, layout, on_start):
+    def carry_out(schedule, layout, on_start, observer):
         if not schedule.finished:
             on_start(layout)
         while jobs := schedule.take(together=False):

@@ -1,8 +1,11 @@
 """The `mce` command, and the same flags for the scripts in `studies/`."""
 
 import argparse
+import contextlib
+import signal
 import sys
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 
 from mce.cli import flags
 from mce.errors import InputError
@@ -67,16 +70,34 @@ def _predict(args: argparse.Namespace) -> int:
     return predict(args.folder, args.data, args.input, args.out, args.export)
 
 
+class _Terminated(KeyboardInterrupt):
+    """SIGTERM: what `ray job stop`, Slurm and Kubernetes send where a person would press Ctrl-C."""
+
+
+@contextlib.contextmanager
+def _sigterm_interrupts() -> Iterator[None]:
+    def interrupt(*_: object) -> None:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a second one must not cut the clean-up
+        raise _Terminated
+
+    with contextlib.ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            before = signal.signal(signal.SIGTERM, interrupt)
+            stack.callback(signal.signal, signal.SIGTERM, before or signal.SIG_DFL)
+        yield
+
+
 def _guarded(command: Callable[[], int]) -> int:
     kept = "Finished runs are stored; the same command goes on from them."
     try:
-        return command()
+        with _sigterm_interrupts():
+            return command()
     except InputError as error:
         print(f"Error: {error}", file=sys.stderr)
         return 2
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as stop:
         print(f"\nInterrupted. {kept}", file=sys.stderr)
-        return 130
+        return 143 if isinstance(stop, _Terminated) else 130
     except OSError as error:
         print(f"Error: {error}. {kept}", file=sys.stderr)
         return 1

@@ -50,19 +50,20 @@ def run(study: Study, layout: Layout, out: str | None, dry_run: bool) -> int:
 
     wandb = WandbView(console, store, wandb_folder(store.out))
     with contextlib.closing(wandb):
+        progress = LiveProgress(console, schedule.runs)
         with contextlib.ExitStack() as stack:
 
             def start(fitted: Layout) -> None:
                 console.print("\n".join(describe_layout(schedule, fitted)), end="\n\n")
                 plan.check_models()
-                prepare_data(plan, store, fitted, lambda text: console.print(f"{'Data':<8}{text}"))
+                prepare_data(plan, store, fitted, progress.note_on_data, progress)
                 schedule.save()
-                progress = stack.enter_context(LiveProgress(console, schedule.runs))
+                stack.enter_context(progress)
                 stack.enter_context(watching(store, plan.state.id, progress.update))
                 stack.enter_context(watching(store, plan.state.id, wandb.update))
                 stack.callback(schedule.save)
 
-            carry_out(schedule, layout, start)
+            carry_out(schedule, layout, start, progress)
         schedule.save()
         results = Results(store, plan.state, schedule.runs)
         if isinstance(study, Audit) and not results.failures():

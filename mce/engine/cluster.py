@@ -1,72 +1,92 @@
-"""Questions for a running cluster: how large can it get, and can every node see the store?"""
+"""Questions for a running cluster: what can it give, and can every node see the store?"""
 
 import uuid
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import ray
-from ray._private.state import state as global_state
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from mce.engine.resources import Nodes
+from mce.engine import internals
+from mce.engine.resources import Autoscaling, Capacity, Nodes
+from mce.engine.session import cluster_address
 from mce.errors import InputError
 from mce.storage import Folder
 
-UNLIMITED_NODES = 1000
 PROBE_SECONDS = 120
+T = TypeVar("T")
 
 
-def capacity() -> list[Nodes]:
-    """The live nodes, or on an autoscaling cluster all that it may have."""
-    alive = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    present = [Nodes(node.get("CPU", 0), node.get("GPU", 0)) for node in alive]
-    config = global_state.get_cluster_config()
-    possible = [
-        Nodes(
-            group.resources.get("CPU", 0),
-            group.resources.get("GPU", 0),
-            UNLIMITED_NODES if group.max_count < 0 else group.max_count,
-        )
-        for group in (config.node_group_configs if config else ())
-    ]
-    return max(present, possible, key=_size)
+def on_head(function: Callable[..., T], *args: Any) -> T:
+    task = ray.remote(num_cpus=0, resources=internals.ON_HEAD)(function)
+    answer: T = ray.get(task.remote(*args))
+    return answer
 
 
-def _size(cluster: list[Nodes]) -> tuple[float, float]:
-    return sum(n.gpus * n.number for n in cluster), sum(n.cpus * n.number for n in cluster)
+class Cluster:
+    """The cluster that this process is connected to."""
 
+    def __init__(self) -> None:
+        config = on_head(internals.autoscaler_config) if cluster_address() else None
+        self.autoscaling = Autoscaling.from_config(config) if config else Autoscaling()
+        self._see_the_store = {ray.get_runtime_context().get_node_id()}
 
-def require_shared(out: Folder) -> None:
-    """Workers read data from `out` and write results to it, so all that can train must see it."""
-    here = ray.get_runtime_context().get_node_id()
-    others = [
-        node
-        for node in ray.nodes()
-        if node["Alive"] and node["NodeID"] != here and node["Resources"].get("CPU")
-    ]
-    if not others:
-        return
-    name = f".{uuid.uuid4().hex}.probe"
-    out.write(name, b"mce")
-    try:
-        probe = ray.remote(num_cpus=0, max_retries=0)(_sees)
-        asked = [
-            probe.options(
-                scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
-            ).remote(out, name)
-            for node in others
+    def capacity(self) -> Capacity:
+        head, workers = Nodes(0, 0), []
+        for node in _live_nodes():
+            if internals.ON_HEAD.keys() <= node["Resources"].keys():
+                head = Nodes.of(node["Resources"])
+            else:
+                workers.append(Nodes.of(node["Resources"]))
+        return Capacity(head, workers, self.autoscaling)
+
+    def require_shared(self, out: Folder) -> None:
+        """Workers read data from `out` and write results to it, so all that train must see it.
+
+        Only nodes that have joined since the last call are asked.
+        """
+        new = [
+            node
+            for node in _live_nodes()
+            if node["NodeID"] not in self._see_the_store and node["Resources"].get("CPU")
         ]
-        ready, _ = ray.wait(asked, num_returns=len(asked), timeout=PROBE_SECONDS)
-        for node, answer in zip(others, asked, strict=True):
-            try:
-                blind = answer in ready and not ray.get(answer)
-            except ray.exceptions.RayError:  # a node that was lost just now says nothing
-                continue
-            if blind:
-                raise InputError(
-                    f"The node {node['NodeManagerAddress']} cannot see {out}. On several nodes, "
-                    "--out must be a shared folder, or an s3:// or gs:// URI that all can reach."
-                )
-    finally:
-        out.delete(name)
+        if not new:
+            return
+        name = f".{uuid.uuid4().hex}.probe"
+        out.write(name, b"mce")
+        try:
+            _probe(new, out, name)
+        finally:
+            out.delete(name)
+        self._see_the_store.update(node["NodeID"] for node in new)
+
+
+def _live_nodes() -> list[dict[str, Any]]:
+    return [node for node in ray.nodes() if node["Alive"]]
+
+
+def _probe(nodes: list[dict[str, Any]], out: Folder, name: str) -> None:
+    probe, addresses = ray.remote(num_cpus=0, max_retries=0)(_sees), {}
+    for node in nodes:
+        there = NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
+        answer = probe.options(scheduling_strategy=there).remote(out, name)
+        addresses[answer] = node["NodeManagerAddress"]
+    ready, _ = ray.wait(list(addresses), num_returns=len(addresses), timeout=PROBE_SECONDS)
+    for answer in ready:
+        try:
+            sees = ray.get(answer)
+        except ray.exceptions.RayTaskError as error:
+            raise InputError(
+                f"The node {addresses[answer]} cannot run mce "
+                f"({str(error).strip().splitlines()[-1]}). Install the same version on every node."
+            ) from error
+        except ray.exceptions.RayError:  # a node that was lost just now says nothing
+            continue
+        if not sees:
+            raise InputError(
+                f"The node {addresses[answer]} cannot see {out}. On several nodes, "
+                "--out must be a shared folder, or an s3:// or gs:// URI that all can reach."
+            )
 
 
 def _sees(out: Folder, name: str) -> bool:

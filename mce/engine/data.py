@@ -1,5 +1,6 @@
 """Ray Data as a source of planned batches: read and decoded ahead of the step, in order."""
 
+import contextlib
 import io
 import itertools
 import logging
@@ -13,6 +14,7 @@ import ray
 import ray.data
 import torch
 
+from mce.engine.internals import blocks_of
 from mce.study.run import prepare_process
 from mce.training.examples import Batch, Examples, Request
 
@@ -53,15 +55,9 @@ class RayDataExamples(Examples):
     def stream(self, requests: Iterable[Request]) -> Generator[Batch, None, None]:
         pending = iter(requests)
         while window := list(itertools.islice(pending, WINDOW_REQUESTS)):
-            dataset = self._dataset(window)
-            blocks = iter(dataset.iter_internal_ref_bundles())
-            try:
-                for bundle in blocks:
-                    for block in ray.get(list(bundle.block_refs)):
-                        yield from (pickle.loads(row.as_buffer()) for row in block["batch"])
-            finally:
-                if (executor := dataset._current_executor) is not None:
-                    executor.shutdown(force=False)
+            with contextlib.closing(blocks_of(self._dataset(window))) as blocks:
+                for block in blocks:
+                    yield from (pickle.loads(row.as_buffer()) for row in block["batch"])
 
     def _dataset(self, window: list[Request]) -> Any:
         if self._shared is None:

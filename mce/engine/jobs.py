@@ -1,27 +1,45 @@
 """Running jobs in this process, and saying in one line why one failed."""
 
+import socket
 from collections.abc import Sequence
+
+import torch
 
 from mce.engine.resources import Layout
 from mce.errors import InputError
 from mce.study.run import execute, prepare_process
-from mce.study.schedule import Job
+from mce.study.schedule import Failure, Job
 from mce.study.store import Store
 
+WORKER_DIED = Failure("The worker died (out of memory, or its node was lost).", passing=True)
 
-def run_here(jobs: Sequence[Job], store: Store, layout: Layout) -> str | None:
-    """The cause of the failure, or None."""
+
+def run_here(jobs: Sequence[Job], store: Store, layout: Layout) -> Failure | None:
+    """Run the jobs in turn, until one fails."""
     prepare_process(layout.cpus)
     try:
+        require_reserved_gpu(layout)
         for job in jobs:
             execute(job.spec, job.tested, store, layout.device)
     except Exception as error:
-        return describe(error)
+        return failure_of(error)
     return None
 
 
-def describe(error: BaseException) -> str:
+def require_reserved_gpu(layout: Layout) -> None:
+    """Ray only counts GPUs. Without this, a node with a broken driver would train on its CPU."""
+    if layout.gpus and not torch.cuda.is_available():
+        raise InputError(
+            f"The run reserved a GPU, but torch {torch.__version__} finds none on "
+            f"{socket.gethostname()}. Check that node's driver with nvidia-smi, "
+            "or train on CPUs with --gpus-per-worker 0."
+        )
+
+
+def failure_of(error: BaseException) -> Failure:
     lines = str(error).strip().splitlines() or [""]
-    return (
-        lines[0] if isinstance(error, InputError) else f"{type(error).__name__}: {lines[0]}"[:400]
-    )
+    if isinstance(error, InputError):
+        return Failure(lines[0])
+    # Storage and the network have bad moments. Other errors would only come again.
+    passing = isinstance(error, OSError | torch.distributed.DistError)
+    return Failure(f"{type(error).__name__}: {lines[0]}"[:400], passing)

@@ -3,9 +3,12 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 from mce.errors import InputError
+
+# KubeRay's default limit is two billion.
+MOST_NODES = 1000
 
 
 class Nodes(NamedTuple):
@@ -15,17 +18,89 @@ class Nodes(NamedTuple):
     gpus: float
     number: int = 1
 
+    @classmethod
+    def of(cls, resources: dict[str, float], number: int = 1) -> Self:
+        return cls(resources.get("CPU", 0), resources.get("GPU", 0), number)
+
+
+class Autoscaling(NamedTuple):
+    """What an autoscaler may start. `hosts` are workers whose shape shows only once they join."""
+
+    types: Sequence[Nodes] = ()
+    most_workers: int = 0
+    hosts: int = 0
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        """From a cluster launcher's file, with Ray's defaults filled in."""
+        types, hosts = [], 0
+        most_workers = min(config["max_workers"], MOST_NODES)
+        for name, node_type in config["available_node_types"].items():
+            resources = node_type.get("resources", {})
+            if "CPU" not in resources:
+                hosts += node_type.get("min_workers", 0)
+            elif name != config["head_node_type"]:
+                number = min(node_type.get("max_workers", most_workers), most_workers)
+                types.append(Nodes.of(resources, number))
+        return cls(types, most_workers, hosts)
+
+
+class Capacity(NamedTuple):
+    """What a cluster can give: the nodes that are up, or all that its autoscaler may start."""
+
+    head: Nodes
+    workers: Sequence[Nodes] = ()
+    autoscaling: Autoscaling = Autoscaling()
+
+    @property
+    def usable(self) -> list[Nodes]:
+        """Every shape of node that could train. Without a CPU, a node's GPUs are of no use."""
+        shapes = [self.head, *self.workers, *self.autoscaling.types]
+        return [nodes for nodes in shapes if nodes.cpus and nodes.number]
+
+    @property
+    def absent_hosts(self) -> int:
+        return max(0, self.autoscaling.hosts - sum(nodes.number for nodes in self.workers))
+
+    def places(self, cpus: int, gpus: float) -> int:
+        """How many workers of this size it can hold at once."""
+
+        def on_each(group: Sequence[Nodes]) -> list[int]:
+            places = []
+            for nodes in group:
+                # A worker cannot take its fraction from two GPUs.
+                by_gpu = int(nodes.gpus) * math.floor(1 / gpus + 1e-9) if gpus else math.inf
+                places += [int(min(nodes.cpus // cpus, by_gpu))] * nodes.number
+            return places
+
+        largest_first = sorted(on_each(self.autoscaling.types), reverse=True)
+        at_most = sum(largest_first[: self.autoscaling.most_workers])
+        return sum(on_each([self.head])) + max(sum(on_each(self.workers)), at_most)
+
+    def __str__(self) -> str:
+        by_shape: dict[tuple[float, float], int] = {}
+        for nodes in [self.head, *(self.autoscaling.types or self.workers)]:
+            if nodes.cpus:
+                shape = (nodes.cpus, nodes.gpus)
+                by_shape[shape] = by_shape.get(shape, 0) + nodes.number
+        described = [
+            f"{number} node(s) of {cpus:g} CPU(s) and {gpus:g} GPU(s)"
+            for (cpus, gpus), number in by_shape.items()
+        ]
+        most = "at most " if self.autoscaling.types else ""
+        return most + ", ".join(described) if described else "no node with a CPU"
+
 
 @dataclass(frozen=True)
 class Layout:
-    """`workers` None trains inside the Tune trial. `gpus` None takes one if there are any."""
+    """`workers` None trains inside the Tune trial. `gpus` None takes one if there can be any."""
 
     workers: int | None = None
     cpus: int = 1
     gpus: float | None = None
     max_concurrent: int | None = None
     retries: int = 3
-    # The runs that the cluster can hold at once. `fit` sets it.
+    # The runs that the cluster can hold at once. `on` and `fit` set it.
     room: int = 1
 
     def __post_init__(self) -> None:
@@ -49,22 +124,26 @@ class Layout:
 
     @property
     def at_once(self) -> int:
-        return min(self.room, self.max_concurrent or self.room)
+        """At least one, so that a cluster with no room is still asked for some."""
+        return max(1, min(self.room, self.max_concurrent or self.room))
 
-    def fit(self, cluster: Sequence[Nodes]) -> "Layout":
-        """Settle the GPUs and the runs at a time, or refuse what could never be scheduled."""
-        gpus = float(any(nodes.gpus for nodes in cluster)) if self.gpus is None else self.gpus
-        room = 0
-        for nodes in cluster:
-            # A worker cannot take its fraction from two GPUs.
-            by_gpu = int(nodes.gpus) * math.floor(1 / gpus + 1e-9) if gpus else math.inf
-            room += nodes.number * int(min(nodes.cpus // self.cpus, by_gpu))
-        workers = self.workers or 1
-        if room < workers:
-            cpus, cards = (sum(nodes[i] * nodes.number for nodes in cluster) for i in (0, 1))
+    def on(self, cluster: Capacity) -> "Layout":
+        """With the GPUs settled, and the room that the cluster has, which may be none."""
+        gpus = self.gpus
+        if gpus is None:
+            gpus = float(any(nodes.gpus for nodes in cluster.usable))
+        room = cluster.places(self.cpus, gpus) // (self.workers or 1)
+        return replace(self, gpus=gpus, room=room)
+
+    def fit(self, cluster: Capacity) -> "Layout":
+        """As `on`, but refuse what could never be scheduled."""
+        fitted = self.on(cluster)
+        if not fitted.room:
+            gpus = fitted.gpus or 0.0
             raise InputError(
-                f"A run needs {workers} worker(s) with {self.cpus} CPU(s) and {gpus:g} GPU(s) "
-                f"each, but the cluster's {cpus:g} CPU(s) and {cards:g} GPU(s) can hold {room}. "
+                f"A run needs {self.workers or 1} worker(s) with {self.cpus} CPU(s) and {gpus:g} "
+                f"GPU(s) each, but the cluster ({cluster}) can hold "
+                f"{cluster.places(self.cpus, gpus)}. "
                 "Lower --workers, --cpus-per-worker or --gpus-per-worker, or add nodes."
             )
-        return replace(self, gpus=gpus, room=room // workers)
+        return fitted

@@ -4,8 +4,10 @@ import contextlib
 import logging
 import os
 import secrets
+import signal
 import site
 import tempfile
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -27,7 +29,6 @@ PRIVATE = {
     "RAY_USAGE_STATS_REPORT_URL": "off",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     "RAY_worker_niceness": "0",
-    "GLOO_SOCKET_IFNAME": "lo" if os.path.exists("/sys/class/net/lo") else "lo0",
 }
 
 
@@ -54,7 +55,10 @@ def ray_session() -> Iterator[None]:
             _join(address)
         import ray
 
+        from mce.engine.internals import silence_raylets
+
         stack.callback(ray.shutdown)
+        silence_raylets()
         yield
 
 
@@ -67,14 +71,28 @@ def _options(**variables: str) -> dict[str, Any]:
     return {**quiet, "runtime_env": {"env_vars": variables}}
 
 
-def _join(address: str) -> None:
+def _init(address: str, **options: Any) -> None:
+    """`ray.init`, which takes SIGTERM for itself. The program gets it back."""
     import ray
 
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        ray.init(address, **options)
+    except SystemExit as stop:
+        if stop.code == signal.SIGTERM and callable(handler):
+            handler(signal.SIGTERM, None)
+        raise
+    finally:
+        if callable(handler) and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, handler)
+
+
+def _join(address: str) -> None:
     options = _options()
     if code := [path for path in uninstalled_code() if "working_dir_files" not in path]:
         options["runtime_env"]["py_modules"] = code
     try:
-        ray.init(address, **options)
+        _init(address, **options)
     except ConnectionError as error:
         raise InputError(
             f"Cannot reach the Ray cluster at RAY_ADDRESS={address}. "
@@ -88,11 +106,11 @@ def _start_private(home: str) -> None:
     os.environ.setdefault("RAY_AUTH_MODE", "token")
     os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
     os.environ.setdefault("PYTHONUSERBASE", site.getuserbase())
-    import ray
+    import ray  # noqa: F401  (with the real HOME)
 
     real_home = str(Path.home())
     os.environ["HOME"] = home
     try:
-        ray.init("local", include_dashboard=False, **_options(HOME=real_home))
+        _init("local", include_dashboard=False, **_options(HOME=real_home))
     finally:
         os.environ["HOME"] = real_home

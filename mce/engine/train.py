@@ -4,46 +4,56 @@ import os
 import tempfile
 import uuid
 from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
+import psutil
+import ray
 from ray import train
 from ray.train.torch import TorchConfig, TorchTrainer, get_device
 
 from mce.engine.data import RayDataExamples
-from mce.engine.jobs import describe
+from mce.engine.internals import TRAIN_SWITCHES
+from mce.engine.jobs import WORKER_DIED, failure_of, require_reserved_gpu
 from mce.engine.resources import Layout
 from mce.study.run import execute, prepare_process
-from mce.study.schedule import Job
+from mce.study.schedule import Failure, Job
 from mce.study.store import Store
 
-# Each try waits a minute for room, so this is how many minutes a lost node has to be replaced.
-START_ATTEMPTS = 30
+
+class _RunFailed(Exception):
+    """Carries a `Failure` out of a worker. The user's own error might not survive pickling."""
 
 
-def run_on_workers(jobs: Sequence[Job], store: Store, layout: Layout) -> str | None:
-    """The cause of the failure, or None.
+def run_on_workers(jobs: Sequence[Job], store: Store, layout: Layout) -> Failure | None:
+    """Run the jobs in turn, until one fails.
 
-    After a fault, Train starts the function again. It skips the seeds that are stored and resumes
-    the next from its checkpoint in the store, so Train's own storage holds nothing of value.
+    The schedule decides what is tried again, and a run resumes from its checkpoint in the store.
+    So Train retries nothing, and its own storage holds nothing of value.
     """
 
     def work() -> None:
         prepare_process(layout.cpus)
-        for job in jobs:
-            execute(
-                job.spec,
-                job.tested,
-                store,
-                str(get_device()),
-                feed=lambda examples: RayDataExamples(examples, readers=layout.cpus),
-            )
+        try:
+            for job in jobs:
+                execute(
+                    job.spec,
+                    job.tested,
+                    store,
+                    str(get_device()),
+                    feed=lambda examples: RayDataExamples(examples, readers=layout.cpus),
+                )
+        except Exception as error:
+            raise _RunFailed(_worker_failure(error)) from error
 
     gpus = layout.gpus or 0.0
-    os.environ.setdefault("RAY_TRAIN_HEALTH_CHECK_INTERVAL_S", "0.5")
+    for name, value in TRAIN_SWITCHES.items():
+        os.environ.setdefault(name, value)
     with tempfile.TemporaryDirectory(prefix="mce-train-") as scratch:
         trainer = TorchTrainer(
             work,
             # NCCL refuses two workers on one GPU, which fractions allow.
-            torch_config=TorchConfig(backend="nccl" if gpus == 1 else "gloo"),
+            torch_config=_Config(backend="nccl" if gpus == 1 else "gloo", layout=layout),
             scaling_config=train.ScalingConfig(
                 num_workers=layout.workers,
                 use_gpu=bool(gpus),
@@ -52,18 +62,76 @@ def run_on_workers(jobs: Sequence[Job], store: Store, layout: Layout) -> str | N
             run_config=train.RunConfig(
                 name=f"{jobs[0].spec.key}-{uuid.uuid4().hex[:8]}",
                 storage_path=scratch,
-                failure_config=train.FailureConfig(
-                    max_failures=layout.retries, controller_failure_limit=START_ATTEMPTS
-                ),
+                failure_config=train.FailureConfig(max_failures=0, controller_failure_limit=0),
             ),
         )
         try:
             trainer.fit()
-        except train.TrainingFailedError as error:
-            return describe(_first_cause(error))
+        except train.WorkerGroupError as error:
+            return _root_cause(list(error.worker_failures.values()))
+        except train.ControllerError as error:
+            return _failure_to_start(error.controller_failure)
     return None
 
 
-def _first_cause(error: BaseException) -> BaseException:
-    failures = list(getattr(error, "worker_failures", {}).values())
-    return getattr(failures[0], "_base_exc", failures[0]) if failures else error
+def _worker_failure(error: Exception) -> Failure:
+    """When a worker dies, the others fail in a collective, or in Ray Data."""
+    if isinstance(error, ray.exceptions.RayTaskError):  # a reader's own error, such as a bad file
+        return failure_of(_innermost(error))
+    if isinstance(error, ray.exceptions.RayError) or "gloo/transport" in str(error):
+        return failure_of(error)._replace(passing=True)
+    return failure_of(error)
+
+
+def _innermost(error: BaseException) -> BaseException:
+    while isinstance(error, ray.exceptions.RayTaskError):
+        error = error.cause
+    return error
+
+
+def _root_cause(errors: list[Exception]) -> Failure:
+    """A run's own error comes first, then a worker's death, and last what either did to others."""
+    told: list[Failure] = [error.args[0] for error in errors if isinstance(error, _RunFailed)]
+    for failure in told:
+        if not failure.passing:
+            return failure
+    return told[0] if told and len(told) == len(errors) else WORKER_DIED
+
+
+def _failure_to_start(error: Exception) -> Failure:
+    cause = _innermost(error)
+    if isinstance(cause, _RunFailed):
+        failure: Failure = cause.args[0]
+        return failure
+    return failure_of(cause)._replace(passing=True)
+
+
+class _Backend(TorchConfig().backend_cls):  # type: ignore[misc]
+    def on_start(self, worker_group: Any, backend_config: "_Config") -> None:
+        worker_group.execute(_prepare_worker, backend_config.layout)
+        super().on_start(worker_group, backend_config)
+
+
+@dataclass
+class _Config(TorchConfig):
+    """Has each worker prepared before the process group is made."""
+
+    layout: Layout = field(default_factory=Layout)
+
+    @property
+    def backend_cls(self) -> type:
+        return _Backend
+
+
+def _prepare_worker(layout: Layout) -> None:
+    try:
+        require_reserved_gpu(layout)
+    except Exception as error:
+        raise _RunFailed(failure_of(error)) from error
+    # Gloo would bind the address of the host's name, which is 127.0.1.1 on Debian and Ubuntu.
+    # The card that Ray uses is one that the other nodes are known to reach.
+    address = ray.util.get_node_ip_address()
+    for card, addresses in psutil.net_if_addrs().items():
+        if any(found.address == address for found in addresses):
+            os.environ.setdefault("GLOO_SOCKET_IFNAME", card)
+            os.environ.setdefault("NCCL_SOCKET_IFNAME", f"={card}")

@@ -3,56 +3,60 @@
 import itertools
 import os
 import tempfile
+import time
 from typing import Any
 
 from ray import tune
 from ray.tune.search import Searcher
 
-from mce.engine.jobs import run_here
+from mce.engine import internals
+from mce.engine.cluster import on_head
+from mce.engine.jobs import WORKER_DIED, run_here
 from mce.engine.resources import Layout
-from mce.study.schedule import Job, Schedule
+from mce.engine.session import cluster_address
+from mce.engine.stalls import Stalls
+from mce.engine.waiting import SECONDS_BETWEEN_LOOKS, Waits
+from mce.study.schedule import Failure, Job, Schedule
 from mce.study.spec import RunSpec
 from mce.study.store import Store
 
-# Tune starts an actor for each queued trial, and those are what make the autoscaler add nodes.
+# Tune asks for a place for each queued trial, and that is what makes the autoscaler add nodes.
 MOST_QUEUED = 64
 TRIAL_SECONDS = 3.0
 
 
-def run_on_ray(schedule: Schedule, layout: Layout) -> None:
+def run_on_ray(schedule: Schedule, layout: Layout, waits: Waits, stalls: Stalls) -> None:
     """Run until the schedule is finished. `layout` must have been fitted to the cluster."""
-    store, slots = schedule.store, layout.at_once
+    store = schedule.store
 
     def trial(config: dict[str, Any]) -> dict[str, Any]:
         jobs = [
             Job(RunSpec.model_validate_json(spec), config["tested"]) for spec in config["specs"]
         ]
-        return {"cause": _run(jobs, store, layout) or ""}
+        failure = _run(jobs, store, layout) or Failure("")
+        return {"cause": failure.cause, "passing": failure.passing}
 
     if layout.workers is None:
         bundle = {"CPU": float(layout.cpus), "GPU": layout.gpus or 0.0}
     else:
         # The trial only waits for its Train job. It takes no CPU, which its workers may need,
         # and stays on the head, which is never a spot instance.
-        bundle = {"node:__internal_head__": 0.001}
-    os.environ["TUNE_MAX_PENDING_TRIALS_PG"] = str(min(slots, MOST_QUEUED))
-    feed = _Feed(schedule, layout)
+        bundle = internals.ON_HEAD
+        if cluster_address() is not None:
+            on_head(internals.start_data_bookkeeper)
+    os.environ["TUNE_MAX_PENDING_TRIALS_PG"] = str(MOST_QUEUED)
+    feed = _Feed(schedule, layout, waits, stalls)
     with tempfile.TemporaryDirectory(prefix="mce-tune-") as scratch:
         tune.Tuner(
             tune.with_resources(trial, tune.PlacementGroupFactory([bundle])),
             tune_config=tune.TuneConfig(
                 search_alg=_ScheduleSearcher(feed), num_samples=-1, reuse_actors=True
             ),
-            run_config=tune.RunConfig(
-                storage_path=scratch,
-                verbose=0,
-                callbacks=[_Reporter(feed)],
-                failure_config=tune.FailureConfig(max_failures=layout.retries),
-            ),
+            run_config=tune.RunConfig(storage_path=scratch, verbose=0, callbacks=[_Steps(feed)]),
         ).fit()
 
 
-def _run(jobs: list[Job], store: Store, layout: Layout) -> str | None:
+def _run(jobs: list[Job], store: Store, layout: Layout) -> Failure | None:
     if layout.workers is None:
         return run_here(jobs, store, layout)
     from mce.engine.train import run_on_workers
@@ -63,13 +67,42 @@ def _run(jobs: list[Job], store: Store, layout: Layout) -> str | None:
 class _Feed:
     """The link between Tune's trials and the schedule. Tune's snapshots leave it out."""
 
-    def __init__(self, schedule: Schedule, layout: Layout) -> None:
-        self.schedule, self.layout = schedule, layout
+    def __init__(self, schedule: Schedule, layout: Layout, waits: Waits, stalls: Stalls) -> None:
+        self.schedule, self.layout, self.waits, self.stalls = schedule, layout, waits, stalls
         self.jobs: dict[str, list[Job]] = {}
-        self.causes: dict[str, str] = {}
+        self.outcomes: dict[str, Failure | None] = {}
+        self.any_failed = False
+        self._measured_at = time.monotonic()
 
     def __getstate__(self) -> dict[str, Any]:
         return {}
+
+    def finish(self, trial_id: str) -> None:
+        """A trial that ends without having told its outcome has lost its process."""
+        failure = self.outcomes.pop(trial_id, WORKER_DIED)
+        self.any_failed |= failure is not None
+        self.stalls.forget(trial_id)
+        jobs = self.jobs.pop(trial_id)
+        self.schedule.finish(jobs, failure, self.layout.retries)
+        keys = [job.spec.key for job in jobs]
+        waits_again = any(key in self.schedule.waiting for key in keys)
+        if failure and waits_again and self.schedule.state.errors.keys().isdisjoint(keys):
+            cause = failure.cause.rstrip(".")
+            self.waits.observer.warn(f"{cause}. Its run goes on from its last checkpoint.")
+
+    def follow_the_cluster(self) -> None:
+        cluster = self.waits.cluster
+        if self.any_failed:  # perhaps on a new node, where every other run would fail too
+            self.any_failed = False
+            cluster.require_shared(self.schedule.store.out)
+        if time.monotonic() - self._measured_at > SECONDS_BETWEEN_LOOKS:
+            self._measured_at = time.monotonic()
+            self.layout = self.layout.on(cluster.capacity())
+        if self.layout.workers is None:
+            self.waits.look(wanted=self.layout.at_once)
+        else:  # each trial has a place on the head, and its workers need another
+            self.waits.look(wanted=2 * len(self.jobs))
+            self.stalls.places_lacking = self.waits.waiting
 
 
 class _ScheduleSearcher(Searcher):
@@ -82,11 +115,13 @@ class _ScheduleSearcher(Searcher):
         if schedule.finished:
             return str(Searcher.FINISHED)
         # Tune keeps a finished trial's actor only for a trial that is already queued, so one
-        # more than fits is let in. A Train job would wait for its workers instead, and time out.
+        # more than fits is let in. A Train job starts its workers anew, and gains nothing by it.
         together = layout.workers is not None
-        if len(self.feed.jobs) >= layout.at_once + (layout.at_once == layout.room and not together):
+        spare = 1 if layout.at_once == layout.room and not together else 0
+        if len(self.feed.jobs) >= layout.at_once + spare:
             return None
-        if not (jobs := schedule.take(True, None if together else self._short_runs())):
+        jobs = schedule.take(True, None if together else self._short_runs())
+        if not jobs:
             return None
         self.feed.jobs[trial_id] = jobs
         return {"specs": [job.spec.model_dump_json() for job in jobs], "tested": jobs[0].tested}
@@ -101,26 +136,32 @@ class _ScheduleSearcher(Searcher):
     def on_trial_complete(
         self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False
     ) -> None:
-        if (jobs := self.feed.jobs.pop(trial_id, None)) is not None:
-            cause = (result or {}).get("cause") or self.feed.causes.pop(trial_id, None)
-            self.feed.schedule.finish(jobs, cause or _LOST)
+        if trial_id in self.feed.jobs:
+            if result is not None:
+                self.feed.outcomes[trial_id] = _outcome(result)
+            self.feed.finish(trial_id)
 
     def save(self, checkpoint_path: str) -> None:
         """There is nothing to save: the schedule is rebuilt from the store."""
         open(checkpoint_path, "wb").close()
 
 
-_LOST = "The worker died (out of memory, or its node was lost), and so did each retry."
+def _outcome(result: dict[str, Any]) -> Failure | None:
+    return Failure(result["cause"], result["passing"]) if result.get("cause") else None
 
 
-class _Reporter(tune.Callback):
+class _Steps(tune.Callback):
     def __init__(self, feed: _Feed) -> None:
         self.feed = feed
+
+    def on_trial_start(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
+        self.feed.stalls.follow(trial.trial_id, self.feed.jobs[trial.trial_id])
 
     def on_trial_result(
         self, iteration: int, trials: Any, trial: Any, result: Any, **info: Any
     ) -> None:
-        self.feed.causes[trial.trial_id] = result.get("cause", "")
+        self.feed.outcomes[trial.trial_id] = _outcome(result)
 
     def on_step_end(self, iteration: int, trials: Any, **info: Any) -> None:
         self.feed.schedule.save(at_most_every=0.5)
+        self.feed.follow_the_cluster()

@@ -9,6 +9,7 @@ from rich import box, progress
 from rich import table as rich_table
 from rich.console import Console
 
+from mce.engine.observer import Observer
 from mce.report import tables, words
 from mce.report.table import Table
 from mce.study.results import Results
@@ -74,12 +75,13 @@ def _print_tables(console: Console, shown: Iterable[Table]) -> None:
             _print_prose(console, note, "dim")
 
 
-class LiveProgress:
+class LiveProgress(Observer):
     """A line for each run as it ends, above a bar on a terminal."""
 
     def __init__(self, console: Console, already_stored: Iterable[str]) -> None:
         self.console, self.last_line = console, time.monotonic()
         self.seen = set(map(training_key, already_stored))
+        self.waiting_because: str | None = None
         self.bar = progress.Progress(
             progress.SpinnerColumn(),
             progress.BarColumn(bar_width=24),
@@ -102,6 +104,17 @@ class LiveProgress:
         if self.console.is_terminal:
             self.bar.stop()
 
+    def note_on_data(self, text: str) -> None:
+        self.console.print(f"{'Data':<8}{text}")
+
+    def warn(self, text: str) -> None:
+        _print_prose(self.console, f"Warning: {text}", "yellow")
+
+    def waiting(self, reason: str | None) -> None:
+        if reason is not None and reason != self.waiting_because:
+            _print_prose(self.console, f"{'Waiting':<8}{reason}", "yellow")
+        self.waiting_because = reason
+
     def update(self, results: Results) -> None:
         total = results.state.most_runs()
         for task, setting in results.settings():
@@ -121,6 +134,8 @@ class LiveProgress:
                     )
         steps = ", ".join(str(live.step) for live in list(results.live.values())[:4])
         doing = f"{len(results.live)} training, at step {steps}" if steps else "starting runs"
+        if self.waiting_because is not None:
+            doing = f"{doing}; more wait for nodes" if steps else "waiting for nodes"
         self.bar.update(self.task, completed=len(self.seen), total=total, description=doing)
         quiet = time.monotonic() - self.last_line > SECONDS_BETWEEN_HEARTBEATS
         if quiet and not self.console.is_terminal:

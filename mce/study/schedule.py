@@ -21,6 +21,20 @@ class Job(NamedTuple):
     tested: bool
 
 
+class Failure(NamedTuple):
+    """Why jobs stopped early. A `passing` cause, such as a lost node, may not come again."""
+
+    cause: str
+    passing: bool = False
+
+
+class _Setbacks(NamedTuple):
+    """A run's passing failures since it last got further than ever before."""
+
+    failures: int = 0
+    furthest_step: int = 0
+
+
 class Schedule:
     """Replays the study against the store, and so asks only for what is missing."""
 
@@ -31,6 +45,7 @@ class Schedule:
         self.started: set[str] = set()
         # By training, the runs that wait for it. They differ only in their pruning threshold.
         self._scored: dict[str, dict[str, RunSpec]] = {}
+        self._setbacks: dict[str, _Setbacks] = {}
         self.searches = [
             Search(
                 state,
@@ -73,14 +88,31 @@ class Schedule:
             self.started.add(self.waiting.pop(job.spec.key).spec.key)
         return jobs
 
-    def finish(self, jobs: Sequence[Job], error: str | None) -> None:
-        """Take results from the store. A run that is not there has failed with `error`."""
-        for spec, tested in jobs:
-            self.started.remove(spec.key)
-            for run_id, scored in self._scored.pop(spec.key).items():
-                if (run := self.store.find(run_id, tested, keep=True)) is None:
-                    self.state.errors[spec.key] = error or "The run ended without a result."
-                self.runs[run_id] = run or self._crashed(scored)
+    def finish(self, jobs: Sequence[Job], failure: Failure | None, retries: int = 0) -> None:
+        """Take results from the store.
+
+        Jobs run in turn, so the first without a result is the one that met the failure. Those
+        after it never started, and wait again. So does that one, if it has `retries` left.
+        """
+        failure = failure or Failure("The run ended without a result.")
+        again: dict[str, Job] = {}
+        blamed = False
+        for job in jobs:
+            key = job.spec.key
+            self.started.remove(key)
+            found = {i: self.store.find(i, job.tested, keep=True) for i in self._scored[key]}
+            if None in found.values():
+                retried = blamed or (failure.passing and self._may_retry(key, retries))
+                blamed = True
+                if retried:
+                    again[key] = job
+                    continue
+                tries = f" It was tried {retries + 1} times." if failure.passing and retries else ""
+                self.state.errors[key] = failure.cause + tries
+            for run_id, spec in self._scored.pop(key).items():
+                self.runs[run_id] = found[run_id] or self._crashed(spec)
+        if again:
+            self.waiting = again | self.waiting
         self._advance()
 
     def save(self, at_most_every: float = 0.0) -> None:
@@ -88,6 +120,14 @@ class Schedule:
         if self._changed and time.monotonic() - self._saved_at >= at_most_every:
             self.store.save_study(self.state)
             self._saved_at, self._changed = time.monotonic(), False
+
+    def _may_retry(self, key: str, retries: int) -> bool:
+        """A long run on spot nodes is lost many times. That is fine, while it gets further."""
+        before, live = self._setbacks.get(key, _Setbacks()), self.store.live(key)
+        if live is not None and live.step > before.furthest_step:
+            before = _Setbacks(0, live.step)
+        self._setbacks[key] = before._replace(failures=before.failures + 1)
+        return before.failures < retries
 
     def _advance(self) -> None:
         for search in list(self._unconfirmed):

@@ -50,6 +50,8 @@ def test_a_run_survives_the_loss_of_a_node(cluster, cli, no_figures, tmp_path):
     spread = ("pause=0.15", "checkpoint_every=10", "--workers", 2, "--out", out)
     with Program(*MCE, *command, *spread, RAY_ADDRESS=cluster.address) as program:
         lose_a_node(program, out, replace_node)
+        assert "goes on from its last checkpoint" in program.output
+        assert "raylet" not in program.output
     found, expected = only_run(out), only_run(tmp_path / "alone")
     assert found.layout["workers"] == 2 and found.summary["steps"] == 60
     for split, metrics in expected.metrics.items():
