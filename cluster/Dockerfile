@@ -9,4 +9,9 @@ COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY mce mce
 RUN pip install --no-cache-dir -c constraints.txt .
 COPY studies studies
-ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility RAY_USAGE_STATS_ENABLED=0
+# GKE mounts the driver under /usr/local/nvidia, and leaves it to the image to look there.
+ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64 PATH=$PATH:/usr/local/nvidia/bin
+ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
+# Otherwise torch compiles some GPU kernels as it runs, and this image has no compiler.
+ENV TORCH_DISABLE_NATIVE_JIT=1
+ENV RAY_USAGE_STATS_ENABLED=0

@@ -21,9 +21,11 @@ available_node_types:
       InstanceType: m6i.2xlarge
       # An Ubuntu 24.04 image with NVIDIA driver 580 or later, such as a Deep Learning Base AMI.
       ImageId: &image ami-CHANGE_ME
-      BlockDeviceMappings: &disk
+      # Room to unpack ImageNet here, before you copy it to the bucket.
+      BlockDeviceMappings:
         - DeviceName: /dev/sda1
-          Ebs: {VolumeSize: 150, VolumeType: gp3}
+          Ebs: {VolumeSize: 500, VolumeType: gp3}
+      IamInstanceProfile: {Name: mce-head}  # from cluster/aws-roles.yaml
   gpu_worker:
     min_workers: 0
     max_workers: 4
@@ -31,10 +33,12 @@ available_node_types:
     node_config:
       InstanceType: g5.2xlarge
       ImageId: *image
-      BlockDeviceMappings: *disk
+      # The image, the install, and the cache of what is read from the bucket.
+      BlockDeviceMappings:
+        - DeviceName: /dev/sda1
+          Ebs: {VolumeSize: 250, VolumeType: gp3}
       InstanceMarketOptions: {MarketType: spot}
-      # Ray creates this profile for the head. It gives the workers access to S3.
-      IamInstanceProfile: {Name: ray-autoscaler-v1}
+      IamInstanceProfile: {Name: mce-worker}
 
 # Run `ray up` from the repository's root: this copies the checkout to every node.
 file_mounts:
@@ -49,11 +53,12 @@ worker_setup_commands: []
 
 # The job server listens on the head's loopback only; `ray dashboard` tunnels to it over SSH.
 # Jobs start in ~/mce-src, and a relative --out goes under MCE_OUT_ROOT.
+# A job that is stopped has 30 s to end cleanly.
 # WANDB_API_KEY comes from the environment: yours, through cluster/submit.sh, or the head's.
 head_start_ray_commands:
   - ray stop
   - >-
-    ulimit -n 65536; cd ~/mce-src;
+    ulimit -n 65536; cd ~/mce-src; export RAY_JOB_STOP_WAIT_TIME_S=30;
     export MCE_OUT_ROOT=s3://CHANGE_ME/mce WANDB_API_KEY="${WANDB_API_KEY:-}";
     ray start --head --port=6379 --dashboard-host=127.0.0.1 --disable-usage-stats
     --autoscaling-config=~/ray_bootstrap_config.yaml

@@ -19,21 +19,27 @@ available_node_types:
     resources: {CPU: 0}  # it runs the search, and no training
     node_config:
       machineType: n2-standard-8
-      disks: &disk
+      disks:
         - boot: true
           autoDelete: true
           type: PERSISTENT
           initializeParams:
-            diskSizeGb: 150
+            diskSizeGb: 500  # room to unpack ImageNet here, before you copy it to the bucket
             # An Ubuntu 24.04 family with NVIDIA driver 580 or later.
-            sourceImage: projects/deeplearning-platform-release/global/images/family/CHANGE_ME
+            sourceImage: &image projects/deeplearning-platform-release/global/images/family/CHANGE_ME
   gpu-worker:
     min_workers: 0
     max_workers: 4
     resources: {CPU: 8, GPU: 1}
     node_config:
       machineType: g2-standard-8  # one L4
-      disks: *disk
+      disks:
+        - boot: true
+          autoDelete: true
+          type: PERSISTENT
+          initializeParams:
+            diskSizeGb: 250  # the image, the install, and the cache of what is read from the bucket
+            sourceImage: *image
       scheduling:
         provisioningModel: SPOT
         instanceTerminationAction: DELETE
@@ -56,11 +62,12 @@ worker_setup_commands: []
 
 # The job server listens on the head's loopback only; `ray dashboard` tunnels to it over SSH.
 # Jobs start in ~/mce-src, and a relative --out goes under MCE_OUT_ROOT.
+# A job that is stopped has 30 s to end cleanly.
 # WANDB_API_KEY comes from the environment: yours, through cluster/submit.sh, or the head's.
 head_start_ray_commands:
   - ray stop
   - >-
-    ulimit -n 65536; cd ~/mce-src;
+    ulimit -n 65536; cd ~/mce-src; export RAY_JOB_STOP_WAIT_TIME_S=30;
     export MCE_OUT_ROOT=gs://CHANGE_ME/mce WANDB_API_KEY="${WANDB_API_KEY:-}";
     ray start --head --port=6379 --dashboard-host=127.0.0.1 --disable-usage-stats
     --autoscaling-config=~/ray_bootstrap_config.yaml

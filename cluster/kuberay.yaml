@@ -25,17 +25,20 @@ spec:
               image: &image CHANGE_ME/mce:0.1.0  # built from cluster/Dockerfile
               env:
                 - {name: MCE_OUT_ROOT, value: /shared}
+                - {name: RAY_JOB_STOP_WAIT_TIME_S, value: "30"}  # for a stopped job to end cleanly
+                # Downloads and pretrained models outlive the pods, and are fetched once.
+                - &downloads {name: XDG_CACHE_HOME, value: /shared/cache}
                 - name: WANDB_API_KEY
                   valueFrom:
                     secretKeyRef: {name: wandb, key: WANDB_API_KEY, optional: true}
               resources:
-                requests: {cpu: "2", memory: 12Gi}
+                requests: {cpu: "2", memory: 12Gi, ephemeral-storage: 20Gi}
                 limits: {memory: 12Gi}
               volumeMounts: &mounts
                 - {name: shared, mountPath: /shared}
           volumes: &volumes
             - name: shared
-              persistentVolumeClaim: {claimName: CHANGE_ME}  # must be ReadWriteMany
+              persistentVolumeClaim: {claimName: CHANGE_ME}  # ReadWriteMany; 500Gi for ImageNet
     workerGroupSpecs:
       - groupName: gpu
         replicas: 0
@@ -53,7 +56,10 @@ spec:
             containers:
               - name: worker
                 image: *image
+                env: [*downloads]
                 resources:
+                  # Most of the disk is for the cache of what is read from a bucket.
+                  requests: {ephemeral-storage: 60Gi}
                   limits: {cpu: "6", memory: 24Gi, nvidia.com/gpu: "1"}
                 volumeMounts: *mounts
             volumes: *volumes
