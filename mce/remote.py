@@ -16,7 +16,7 @@ import pyarrow as pa
 from pyarrow import fs
 
 from mce.cache import Cache
-from mce.errors import MissingDataError
+from mce.errors import InputError, MissingDataError
 from mce.storage import Folder, unreadable
 
 # A large file is cached in parts, so it may be larger than the cache.
@@ -45,6 +45,12 @@ class CachedFile(io.RawIOBase):
         self.remote = filesystem.open_input_file(path)
         self.version = Version.of(self.remote, path)
         self.position = 0
+        encoding = self.remote.metadata().get("Content-Encoding")
+        if filesystem.type_name == "gcs" and encoding == b"gzip":
+            raise InputError(
+                f"gs://{path} has the Content-Encoding gzip, so GCS cannot send parts of it. "
+                "Upload it without that option, as it is or as a .gz file."
+            )
 
     def readable(self) -> bool:
         return True
@@ -185,13 +191,12 @@ class BucketPath:
     def _listing(self) -> list[str]:
         path = self.folder.path
         if path not in self.visit.listings:
-            infos = []
-            with self._errors(), contextlib.suppress(FileNotFoundError, NotADirectoryError):
-                infos = self.folder.filesystem.get_file_info(fs.FileSelector(path))
-            found = {info.path.rstrip("/"): info for info in infos}
-            found.pop(path, None)
-            self.visit.infos |= found
-            self.visit.listings[path] = list(found)
+            with self._errors():
+                listings = self.folder.listings()
+            for folder, infos in listings.items():
+                found = {info.path: info for info in infos}
+                self.visit.infos |= found
+                self.visit.listings[folder] = list(found)
         return self.visit.listings[path]
 
     @contextlib.contextmanager

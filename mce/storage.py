@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import posixpath
 import re
 import uuid
 from dataclasses import dataclass
@@ -87,8 +88,29 @@ class Folder:
 
     def names(self) -> list[str]:
         """What the folder holds, sorted, without files that are still being written."""
-        found = self.filesystem.get_file_info(fs.FileSelector(self.path, allow_not_found=True))
+        found = self.listings()[self.path]
         return sorted(info.base_name for info in found if not info.base_name.startswith("."))
+
+    def listings(self) -> dict[str, list[fs.FileInfo]]:
+        """By its path, what this folder holds, and on GCS what each folder below it holds."""
+        if self.filesystem.type_name != "gcs":
+            selector = fs.FileSelector(self.path, allow_not_found=True)
+            return {self.path: self.filesystem.get_file_info(selector)}
+        # pyarrow lists only those GCS folders that have a marker object, and uploads make none.
+        selector = fs.FileSelector(self.path, allow_not_found=True, recursive=True)
+        found: dict[str, list[fs.FileInfo]] = {self.path: []}
+
+        def contents(folder: str) -> list[fs.FileInfo]:
+            if folder not in found:
+                found[folder] = []
+                parent = posixpath.dirname(folder)
+                contents(parent).append(fs.FileInfo(folder, fs.FileType.Directory))
+            return found[folder]
+
+        for info in self.filesystem.get_file_info(selector):
+            if info.is_file:
+                contents(posixpath.dirname(info.path)).append(info)
+        return found
 
     def read(self, name: str) -> bytes | None:
         """The file's content, or None if there is no such file."""

@@ -8,6 +8,7 @@ import numpy as np
 from torch import Tensor
 
 from mce.errors import InputError
+from mce.remote import read_cached
 from mce.storage import Folder
 from mce.study.records import Derived, PreparedData, read_model
 from mce.tasks.base import Prepared, Task
@@ -58,7 +59,8 @@ class StoredData:
         """The splits in `names`, or all. No other split's rows are read."""
         files, found = self.require().files, {"log_q": {}, "subsets": {}}  # type: ignore[var-annotated]
         if derived := self.derived():
-            found = unpack(self.folder.read(derived.file) or b"", f"{self.folder}/{derived.file}")
+            content = read_cached(self.folder, derived.file)
+            found = unpack(content or b"", f"{self.folder}/{derived.file}")
         splits: dict[str, Examples] = {}
         for name, (parent, rows) in ({n: (n, None) for n in files} | found["subsets"]).items():
             if names is None or name in names:
