@@ -38,4 +38,5 @@ bench: $(INSTALLED)
 	$(BIN)/python benchmarks/manifests.py
 	$(BIN)/python benchmarks/seeding.py
 	$(BIN)/python benchmarks/streaming.py
+	$(BIN)/python -m benchmarks.remote_data
 	$(BIN)/python benchmarks/train_overhead.py

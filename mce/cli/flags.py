@@ -36,7 +36,7 @@ def add_study_flags(parser: argparse.ArgumentParser, study: Study) -> None:
     add("--preset", metavar="|".join(PRESETS), help=f"data and budgets (default: {study.preset})")
     add("--set", action="extend", nargs="+", default=[], metavar="KEY=VALUE",
         help="change a setting; METHOD.KEY=VALUE changes it for one method")  # fmt: skip
-    add("--data", metavar="PATH", help="the task's folder or manifest")
+    add("--data", metavar="PATH", help="the task's folder or manifest; may be s3:// or gs://")
     add("--out", metavar="PATH", help=f"folder, s3:// or gs:// (default: results/{study.name})")
     add("--dry-run", action="store_true", help="show the plan, what is stored and the time")
     add(
