@@ -22,6 +22,24 @@ Resources:
           - Effect: Allow
             Action: [s3:GetObject, s3:PutObject, s3:DeleteObject, s3:AbortMultipartUpload]
             Resource: !Sub arn:${AWS::Partition}:s3:::${Bucket}/*
+  StartAndEndWorkers:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Roles: [!Ref HeadRole]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: [ec2:Describe*, ec2:RunInstances, ec2:CreateTags, ec2:TerminateInstances]
+            Resource: "*"
+          - Effect: Allow
+            Action: iam:PassRole
+            Resource: !GetAtt WorkerRole.Arn
+          # An account's first spot request creates a role of EC2's own.
+          - Effect: Allow
+            Action: iam:CreateServiceLinkedRole
+            Resource: "*"
+            Condition: {StringEquals: {iam:AWSServiceName: spot.amazonaws.com}}
   WorkerRole:
     Type: AWS::IAM::Role
     Properties:
@@ -38,22 +56,6 @@ Resources:
         Version: "2012-10-17"
         Statement:
           - {Effect: Allow, Principal: {Service: ec2.amazonaws.com}, Action: "sts:AssumeRole"}
-      Policies:
-        - PolicyName: start-and-end-workers
-          PolicyDocument:
-            Version: "2012-10-17"
-            Statement:
-              - Effect: Allow
-                Action: [ec2:Describe*, ec2:RunInstances, ec2:CreateTags, ec2:TerminateInstances]
-                Resource: "*"
-              - Effect: Allow
-                Action: iam:PassRole
-                Resource: !GetAtt WorkerRole.Arn
-              # An account's first spot request creates a role of EC2's own.
-              - Effect: Allow
-                Action: iam:CreateServiceLinkedRole
-                Resource: "*"
-                Condition: {StringEquals: {iam:AWSServiceName: spot.amazonaws.com}}
   WorkerProfile:
     Type: AWS::IAM::InstanceProfile
     Properties: {InstanceProfileName: mce-worker, Roles: [!Ref WorkerRole]}

@@ -141,9 +141,5 @@ def start_data_bookkeeper() -> None:
 
 def blocks_of(dataset: Any) -> Generator[Any, None, None]:
     """A dataset's blocks as they are, without a copy. Closing this stops the readers."""
-    try:
-        for bundle in dataset.iter_internal_ref_bundles():
-            yield from ray.get(list(bundle.block_refs))
-    finally:
-        if dataset._current_executor is not None:
-            dataset._current_executor.shutdown(force=False)
+    for bundle in dataset.iter_internal_ref_bundles():
+        yield from ray.get(list(bundle.block_refs))

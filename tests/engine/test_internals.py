@@ -3,6 +3,8 @@
 import re
 import signal
 import tempfile
+import threading
+import time
 from pathlib import Path
 from unittest import mock
 
@@ -31,7 +33,7 @@ def head():
     """The head of cluster/aws.yaml. This process is connected to it."""
     config = launcher_file("aws")
     config["provider"] = {"type": "external", "module": "tests.engine.no_capacity.Provider"}
-    config["file_mounts"] = {}
+    config["file_mounts"], config["cluster_synced_files"] = {}, []
     as_ray_up_sets = {
         "RAY_enable_autoscaler_v2": 1,
         "RAY_CLOUD_INSTANCE_ID": "head",
@@ -43,7 +45,7 @@ def head():
         start = (RAY, "start", "--head", "--block", "--num-cpus=0", "--num-gpus=0")
         start += ("--include-dashboard=false", "--disable-usage-stats", f"--port={port}")
         start += (f"--temp-dir={folder}/ray", f"--autoscaling-config={folder}/cluster.yaml")
-        start += (f"--dashboard-agent-listen-port={free_port()}",)
+        start += ("--dashboard-agent-listen-port=0", f"--ray-client-server-port={free_port()}")
         with Program(*start, PYTHONUNBUFFERED=1, **as_ray_up_sets) as server:
             server.until(lambda: "This command will now block" in server.output)
             server.address = f"127.0.0.1:{port}"
@@ -106,12 +108,18 @@ def test_ray_datas_bookkeeper_outlives_the_task_that_started_it(head):
 
 
 def test_blocks_come_whole_and_closing_stops_the_stream(head):
+    def slowly(block):
+        time.sleep(1)
+        return block
+
     dataset = ray.data.from_items(list(range(40)), override_num_blocks=20)
     dataset.context.execution_options.preserve_order = True
-    dataset = dataset.map_batches(lambda block: block, batch_size=None, num_cpus=0, concurrency=1)
+    dataset = dataset.map_batches(
+        slowly, batch_size=None, num_cpus=0, compute=ray.data.TaskPoolStrategy(size=1)
+    )
     blocks = internals.blocks_of(dataset)
     assert next(blocks)["item"].to_pylist() == [0, 1]
-    executor = dataset._current_executor
+    (executor,) = [one for one in threading.enumerate() if "StreamingExecutor" in one.name]
     blocks.close()
     assert not executor.is_alive()
 
