@@ -73,7 +73,7 @@ def peak() -> float:
 def cost(loss: MCELoss, steps: list[Step]) -> tuple[str, torch.Tensor]:
     before = peak()
     taken, found = seconds(loss, steps)
-    return f"{taken:.1f} s; {peak() - before:.2f} GiB above {before:.2f}", found
+    return f"{taken:.2g} s; {peak() - before:.2f} GiB above {before:.2f}", found
 
 
 def thousand(steps: list[Step], diagonal: bool) -> None:
