@@ -105,3 +105,9 @@ def test_what_only_gpus_can_do_is_not_refused_where_runs_have_them(tmp_path, tab
     assert "cannot be tried on a CPU" in said
     with pytest.raises(InputError, match="shapes cannot be multiplied"):
         prepared(tmp_path, table, Layout(gpus=1), model="nets:narrow")
+
+
+def test_a_method_that_needs_features_refuses_a_decoder(cli, tmp_path):
+    options = ("--method", "dfr", "--set", f"model={checkpoints.decoder(tmp_path / 'model')}")
+    data = write_data(tmp_path, "text", count=120)
+    assert_refused(cli, tmp_path, "text", data, options, "needs the last hidden layer")

@@ -24,26 +24,31 @@ def build(
 ) -> tuple[nn.Module, dict[str, Any]]:
     """The model, and the keywords with which it takes images of this side."""
     config = encoders.read_config(saved or name)
-    if config.model_type == "timm_wrapper" and config.model_args:
-        config.model_args.pop(
-            "num_classes", None
-        )  # timm writes it, and transformers gives it again
+    is_timm = config.model_type == "timm_wrapper"
+    if is_timm and config.model_args:
+        # timm writes it there, and transformers would then give it twice.
+        config.model_args.pop("num_classes", None)
     model = encoders.classifier("AutoModelForImageClassification", name, config, classes, not saved)
-    if config.model_type == "timm_wrapper":
-        inner = model.timm_model
-        patches = getattr(inner, "patch_embed", None)
-        fixed = (
-            getattr(patches, "img_size", None) if getattr(patches, "strict_img_size", 0) else None
-        )
-        if fixed not in (None, (side, side)) and hasattr(inner, "set_input_size"):
-            inner.set_input_size(img_size=(side, side))
+    if is_timm:
+        _resize_timm(model.timm_model, side)
         return model, {}
     own_side = getattr(getattr(config, "vision_config", config), "image_size", side)
     can_resize = any(
         "interpolate_pos_encoding" in inspect.signature(part.forward).parameters
         for part in (model, *model.children())
     )
-    return model, {"interpolate_pos_encoding": True} if can_resize and own_side != side else {}
+    if can_resize and own_side != side:
+        return model, {"interpolate_pos_encoding": True}
+    return model, {}
+
+
+def _resize_timm(model: Any, side: int) -> None:
+    """Only a model that would refuse this side. The others are left as they are."""
+    patches: Any = getattr(model, "patch_embed", None)
+    if not (getattr(patches, "strict_img_size", False) and hasattr(model, "set_input_size")):
+        return
+    if patches.img_size not in (None, (side, side)):
+        model.set_input_size(img_size=(side, side))
 
 
 def revision(name: str) -> int:
