@@ -131,11 +131,15 @@ def test_all_but_the_head_is_as_torchvision_loads_it(quick_initialisation, name,
     weights = models.get_model_weights(name).DEFAULT
     oracle, model, images = models.get_model(name, weights=weights), ours(name, side), photos(side)
 
-    transform = weights.transforms(crop_size=side, resize_size=side)
-    head, expected = head_and_features(oracle, transform(images.permute(0, 3, 1, 2)))
+    given = []
+    model.model.register_forward_pre_hook(lambda _, args: given.append(args[0]))
     _, found = head_and_features(model, images)
+    transform = weights.transforms(crop_size=side, resize_size=side)
+    torch.testing.assert_close(given[0], transform(images.permute(0, 3, 1, 2)))
+    # The same pixels to the last digit, since random attention magnifies rounding errors.
+    head, expected = head_and_features(oracle, given[0])
     assert not torch.equal(expected[0], expected[1])
-    torch.testing.assert_close(found, expected, rtol=0, atol=1e-4 * float(expected.abs().max()))
+    torch.testing.assert_close(found, expected)
 
     theirs = {k: v for k, v in oracle.state_dict().items() if not k.startswith("AuxLogits")}
     state = model.model.state_dict()
