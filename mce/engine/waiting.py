@@ -3,6 +3,8 @@
 import collections
 import time
 
+import ray
+
 from mce.engine import internals
 from mce.engine.cluster import Cluster, on_head
 from mce.engine.observer import Observer
@@ -66,7 +68,10 @@ class Waits:
             self._placed_at = now
             self.observer.waiting(None)
         elif now - self._placed_at > SECONDS_BEFORE_SAYING:
-            self.observer.waiting(self._reason())
+            try:
+                self.observer.waiting(self._reason())
+            except ray.exceptions.RayError:  # a busy head must not end the study
+                self.observer.waiting("the head did not say why. See `ray status`")
 
     def _reason(self) -> str:
         capacity = self.cluster.capacity()

@@ -39,8 +39,15 @@ def test_a_killed_study_goes_on_and_ends_as_an_unbroken_one(unbroken, tmp_path):
         program.until(lambda: len(finished()) >= 2)
         os.killpg(program.process.pid, signal.SIGINT)
         assert "Traceback" not in program.wait(status=130)
+    with Program(*one_lane) as program:
+        program.until(lambda: len(finished()) >= 4)
+        family = program.process.children(recursive=True)
+        os.killpg(program.process.pid, signal.SIGTERM)  # as systemd and `timeout` do
+        output = program.wait(status=143)
+        assert "Interrupted" in output and "Traceback" not in output and "SIGTERM" not in output
+        assert not psutil.wait_procs(family, timeout=60)[1]
     with Program(*SMOKE_SWEEP, "--out", tmp_path) as program:
-        program.until(lambda: len(finished()) >= 5)
+        program.until(lambda: len(finished()) >= 6)
     before = finished()
     files = {path: sorted(path.parent.iterdir()) for path in before}
     output = run(*one_lane)

@@ -1,4 +1,4 @@
-"""A head and two worker nodes, each with its own raylet, on loopback."""
+"""A head with no CPU, and worker nodes that come and go, each with its own raylet."""
 
 from pathlib import Path
 
@@ -17,18 +17,35 @@ QUICK_TO_NOTICE = {
 
 
 @pytest.fixture(scope="module")
-def cluster():
+def head():
     from ray.cluster_utils import Cluster
 
     nodes = Cluster()
     try:
         nodes.add_node(num_cpus=0, include_dashboard=False, _system_config=QUICK_TO_NOTICE)
-        for _ in range(2):
-            nodes.add_node(num_cpus=1, num_gpus=0)
         yield nodes
     finally:
         for node in nodes.list_all_nodes()[::-1]:
             node.kill_all_processes(check_alive=False, wait=True)
+
+
+@pytest.fixture
+def cluster(head):
+    while len(head.worker_nodes) < 2:
+        head.add_node(num_cpus=1, num_gpus=0)
+    return head
+
+
+def test_a_study_waits_for_a_first_worker_which_trains_the_bias_only_model_too(head, tmp_path):
+    assert not head.worker_nodes
+    command = (*MCE, "train", "--task", "tests.engine.plugins:Derived", "--preset", "smoke")
+    with Program(*command, "--out", tmp_path, RAY_ADDRESS=head.address) as program:
+        program.until(lambda: "Waiting the cluster (no node with a CPU)" in program.output)
+        worker = head.add_node(num_cpus=1, num_gpus=0)
+        output = program.wait()
+    assert "Data    training the bias-only model" in output
+    assert f"Data    derived on {worker.node_id}" in output
+    assert only_run(tmp_path).status == "ok"
 
 
 @pytest.mark.skipif(not Path("/proc/self/cwd").exists(), reason="needs Linux")

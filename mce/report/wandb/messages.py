@@ -79,8 +79,9 @@ class Event:
     | `sent`    | The final item `key` has arrived      |                              |
     | `failed`  | The final item `key`, if any, has not | The cause                    |
     | `ended`   | The sender takes nothing more         | The cause                    |
+    | `stopped` | SIGTERM ended it, as it does the job  |                              |
     """
 
-    kind: Literal["ready", "offline", "group", "sweep", "sent", "failed", "ended"]
+    kind: Literal["ready", "offline", "group", "sweep", "sent", "failed", "ended", "stopped"]
     text: str = ""
     key: str = ""

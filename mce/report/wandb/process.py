@@ -5,6 +5,7 @@ import json
 import os
 import pickle
 import queue
+import signal
 import subprocess
 import sys
 import tempfile
@@ -91,6 +92,8 @@ class SenderProcess:
             for line in pipe:
                 with contextlib.suppress(json.JSONDecodeError):  # not ours: a library printed it
                     on_event(Event(**json.loads(line)))
+        if self._process.wait() == -signal.SIGTERM:
+            on_event(Event("stopped"))
         with contextlib.suppress(FileNotFoundError):  # `stop` has stopped waiting for this
             lines = self._errors.read_text(errors="replace").strip().splitlines()
             on_event(Event("ended", lines[-1] if lines else "its process ended"))

@@ -153,6 +153,8 @@ class WandbView:
             elif event.kind == "sent":
                 self._unsent.pop(event.key, None)
                 self._cause = self._cause if self._failed else ""
+            elif event.kind == "stopped":
+                self._ended, self._cause = True, "its process was stopped"
             elif self._active and not self._ended:  # `close` breaks off what is under way
                 self._on_failure(event)
 
