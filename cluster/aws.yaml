@@ -58,10 +58,10 @@ worker_setup_commands: []
 head_start_ray_commands:
   - ray stop
   - >-
-    ulimit -n 65536; cd ~/mce-src; export RAY_JOB_STOP_WAIT_TIME_S=30;
+    ulimit -Sn hard; cd ~/mce-src; export RAY_JOB_STOP_WAIT_TIME_S=30;
     export MCE_OUT_ROOT=s3://CHANGE_ME/mce WANDB_API_KEY="${WANDB_API_KEY:-}";
     ray start --head --port=6379 --dashboard-host=127.0.0.1 --disable-usage-stats
     --autoscaling-config=~/ray_bootstrap_config.yaml
 worker_start_ray_commands:
   - ray stop
-  - ulimit -n 65536; ray start --address=$RAY_HEAD_IP:6379 --disable-usage-stats
+  - ulimit -Sn hard; ray start --address=$RAY_HEAD_IP:6379 --disable-usage-stats

@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.cluster.namespaces import Host, Network
+from tests.cluster.namespaces import BRIDGE, Host, Network
 from tests.processes import Program
 
 # The machines have no route out, so they can do without the switches that keep Ray on loopback.
@@ -33,6 +33,10 @@ class Machine(Host):
             mount --bind {shlex.quote(str(self.home))}/ray-logs /tmp/ray
         """
         super().__init__(cloud.network, name, number, script)
+        # Ray takes the address on the default route for its own. The bridge leads no further.
+        self.as_root(f"ip route replace default via {BRIDGE}")
+        # This stops Ray asking the clouds' metadata services where it is. `ray up` replaces it.
+        (self.home / "ray_bootstrap_config.yaml").write_text("{}")
 
     def start(self, script, **env):
         inside = (*self.enter, f"--wd={self.home}", "bash", "-c", script)
@@ -53,6 +57,8 @@ class Cloud(contextlib.ExitStack):
         self.folder, self.refusal = folder, None
         self.machines, self.requested = {}, []
         self.network = self.enter_context(Network(folder))
+        # Or the bridge would borrow a machine's hardware address, and lose it with that machine.
+        self.network.as_root("ip link set hub address 02:00:00:00:00:01")
         self._numbers = itertools.count(1)
         # A machine ends with the thread that made it, so one thread makes them all.
         self._maker = self.enter_context(ThreadPoolExecutor(1))
