@@ -63,7 +63,7 @@ class Results:
         return {key: live for key in unfinished if (live := self.store.live(key))}
 
     def trainings(self) -> list[Run]:
-        """One of the runs that differ only in their pruning threshold."""
+        """One of the runs that differ only in their evaluation settings."""
         return list({training_key(run_id): run for run_id, run in self.runs.items()}.values())
 
     def settings(self) -> list[tuple[str, Trial | Arm]]:

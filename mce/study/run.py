@@ -16,6 +16,7 @@ import torch
 from mce.errors import DivergedError
 from mce.methods import get_method
 from mce.methods.base import Outputs
+from mce.metrics.evaluation import evaluation_settings
 from mce.storage import Folder
 from mce.study.records import LiveRun, RunRecord
 from mce.study.spec import RunSpec
@@ -46,7 +47,7 @@ class SpecTrainer(Trainer):
             low = task.high(config) if method.twin else None
             if method.uses_low() and not method.twin:
                 high, low = task.pair(high, config)
-        others = {*task.Config.model_fields, "prune"}
+        others = {*task.Config.model_fields, *evaluation_settings()}
         settings = {name: value for name, value in spec.settings.items() if name not in others}
         super().__init__(
             high,

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from operator import attrgetter
 from typing import NamedTuple
 
+from mce.metrics.evaluation import Evaluation
 from mce.study.plan import Plan
 from mce.study.records import Run, read_model
 from mce.study.search import Search
@@ -43,7 +44,7 @@ class Schedule:
         self.runs: dict[str, Run] = {}
         self.waiting: dict[str, Job] = {}
         self.started: set[str] = set()
-        # By training, the runs that wait for it. They differ only in their pruning threshold.
+        # By training, the runs that wait for it. They differ only in their evaluation settings.
         self._scored: dict[str, dict[str, RunSpec]] = {}
         self._setbacks: dict[str, _Setbacks] = {}
         self.searches = [
@@ -160,7 +161,10 @@ class Schedule:
         elif run := self.runs.get(run_id) or self.store.find(run_id, tested, not self.read_only):
             self.runs[run_id] = run
         else:
-            self.waiting[key], self._scored[key] = Job(spec.pruned_at(None), tested), {run_id: spec}
+            self.waiting[key], self._scored[key] = (
+                Job(spec.evaluated(Evaluation()), tested),
+                {run_id: spec},
+            )
 
     def _crashed(self, spec: RunSpec) -> Run:
         return Run(spec=spec, status="failed", cause=self.state.errors[spec.key])

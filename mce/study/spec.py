@@ -4,14 +4,15 @@ import functools
 import hashlib
 import json
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict
 from pydantic.fields import FieldInfo
 
 from mce.methods import get_method, method_names
+from mce.metrics.evaluation import Evaluation, evaluation_config, evaluation_settings
 from mce.plugins import code_hash
-from mce.settings import Settings, optional_field
+from mce.settings import Settings
 from mce.tasks import get_task
 from mce.training.config import TrainConfig
 
@@ -22,12 +23,6 @@ NUMERICS = 1
 
 def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
-
-
-class PruneConfig(Settings):
-    prune: Annotated[float, Field(ge=0, le=1)] | Literal["rule"] | None = optional_field(
-        None, description="threshold for answer pruning; rule takes the 0.1% rule's on id_dev"
-    )
 
 
 def training_key(run_id: str) -> str:
@@ -52,22 +47,28 @@ class RunSpec(BaseModel):
     @property
     def key(self) -> str:
         unsaid = {name for name, value in _optional().items() if self.settings.get(name) == value}
-        said = self.model_dump(exclude={"settings": unsaid | {"checkpoint_every", "prune"}})
+        said = self.model_dump(
+            exclude={"settings": {*unsaid, "checkpoint_every", *evaluation_settings()}}
+        )
         for name in ("method_revision", "task_revision"):
             if said[name] == 0:
                 del said[name]
         return digest(said)
 
     @property
-    def id(self) -> str:
-        """The training's key, and the threshold with which it is scored if there is one."""
-        prune = self.settings.get("prune")
-        return self.key if prune is None else f"{self.key}@{prune}"
+    def evaluation(self) -> Evaluation:
+        return Evaluation.of(self.settings)
 
-    def pruned_at(self, prune: float | str | None) -> "RunSpec":
-        settings = {name: value for name, value in self.settings.items() if name != "prune"}
-        settings |= {} if prune is None else {"prune": prune}
-        return self.model_copy(update={"settings": settings})
+    @property
+    def id(self) -> str:
+        """The training's key, and the evaluation settings with which it is scored if any are on."""
+        evaluation = str(self.evaluation)
+        return f"{self.key}@{evaluation}" if evaluation else self.key
+
+    def evaluated(self, evaluation: Evaluation) -> "RunSpec":
+        """The same training, scored with these evaluation settings and no others."""
+        trained = {k: v for k, v in self.settings.items() if k not in evaluation_settings()}
+        return self.model_copy(update={"settings": {**trained, **evaluation.values}})
 
 
 @functools.cache
@@ -77,14 +78,16 @@ def _optional() -> dict[str, Any]:
 
 
 def _groups(task: str, method: str) -> tuple[type[Settings], ...]:
-    return get_method(method).Config, TrainConfig, PruneConfig, get_task(task).Config
+    return get_method(method).Config, TrainConfig, evaluation_config(), get_task(task).Config
 
 
 @functools.cache
 def setting_fields(task: str, method: str) -> dict[str, FieldInfo]:
     """The settings that have an effect on this method. So baselines are shared among them."""
     cls = get_method(method)
-    unused = set() if cls.uses_low() else {"low_lr", "prune"}
+    unused = set()
+    if not cls.uses_low():
+        unused = {"low_lr", *(k for k, v in evaluation_settings().items() if v.needs_low)}
     if cls.twin or not cls.uses_low():
         unused |= {name for name in get_task(task).Config.model_fields if name.startswith("low_")}
     fields = (item for group in _groups(task, method) for item in group.model_fields.items())

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel
 
+from mce.metrics.evaluation import evaluation_settings
 from mce.storage import without_credentials
 from mce.study.declaration import Kind
 from mce.study.space import Axis
@@ -43,6 +44,12 @@ class SearchState(BaseModel):
     adaptive: bool
     metric: str = "accuracy"
     trials: list[Trial] = []
+
+    @property
+    def trains_once(self) -> bool:
+        """Whether it searches evaluation settings alone, so that a method's trials share runs."""
+        names = evaluation_settings().keys()
+        return all(axes and axes.keys() <= names for axes in self.spaces.values())
 
 
 class Arm(BaseModel):
@@ -105,7 +112,7 @@ class StudyState(BaseModel):
         unknown = 0
         for search in self.searches:
             known.update(key for trial in search.trials for key in trial.runs)
-            if search.trials and all(set(axes) == {"prune"} for axes in search.spaces.values()):
+            if search.trials and search.trains_once:
                 unknown += (
                     len(search.spaces) - len({t.method for t in search.trials})
                 ) * search.seeds

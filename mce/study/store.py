@@ -1,19 +1,19 @@
 """The store of finished runs: the only truth. docs/store.md describes its layout."""
 
 import json
-from typing import Any
 
-from mce.core.pruning import rule_threshold
 from mce.errors import InputError
+from mce.metrics.evaluation import Evaluation
+from mce.metrics.predictions import Predictions
+from mce.metrics.scoring import score
 from mce.storage import Folder
 from mce.study.data import StoredData
 from mce.study.records import LiveRun, Metrics, Run, RunRecord, read_model
-from mce.study.spec import PruneConfig, digest
+from mce.study.spec import digest
 from mce.study.state import StudyState
 from mce.tasks import get_task
 from mce.tasks.base import DEV_SPLITS
 from mce.training.checkpoint import unpack
-from mce.training.metrics import Predictions, with_pruning
 
 FORMAT = 1
 # Raise this when metrics change. They are then worked out again from the stored outputs.
@@ -96,13 +96,13 @@ class Store:
 
         Metrics that are not stored are worked out from its outputs, and stored if `keep`.
         """
-        key, _, prune = run_id.partition("@")
+        key, _, evaluation = run_id.partition("@")
         folder = self.run_folder(key)
         record = None if tested else read_model(folder, "dev.json", RunRecord)
         record = record or read_model(folder, "tested.json", RunRecord)
         if record is None:
             return None
-        record.spec = record.spec.pruned_at(PruneConfig.parse({"prune": prune or None}).prune)
+        record.spec = record.spec.evaluated(Evaluation.parse(evaluation))
         metrics: Metrics = {}
         if record.status == "ok":
             stored = folder.read(_evaluation_name(record))
@@ -116,16 +116,11 @@ class Store:
         folder, name = self.run_folder(record.spec.key), f"{record.attempt}.outputs.safetensors"
         splits = unpack(folder.read(name) or b"", f"{folder}/{name}")["splits"]
         splits = {split: Predictions(**found) for split, found in splits.items()}
-        task, threshold = get_task(record.spec.task), record.spec.settings.get("prune")
-        if threshold == "rule":
-            threshold = rule_threshold(splits["id_dev"].low, splits["id_dev"].labels)
-        return {
-            name: with_pruning(task.metrics, found, threshold) for name, found in splits.items()
-        }
+        task = get_task(record.spec.task)
+        evaluation = record.spec.evaluation.resolved(splits["id_dev"])
+        return {name: score(task.metrics, found, evaluation) for name, found in splits.items()}
 
 
 def _evaluation_name(record: RunRecord) -> str:
-    key: dict[str, Any] = {"evaluation": EVALUATION}
-    if (prune := record.spec.settings.get("prune")) is not None:
-        key["prune"] = prune
+    key = {"evaluation": EVALUATION, **record.spec.evaluation.values}
     return f"{record.attempt}.metrics-{digest(key)}.json"

@@ -9,11 +9,12 @@ import pyarrow as pa
 from torch import Tensor, nn
 
 from mce.errors import InputError
+from mce.metrics.predictions import Predictions
+from mce.metrics.scoring import classification_metrics
 from mce.settings import Settings
 from mce.tasks.files import Download
 from mce.tasks.parquet import ParquetTable
 from mce.training.examples import Batch, Examples
-from mce.training.metrics import Predictions, classification_metrics
 
 DEV_SPLITS = ("id_dev", "ood_dev")
 SPLITS = ("train", *DEV_SPLITS, "id_test", "ood_test")

@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from mce.core.likelihood import credit
 from mce.errors import DivergedError
 from mce.methods.base import Method, Outputs, Targets
+from mce.metrics.predictions import Predictions
 from mce.training.examples import Batch, Examples, Request, map_tensors
-from mce.training.metrics import Predictions
 from mce.training.optimizer import build_optimizer, build_scheduler
 from mce.training.passes import Passes
 from mce.training.shortlist import join, shortlist

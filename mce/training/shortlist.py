@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from mce.core.clustered import OWN_CLUSTERS
-from mce.training.metrics import Predictions
+from mce.metrics.predictions import Predictions
 
 WIDE = ("high", "labels", "low", "ensemble", "answers")
 

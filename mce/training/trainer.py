@@ -20,6 +20,9 @@ from mce.errors import InputError, unknown
 from mce.methods import get_method
 from mce.methods.base import label_groups
 from mce.methods.mce import MCE, many_classes_advice
+from mce.metrics.evaluation import Evaluation
+from mce.metrics.predictions import Predictions
+from mce.metrics.scoring import classification_metrics, group_accuracies, score
 from mce.storage import Folder
 from mce.training.bar import progress_bar
 from mce.training.batch_norm import synchronised
@@ -29,7 +32,6 @@ from mce.training.dataset import DatasetExamples
 from mce.training.examples import Examples
 from mce.training.learner import Learner, OptimizerFactory, SchedulerFactory
 from mce.training.loop import Loop
-from mce.training.metrics import Predictions, classification_metrics, group_accuracies, with_pruning
 from mce.training.network import Network
 from mce.training.passes import Passes
 from mce.training.plan import check_label_range
@@ -163,13 +165,14 @@ class Trainer:
 
     def predict(self, dataset: Any) -> Tensor:
         """Probabilities, N×C; 0 where pruned. Items are inputs, or tuples that start with one."""
-        high = self._predictions(self._examples(dataset, labelled=False)).pruned(self.prune).high
+        found = self._predictions(self._examples(dataset, labelled=False))
+        high = Evaluation.of({"prune": self.prune}).adjust(found.high, found.low)
         whole = self.prune is None or self._likelihood is SIGMOID
         return high.exp() if whole else high.softmax(1)
 
     def evaluate(self, dataset: Any) -> dict[str, float]:
         """`accuracy` and `nll`, with the diagnostics that the method and the data allow."""
-        return with_pruning(_metrics, self._scored(dataset), self.prune)
+        return score(_metrics, self._scored(dataset), Evaluation.of({"prune": self.prune}))
 
     def prune_by_rule(self, held_out: Any) -> float:
         """Set `prune` to the largest threshold that drops under 0.1% of these right answers."""

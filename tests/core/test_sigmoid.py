@@ -10,7 +10,9 @@ from scipy import optimize, special
 from mce import InputError, MCELoss
 from mce.core import pruning
 from mce.core.pruning import kept_answers, rule_threshold, wrongly_pruned
-from mce.training.metrics import Predictions, classification_metrics, with_pruning
+from mce.metrics.evaluation import Evaluation
+from mce.metrics.predictions import Predictions
+from mce.metrics.scoring import classification_metrics, score
 from mce.training.shortlist import join, shortlist
 
 ANSWERS = 14
@@ -99,8 +101,8 @@ def test_a_shortlist_scores_as_all_answers_do_at_any_threshold(seed, threshold, 
         Predictions(*(p if p is None else p[i : i + 10] for p in whole)) for i in (0, 10, 20, 30)
     ]
     short = join([shortlist(part, -torch.arange(200.0)) for part in parts])
-    found = with_pruning(classification_metrics, short, threshold)
-    assert found == with_pruning(classification_metrics, whole, threshold)
+    found = score(classification_metrics, short, Evaluation.of({"prune": threshold}))
+    assert found == score(classification_metrics, whole, Evaluation.of({"prune": threshold}))
     assert short.high.shape[1] < 50 or rate == 0.9
 
     earned = []

@@ -8,6 +8,7 @@ import pytest
 import torch
 
 from mce import InputError
+from mce.metrics.predictions import Predictions
 from mce.storage import Folder
 from mce.study.store import Store
 from mce.tasks import get_task
@@ -17,7 +18,6 @@ from mce.tasks.mnli.pairs import LABELS, read_pairs
 from mce.tasks.mnli.sources import PARTS, locate
 from mce.tasks.mnli.vectors import FileVectors, read_vectors
 from mce.tasks.words import split_words
-from mce.training.metrics import Predictions
 from tests.tasks.prepared import prepared
 
 PAIRS = [

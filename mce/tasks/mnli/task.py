@@ -9,6 +9,8 @@ from pydantic import Field
 from torch import nn
 
 from mce.methods import get_method
+from mce.metrics.predictions import Predictions
+from mce.metrics.scoring import classification_metrics
 from mce.settings import Settings
 from mce.tasks import encoders
 from mce.tasks.base import BiasModel, Fit, Prepared, Source, Task, fractions
@@ -21,7 +23,6 @@ from mce.tasks.mnli.vectors import EncoderVectors, FileVectors
 from mce.tasks.parquet import ParquetTable
 from mce.training.config import FULL_SCHEDULE
 from mce.training.examples import Batch
-from mce.training.metrics import Predictions, classification_metrics
 from mce.training.seeds import seeded
 
 PRESETS: dict[str, dict[str, Any]] = {

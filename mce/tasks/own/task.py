@@ -15,6 +15,8 @@ from pydantic import Field
 from torch import nn
 
 from mce.methods import get_method
+from mce.metrics.predictions import Predictions
+from mce.metrics.scoring import classification_metrics, group_accuracies
 from mce.plugins import code_hash, is_import_path, load_function
 from mce.settings import Settings
 from mce.tasks import encoders
@@ -28,7 +30,6 @@ from mce.tasks.own.roles import find_roles, input_columns, known_names
 from mce.tasks.own.sheet import Sheet
 from mce.tasks.parquet import ParquetExamples, ParquetTable, TableExamples
 from mce.training.examples import Batch
-from mce.training.metrics import Predictions, classification_metrics, group_accuracies
 from mce.training.seeds import generator
 
 # Raise this when the same manifest would give other examples, or other Hard splits.

@@ -8,6 +8,8 @@ import pyarrow as pa
 import torch
 from torch import Tensor, nn
 
+from mce.metrics.predictions import Predictions
+from mce.metrics.scoring import classification_metrics, group_accuracies
 from mce.tasks import encoders
 from mce.tasks.base import Prepared, Source, Task, fractions
 from mce.tasks.vqa import paper
@@ -18,7 +20,6 @@ from mce.tasks.vqa.regions import StoredRegions
 from mce.tasks.vqa.splits import vqa_source
 from mce.training.config import FULL_SCHEDULE
 from mce.training.examples import Batch
-from mce.training.metrics import Predictions, classification_metrics, group_accuracies
 
 PRESETS: dict[str, dict[str, Any]] = {
     "paper": {"micro_batch_size": 32, "check_every": 250, "checkpoint_every": 250},

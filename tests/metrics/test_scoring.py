@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 import torch
 
-from mce.training.metrics import Predictions, classification_metrics, dependence
+from mce.metrics.predictions import Predictions
+from mce.metrics.scoring import classification_metrics, dependence
 
 
 def test_dependence_is_zero_when_only_the_label_is_shared():

@@ -1,0 +1,1 @@
+"""Stored outputs in, numbers out."""
