@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: install sweep test test-namespaces lint bench
+.PHONY: install sweep test test-cluster test-namespaces lint bench
 
 install: $(INSTALLED)
 
@@ -20,6 +20,12 @@ sweep: $(INSTALLED)
 
 test: $(INSTALLED)
 	$(BIN)/pytest -n 2 --dist loadgroup --no-loadscope-reorder $(ARGS)
+
+# Rehearses the files in cluster/. Needs root on Debian 12, and keeps 7 GB in ~root/.cache.
+test-cluster: $(INSTALLED)
+	@test "$$(id -u)" = 0 || { echo "The rehearsals make namespaces, which needs root." >&2; exit 1; }
+	command -v ip || { apt-get update && apt-get install --yes iproute2; }
+	$(BIN)/pytest -m cluster $(ARGS)
 
 # Needs root, iproute2 and SeaweedFS.
 test-namespaces: $(INSTALLED)
