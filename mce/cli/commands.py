@@ -17,9 +17,9 @@ from mce.report.files import Written, write_files
 from mce.report.terminal import LiveProgress, make_console, print_audit, print_results
 from mce.report.wandb.view import WandbView
 from mce.report.watch import watching
+from mce.study import estimate
 from mce.study.audit import audit
 from mce.study.declaration import Audit, Study
-from mce.study.estimate import remaining_seconds
 from mce.study.model import SavedModel, save_model, winner
 from mce.study.plan import Plan
 from mce.study.results import Results
@@ -120,10 +120,10 @@ def _print_estimate(console: Console, schedule: Schedule, layout: Layout) -> Non
     console.print("\n".join(describe_layout(schedule, layout)))
     missing = schedule.state.most_runs() - schedule.stored
     rounds = math.ceil(missing / layout.at_once)
-    seconds = remaining_seconds(schedule, layout.cpus) * rounds / max(missing, 1)
+    seconds = estimate.remaining_seconds(schedule, layout.cpus) * rounds / max(missing, 1)
     about = "if every run takes all its steps, at this machine's speed, plus Ray's start-up"
     if math.isnan(seconds):
-        estimate = "unknown until each method has finished a run"
+        time = "unknown until each method has finished a run"
     else:
-        estimate = f"about {words.duration(seconds)}, {about}" if missing else "nothing to train"
-    console.print(f"{'Time':<8}{estimate}")
+        time = f"about {words.duration(seconds)}, {about}" if missing else "nothing to train"
+    console.print(f"{'Time':<8}{time}")
