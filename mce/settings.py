@@ -1,11 +1,15 @@
 """Validated, immutable groups of settings."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, Self, TypeAlias, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from mce.errors import InputError, unknown
+
+# What a setting can be given as, on the command line and in a search.
+Value: TypeAlias = bool | int | float | str | None
+T = TypeVar("T")
 
 
 class Settings(BaseModel):
@@ -14,13 +18,14 @@ class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     @classmethod
-    def parse(cls, values: Mapping[str, Any]) -> Self:
+    def parse(cls, values: Mapping[str, object]) -> Self:
         """Validate `values`; the first problem becomes a one-line `InputError`."""
         for name in values:
             if name not in cls.model_fields:
                 raise unknown("setting", name, cls.model_fields)
+        given = {name: cls._from_text(name, value) for name, value in values.items()}
         try:
-            return cls.model_validate({k: _none_from_text(v) for k, v in values.items()})
+            return cls.model_validate(given)
         except ValidationError as error:
             problem = error.errors()[0]
         message = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
@@ -32,24 +37,31 @@ class Settings(BaseModel):
         raise InputError(f"{name}={problem['input']} is not allowed: {message}.")
 
     @classmethod
-    def optional_defaults(cls) -> dict[str, Any]:
+    def optional_defaults(cls) -> dict[str, object]:
         fields = cls.model_fields.items()
         return {name: f.default for name, f in fields if f.json_schema_extra == {"optional": True}}
 
     @classmethod
-    def pick(cls, values: Mapping[str, Any]) -> Self:
+    def pick(cls, values: Mapping[str, object]) -> Self:
         """Validate those of `values` that belong to this group."""
         return cls.parse({k: v for k, v in values.items() if k in cls.model_fields})
 
+    @classmethod
+    def _from_text(cls, name: str, value: object) -> object:
+        """`none` turns off a setting that can be off. For any other, it is a word like any."""
+        if not (isinstance(value, str) and value.lower() == "none"):
+            return value
+        kind = cls.model_fields[name].annotation or object
+        try:
+            return TypeAdapter(kind).validate_python(None)
+        except ValidationError:
+            return value
 
-def optional_field(default: Any, **options: Any) -> Any:
+
+def optional_field(default: T, **options: Any) -> T:
     """A setting that is left out of run keys and checkpoints' identities while at its default.
 
     So it can be added without orphaning what is stored, if its default changes no result.
+    `options` are those of `pydantic.Field`.
     """
     return Field(default, json_schema_extra={"optional": True}, **options)
-
-
-def _none_from_text(value: Any) -> Any:
-    """On the command line, `none` turns an optional setting off."""
-    return None if isinstance(value, str) and value.lower() == "none" else value

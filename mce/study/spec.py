@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict
 from pydantic.fields import FieldInfo
 
+from mce.errors import InputError
 from mce.methods import get_method, method_names
 from mce.metrics.evaluation import Evaluation, evaluation_config, evaluation_settings
 from mce.plugins import code_hash
@@ -21,7 +22,7 @@ from mce.training.config import TrainConfig
 NUMERICS = 1
 
 
-def digest(value: Any) -> str:
+def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
@@ -56,6 +57,10 @@ class RunSpec(BaseModel):
         return digest(said)
 
     @property
+    def training(self) -> TrainConfig:
+        return TrainConfig.pick(self.settings)
+
+    @property
     def evaluation(self) -> Evaluation:
         return Evaluation.of(self.settings)
 
@@ -72,13 +77,29 @@ class RunSpec(BaseModel):
 
 
 @functools.cache
-def _optional() -> dict[str, Any]:
+def _optional() -> dict[str, object]:
     groups = [get_method(name).Config for name in method_names()] + [TrainConfig]
     return {name: value for group in groups for name, value in group.optional_defaults().items()}
 
 
-def _groups(task: str, method: str) -> tuple[type[Settings], ...]:
-    return get_method(method).Config, TrainConfig, evaluation_config(), get_task(task).Config
+def _groups(task: str, method: str) -> list[type[Settings]]:
+    """The settings of each owner. Users write them all in one list, so no two may share a name."""
+    groups: dict[str, type[Settings]] = {
+        f"the method {method}": get_method(method).Config,
+        "training": TrainConfig,
+        "evaluation": evaluation_config(),
+        f"the task {task}": get_task(task).Config,
+    }
+    owners: dict[str, str] = {}
+    for owner, group in groups.items():
+        for name in group.model_fields:
+            if name in owners:
+                raise InputError(
+                    f"{name} is a setting of both {owners[name]} and {owner}. Rename it in your "
+                    "own Config. To change only a setting's default, return it from `defaults`."
+                )
+            owners[name] = owner
+    return list(groups.values())
 
 
 @functools.cache
@@ -95,7 +116,7 @@ def setting_fields(task: str, method: str) -> dict[str, FieldInfo]:
 
 
 def resolve_settings(
-    task: str, method: str, preset: str, overrides: Mapping[str, Any]
+    task: str, method: str, preset: str, overrides: Mapping[str, object]
 ) -> dict[str, Any]:
     """The preset with `overrides` on top, validated. Overrides for other methods are left out."""
     values = {**get_task(task).defaults(preset, method), **overrides}
