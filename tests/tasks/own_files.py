@@ -35,3 +35,14 @@ def write_data(folder, kind, planted=True, count=420):
             row = {"img_filename": f"photos\\{index}.png"}
         rows.append(row | {"y": LABELS[label], "group": mark})
     return write_csv(folder / "metadata.csv", rows)
+
+
+def write_photos(folder):
+    """The files of the task in docs/extending.md."""
+    rng = np.random.RandomState(0)
+    for split in ("train", "id_dev", "ood_dev", "id_test", "ood_test"):
+        rows = [{"file": folder / f"{split}{n}.png", "label": n % 2} for n in range(8)]
+        for row in rows:
+            Image.fromarray(rng.randint(0, 256, (8, 8, 3), np.uint8)).save(row["file"])
+        write_csv(folder / f"{split}.csv", rows)
+    return folder
