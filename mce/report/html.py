@@ -42,6 +42,15 @@ def page(results: Results, pictures: Sequence[Picture]) -> str:
     )
 
 
+def fragment(results: Results) -> str:
+    """The verdict and the main tables, for a notebook. Its colours are the page's own."""
+    return template("fragment.html").render(
+        verdicts=words.verdicts(results),
+        warnings=words.warnings(results),
+        tables=[*tables.headline_tables(results), *tables.failure_tables(results)],
+    )
+
+
 def _data_uri(image: bytes) -> str:
     kind = "png" if image.startswith(b"\x89PNG") else "jpeg"
     return f"data:image/{kind};base64,{base64.b64encode(image).decode()}"
@@ -59,7 +68,9 @@ def _samples(results: Results, task: str) -> dict[str, bytes]:
 
 def data_flags(state: StudyState) -> list[str]:
     columns = (part for flag, names in state.columns.items() for part in (f"--{flag}", *names))
-    return ["--data", state.data, *columns] if state.data else []
+    if not (state.data or state.data_given):
+        return []
+    return ["--data", state.data or "YOUR_DATA", *columns]
 
 
 def repeat_command(state: StudyState, arm: Arm) -> str:

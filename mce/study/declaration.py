@@ -1,9 +1,16 @@
 """Studies as users write them. Nothing here loads data, torch or Ray."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple, TypeAlias
 
+if TYPE_CHECKING:
+    from pandas import DataFrame  # type: ignore[import-untyped, unused-ignore]
+
+    from mce.settings import Value
+
+Table: TypeAlias = "str | os.PathLike[str] | DataFrame"
 Kind = Literal["sweep", "ablation", "run"]
 BASELINE = "none"
 SAMPLERS = ("tpe", "random", "grid")
@@ -28,7 +35,8 @@ PRESETS = {
 class Study:
     """Each field is the default of a flag, and None takes the preset's value.
 
-    `space` maps settings to ranges, written as for `--search`. `settings` is `--set`.
+    `space` maps settings to lists of choices, or to ranges written as for `--search`. `settings`
+    is `--set`. `data` is a path, a data frame, or a dict from split to either.
     `columns` maps `input`, `label`, `split` and `group` to those flags' values.
     """
 
@@ -36,10 +44,10 @@ class Study:
     name: str
     tasks: Sequence[str] = ("mnist-background",)
     methods: Sequence[str] = ("mce",)
-    space: Mapping[str, str] = field(default_factory=dict)
-    settings: Mapping[str, Any] = field(default_factory=dict)
+    space: Mapping[str, "str | Sequence[Value]"] = field(default_factory=dict)
+    settings: Mapping[str, object] = field(default_factory=dict)
     preset: str = "quick"
-    data: str | None = None
+    data: "Table | Mapping[str, Table] | None" = None
     columns: Mapping[str, Sequence[str]] = field(default_factory=dict)
     trials: int | None = None
     seeds: int | None = None

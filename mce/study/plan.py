@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import os
 import re
 import typing
 from collections.abc import Mapping, Sequence
@@ -63,7 +64,8 @@ class Plan:
             name=study.name,
             kind=study.kind,
             preset=study.preset,
-            data=study.data,
+            data=os.fspath(study.data) if isinstance(study.data, str | os.PathLike) else None,
+            data_given=study.data is not None,
             columns={flag: list(names) for flag, names in study.columns.items()},
             tune_on=study.tune_on,
             metric=SELECTIONS[study.select],
@@ -244,8 +246,9 @@ class Plan:
 
 
 def _source(task: str, study: Study, without_data: bool) -> Source:
+    data: Any = os.fspath(study.data) if isinstance(study.data, os.PathLike) else study.data
     try:
-        return get_task(task).with_columns(study.columns).source(study.preset, study.data)
+        return get_task(task).with_columns(study.columns).source(study.preset, data)
     except MissingDataError:
         if not without_data or study.data is not None:
             raise

@@ -84,13 +84,17 @@ class TaskState(BaseModel):
 
 
 class StudyState(BaseModel):
-    """`errors` holds the cause for each run that crashed. The next command tries those again."""
+    """`errors` holds the cause for each run that crashed. The next command tries those again.
+
+    `data` is None where it was given as anything but one path.
+    """
 
     id: str
     name: str
     kind: Kind
     preset: str
     data: Annotated[str, AfterValidator(without_credentials)] | None = None
+    data_given: bool = False
     columns: dict[str, list[str]] = {}
     tune_on: str = "ood_dev"
     metric: str = "accuracy"
