@@ -16,6 +16,10 @@ class DivergedError(FloatingPointError):
     """Training produced a value that is not finite."""
 
 
+class RunError(RuntimeError):
+    """No run of a study finished. The message has each cause."""
+
+
 def unknown(kind: str, name: str, choices: Iterable[str]) -> InputError:
     """The error for a misspelt name, with the nearest real one."""
     known = sorted(choices)

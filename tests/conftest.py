@@ -65,10 +65,11 @@ def cli(monkeypatch, capsys):
 
     The tests under tests/engine run the same commands on real Ray.
     """
-    from mce.cli import commands, main
+    from mce.api import runner
+    from mce.cli import main
     from mce.engine.jobs import run_here
 
-    def carry_out(schedule, layout, on_start, observer):
+    def train_missing(schedule, layout, on_start, observer):
         if not schedule.finished:
             on_start(layout)
         while jobs := schedule.take(together=False):
@@ -84,7 +85,7 @@ def cli(monkeypatch, capsys):
         run.out, run.err = capsys.readouterr()
         return status
 
-    monkeypatch.setattr(commands, "carry_out", carry_out)
+    monkeypatch.setattr(runner, "train_missing", train_missing)
     monkeypatch.setenv("WANDB_MODE", "disabled")
     return run
 

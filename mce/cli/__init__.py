@@ -2,12 +2,14 @@
 
 import argparse
 import contextlib
+import gc
 import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 
-from mce.cli import flags
+from mce.api.options import layout_of, study_of
+from mce.cli import flags, help_text
 from mce.errors import InputError
 from mce.study.declaration import Ablation, Audit, SingleRun, Study, Sweep
 
@@ -23,16 +25,21 @@ COMMANDS: dict[str, tuple[Study, str]] = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Exit status: 0 when all ran, 1 when runs failed, 2 for bad input."""
-    parser = flags.Parser(prog="mce", description="Train models that ignore dataset shortcuts.")
+    about = "Train models that ignore dataset shortcuts."
+    parser = flags.Parser(prog="mce", description=about, epilog=help_text.epilog("mce"))
     commands = parser.add_subparsers(dest="command", required=True)
+
+    def add_command(name: str, about: str) -> argparse.ArgumentParser:
+        epilog = help_text.epilog(name)
+        return commands.add_parser(name, help=about, description=about, epilog=epilog)
+
     for name, (study, about) in COMMANDS.items():
-        flags.add_study_flags(commands.add_parser(name, help=about, description=about), study)
-    about = "rebuild a study's tables, figures and W&B view from its folder"
-    report = commands.add_parser("report", help=about, description=about)
+        flags.add_study_flags(add_command(name, about), study)
+    report = add_command("report", "rebuild a study's tables, figures and W&B view from its folder")
     report.add_argument("folder", metavar="DIR", help="the study's --out")
     report.add_argument("--study", metavar="ID", help="which study there (default: the latest)")
     about = "label new files with a study's winning model, or export it"
-    flags.add_predict_flags(commands.add_parser("predict", help=about, description=about))
+    flags.add_predict_flags(add_command("predict", about))
     args = parser.parse_args(argv)
     if args.command == "predict":
         return _guarded(lambda: _predict(args))
@@ -45,23 +52,29 @@ def run_study(
     study: Study, description: str | None = None, argv: Sequence[str] | None = None
 ) -> int:
     """Run a declared study, with the command line on top. Returns the exit status."""
-    parser = flags.Parser(description=description)
+    parser = flags.Parser(description=description, epilog=help_text.choices())
     flags.add_study_flags(parser, study)
     args = parser.parse_args(argv)
     return _guarded(lambda: _run(study, args))
 
 
 def _run(declared: Study, args: argparse.Namespace) -> int:
-    study, layout = flags.apply(declared, args), flags.layout(args)
-    from mce.cli.commands import run  # loads torch, so only after the flags have passed
+    options = flags.options(args)
+    study, layout = study_of(declared, options), layout_of(options)
+    from mce.api import runner  # loads torch, so only after the flags have passed
 
-    return run(study, layout, args.out, args.dry_run)
+    # Or the collector would keep scanning torch's objects while runs are read, and again at exit.
+    gc.freeze()
+    results = runner.run(study, layout, options, runner.make_console(), show_tables=True)
+    return 1 if results.failures() and not args.dry_run else 0
 
 
 def _report(args: argparse.Namespace) -> int:
-    from mce.cli.commands import report
+    from mce.api import runner
 
-    return report(args.folder, args.study)
+    gc.freeze()
+    runner.report(args.folder, args.study, runner.make_console())
+    return 0
 
 
 def _predict(args: argparse.Namespace) -> int:

@@ -1,10 +1,9 @@
-"""Flags in, a study and a layout out."""
+"""The flags, and the options that they give."""
 
 import argparse
-import dataclasses
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
-from mce.engine.resources import Layout
+from mce.api.options import AnyOptions
 from mce.errors import InputError
 from mce.study.declaration import PRESETS, SAMPLERS, SELECTIONS, Study
 
@@ -20,7 +19,8 @@ class Parser(argparse.ArgumentParser):
     """One line for a mistake, and no abbreviations: `--seed` must never pass for `--seeds`."""
 
     def __init__(self, **options: Any) -> None:
-        super().__init__(allow_abbrev=False, **options)
+        layout = argparse.RawDescriptionHelpFormatter
+        super().__init__(allow_abbrev=False, formatter_class=layout, **options)
 
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"Error: {message}. See `{self.prog} --help`.\n")
@@ -32,7 +32,7 @@ def add_study_flags(parser: argparse.ArgumentParser, study: Study) -> None:
     for flag, names in (("task", study.tasks), ("method", study.methods)):
         about = f"{'one name' if single else 'one or more'} (default: {' '.join(names)})"
         about = about if names else "image, text or table"
-        add(f"--{flag}", dest=f"{flag}s", action="extend", nargs="+", metavar="NAME", help=about)
+        add(f"--{flag}", action="extend", nargs="+", metavar="NAME", help=about)
     add("--preset", metavar="|".join(PRESETS), help=f"data and budgets (default: {study.preset})")
     add("--set", action="extend", nargs="+", default=[], metavar="KEY=VALUE",
         help="change a setting; METHOD.KEY=VALUE changes it for one method")  # fmt: skip
@@ -79,25 +79,12 @@ def add_predict_flags(parser: argparse.ArgumentParser) -> None:
     add("--export", metavar="FILE.pt2", help="write the model for torch.export.load")
 
 
-def apply(study: Study, args: argparse.Namespace) -> Study:
-    """The declaration, with the flags that were given on top."""
-    fields = {field.name for field in dataclasses.fields(study)}
-    given = {
-        name: value for name, value in vars(args).items() if name in fields and value is not None
-    }
-    for name in given.keys() & {"tasks", "methods"}:
-        given[name] = [part for value in given[name] for part in value.split(",") if part]
-    columns = {flag: getattr(args, flag) for flag in COLUMNS if getattr(args, flag)}
-    given["columns"] = {**study.columns, **columns}
-    given["settings"] = {**study.settings, **_pairs("--set", args.set)}
-    given["space"] = {**study.space, **_pairs("--search", getattr(args, "search", []))}
-    return dataclasses.replace(study, **given)
-
-
-def layout(args: argparse.Namespace) -> Layout:
-    return Layout(
-        args.workers, args.cpus_per_worker, args.gpus_per_worker, args.max_concurrent, args.retries
-    )
+def options(args: argparse.Namespace) -> AnyOptions:
+    """The flags that were given, as the keywords of `mce.sweep` and the like."""
+    given = {name: value for name, value in vars(args).items() if value is not None}
+    given["settings"] = _pairs("--set", given.pop("set"))
+    given["search"] = _pairs("--search", given.get("search", []))
+    return cast(AnyOptions, given)
 
 
 def _pairs(flag: str, items: list[str]) -> dict[str, str]:

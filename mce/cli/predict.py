@@ -5,14 +5,12 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from mce.cli.places import resolve_out
+from mce.api.places import resolve_out
 from mce.errors import InputError
 from mce.report import exports, words
 from mce.report.terminal import make_console
 from mce.storage import Folder
 from mce.study.model import SavedModel
-from mce.tasks.own.manifest import open_manifest
-from mce.tasks.own.roles import known_names
 
 
 def predict(
@@ -34,8 +32,7 @@ def predict(
     folder, name = _place(out, (".csv", ".parquet"), "predictions.csv")
     if _resolved(folder / name) == _resolved(Folder.open(data)):
         raise InputError("--out is the file that --data names. Choose another.")
-    known = known_names({"input": [*model.card.recipe["inputs"], *columns]})
-    sheet = open_manifest(data, model.task.kind, known, labelled=False)
+    sheet = model.read(data, columns)
     probabilities = model.predict(sheet, columns)
     where = {"manifest": pa.array(sheet.files).take(sheet.file_of), "row": sheet.rows}
     if "pictures" in sheet.memory or "file" in sheet.columns:

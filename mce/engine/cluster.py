@@ -9,7 +9,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from mce.engine import internals
 from mce.engine.resources import Autoscaling, Capacity, Nodes
-from mce.engine.session import cluster_address
+from mce.engine.session import on_a_cluster
 from mce.errors import InputError
 from mce.storage import Folder
 
@@ -27,7 +27,7 @@ class Cluster:
     """The cluster that this process is connected to."""
 
     def __init__(self) -> None:
-        config = on_head(internals.autoscaler_config) if cluster_address() else None
+        config = on_head(internals.autoscaler_config) if on_a_cluster() else None
         self.autoscaling = Autoscaling.from_config(config) if config else Autoscaling()
         self._see_the_store = {ray.get_runtime_context().get_node_id()}
 

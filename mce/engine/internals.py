@@ -4,9 +4,10 @@ Nothing else may name these. tests/engine/test_internals.py has a test for each,
 the pin on Ray is raised. Imports are late, because some are slow and few are needed at once.
 """
 
+import contextlib
 import os
 import re
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -117,9 +118,29 @@ def unplaced_pod() -> str | None:
     return None
 
 
-def silence_raylets() -> None:
+@contextlib.contextmanager
+def silent_raylets() -> Iterator[None]:
     """Ray prints pages of a lost node's log on the driver, whatever `log_to_driver` says."""
     ray._private.worker._worker_logs_enabled = False
+    try:
+        yield
+    finally:
+        ray._private.worker._worker_logs_enabled = True
+
+
+@contextlib.contextmanager
+def on_loopback() -> Iterator[None]:
+    """For a Ray that this process starts. Ray reads the variable for this only when imported."""
+    constants = ray._private.ray_constants
+    before, constants.ENABLE_RAY_CLUSTER = constants.ENABLE_RAY_CLUSTER, False
+    try:
+        yield
+    finally:
+        constants.ENABLE_RAY_CLUSTER = before
+
+
+def uses_ray_client() -> bool:
+    return bool(ray.util.client.ray.is_connected())
 
 
 def own_placement_groups() -> list[str]:

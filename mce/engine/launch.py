@@ -1,4 +1,4 @@
-"""Carry out a schedule, on Ray or (for one plain run) in this process."""
+"""Train a schedule's runs, on Ray or (for one plain run) in this process."""
 
 import os
 from collections.abc import Callable
@@ -8,7 +8,7 @@ import torch
 from mce.engine.jobs import run_here
 from mce.engine.observer import Observer
 from mce.engine.resources import Capacity, Layout, Nodes
-from mce.engine.session import cluster_address, ray_session
+from mce.engine.session import on_a_cluster, ray_session
 from mce.engine.stalls import Stalls
 from mce.study.plan import Plan
 from mce.study.prepare import derive, prepare
@@ -26,7 +26,7 @@ def this_machine() -> Capacity:
 
 def fit_layout(layout: Layout) -> Layout:
     """Fit the layout to where the study would run, without waiting or starting Ray here."""
-    if cluster_address() is None:
+    if not on_a_cluster():
         return layout.fit(this_machine())
     with ray_session():
         from mce.engine.cluster import Cluster
@@ -46,7 +46,7 @@ def prepare_data(
         rehearse(plan, name, data, layout.workers or 1, bool(layout.gpus), say)
         if not source.derives or data.derived() is not None:
             continue
-        if cluster_address() is not None:
+        if on_a_cluster():
             from mce.engine.bias import derive_on_worker
             from mce.engine.cluster import Cluster
             from mce.engine.waiting import Waits
@@ -58,14 +58,14 @@ def prepare_data(
             say(note)
 
 
-def carry_out(
+def train_missing(
     schedule: Schedule, layout: Layout, on_start: Callable[[Layout], None], observer: Observer
 ) -> None:
-    """Train what is missing. `on_start` gets the fitted layout once all checks have passed."""
+    """`on_start` gets the fitted layout once all checks have passed."""
     if schedule.finished:
         return
     stalls = Stalls(schedule.store, observer)
-    if cluster_address() is None:
+    if not on_a_cluster():
         local = fit_layout(layout)
         if schedule.state.kind == "run" and layout.workers is None:
             on_start(local)

@@ -101,7 +101,7 @@ class Layout:
     max_concurrent: int | None = None
     retries: int = 3
     # The runs that the cluster can hold at once. `on` and `fit` set it.
-    room: int = 1
+    most_runs: int = 1
 
     def __post_init__(self) -> None:
         for flag, value, least in (
@@ -125,20 +125,20 @@ class Layout:
     @property
     def at_once(self) -> int:
         """At least one, so that a cluster with no room is still asked for some."""
-        return max(1, min(self.room, self.max_concurrent or self.room))
+        return max(1, min(self.most_runs, self.max_concurrent or self.most_runs))
 
     def on(self, cluster: Capacity) -> "Layout":
-        """With the GPUs settled, and the room that the cluster has, which may be none."""
+        """With the GPUs settled, and the runs that the cluster can hold, which may be none."""
         gpus = self.gpus
         if gpus is None:
             gpus = float(any(nodes.gpus for nodes in cluster.usable))
-        room = cluster.places(self.cpus, gpus) // (self.workers or 1)
-        return replace(self, gpus=gpus, room=room)
+        most_runs = cluster.places(self.cpus, gpus) // (self.workers or 1)
+        return replace(self, gpus=gpus, most_runs=most_runs)
 
     def fit(self, cluster: Capacity) -> "Layout":
         """As `on`, but refuse what could never be scheduled."""
         fitted = self.on(cluster)
-        if not fitted.room:
+        if not fitted.most_runs:
             gpus = fitted.gpus or 0.0
             raise InputError(
                 f"A run needs {self.workers or 1} worker(s) with {self.cpus} CPU(s) and {gpus:g} "

@@ -1,4 +1,4 @@
-"""Joining the cluster that a job was submitted to, or starting a private Ray."""
+"""The Ray that a study runs on: the program's own, the one at RAY_ADDRESS, or a private one."""
 
 import contextlib
 import logging
@@ -6,6 +6,7 @@ import os
 import secrets
 import signal
 import site
+import sys
 import tempfile
 import threading
 from collections.abc import Iterator
@@ -32,10 +33,22 @@ PRIVATE = {
 }
 
 
-def cluster_address() -> str | None:
+_private_ray_is_up = False
+
+
+def on_a_cluster() -> bool:
+    """Whether there is a Ray besides a study's private one."""
+    return not _private_ray_is_up and (_address() is not None or _connected())
+
+
+def _address() -> str | None:
     """Ray sets this for a submitted job. Users may set it too."""
     address = os.environ.get("RAY_ADDRESS")
     return None if address in (None, "", "local") else address
+
+
+def _connected() -> bool:
+    return "ray" in sys.modules and sys.modules["ray"].is_initialized()
 
 
 def in_uploaded_copy() -> bool:
@@ -45,21 +58,41 @@ def in_uploaded_copy() -> bool:
 
 @contextlib.contextmanager
 def ray_session() -> Iterator[None]:
-    """Enter this before anything imports Ray, which reads its switches on import."""
-    address = cluster_address()
-    os.environ.update(QUIET if address else QUIET | PRIVATE)
+    """Enter this before anything imports Ray. A Ray that the program started is left running."""
+    if not on_a_cluster():
+        _settle_token()
     with contextlib.ExitStack() as stack:
-        if address is None:
-            _start_private(stack.enter_context(tempfile.TemporaryDirectory(prefix="mce-home-")))
-        else:
-            _join(address)
+        stack.enter_context(_environment_kept())
+        os.environ.update(QUIET)
         import ray
 
-        from mce.engine.internals import silence_raylets
+        from mce.engine import internals
 
-        stack.callback(ray.shutdown)
-        silence_raylets()
+        address = _address()
+        if internals.uses_ray_client() or (address or "").startswith("ray://"):
+            raise InputError(
+                "A study cannot run through Ray Client (ray://). Use `ray job submit`, "
+                "or run this program on one of the cluster's nodes."
+            )
+        if not _connected():
+            stack.enter_context(internals.silent_raylets())
+            if address is None:
+                stack.enter_context(_private_ray())
+            else:
+                stack.callback(ray.shutdown)
+                _join(address)
         yield
+
+
+@contextlib.contextmanager
+def _environment_kept() -> Iterator[None]:
+    before = dict(os.environ)
+    try:
+        yield
+    finally:
+        for name in os.environ.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update(before)
 
 
 def _options(**variables: str) -> dict[str, Any]:
@@ -100,17 +133,37 @@ def _join(address: str) -> None:
         ) from error
 
 
-def _start_private(home: str) -> None:
+@contextlib.contextmanager
+def _private_ray() -> Iterator[None]:
     """Ray asks the clouds' metadata services where it is, unless HOME has a launcher file."""
-    Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-    os.environ.setdefault("RAY_AUTH_MODE", "token")
-    os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
-    os.environ.setdefault("PYTHONUSERBASE", site.getuserbase())
-    import ray  # noqa: F401  (with the real HOME)
+    global _private_ray_is_up
+    import ray
 
+    from mce.engine import internals
+
+    os.environ.update(PRIVATE)
+    os.environ.setdefault("RAY_AUTH_MODE", "token")
+    os.environ.setdefault("PYTHONUSERBASE", site.getuserbase())
     real_home = str(Path.home())
-    os.environ["HOME"] = home
-    try:
-        _init("local", include_dashboard=False, **_options(HOME=real_home))
-    finally:
-        os.environ["HOME"] = real_home
+    with internals.on_loopback(), tempfile.TemporaryDirectory(prefix="mce-home-") as home:
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+        _private_ray_is_up = True
+        try:
+            os.environ["HOME"] = home
+            _init("local", include_dashboard=False, **_options(HOME=real_home))
+            os.environ["HOME"] = real_home
+            yield
+        finally:
+            _private_ray_is_up = False
+            ray.shutdown()
+
+
+def _settle_token() -> None:
+    """Ray keeps a process's first token. So take the user's, or make one that stays."""
+    if os.environ.keys() & {"RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"}:
+        return
+    users = Path.home() / ".ray" / "auth_token"
+    if users.exists():
+        os.environ["RAY_AUTH_TOKEN_PATH"] = str(users)
+    else:
+        os.environ["RAY_AUTH_TOKEN"] = secrets.token_hex(32)

@@ -13,7 +13,7 @@ from mce.engine import internals
 from mce.engine.cluster import on_head
 from mce.engine.jobs import WORKER_DIED, run_here
 from mce.engine.resources import Layout
-from mce.engine.session import cluster_address
+from mce.engine.session import on_a_cluster
 from mce.engine.stalls import Stalls
 from mce.engine.waiting import SECONDS_BETWEEN_LOOKS, Waits
 from mce.study.schedule import Failure, Job, Schedule
@@ -42,7 +42,7 @@ def run_on_ray(schedule: Schedule, layout: Layout, waits: Waits, stalls: Stalls)
         # The trial only waits for its Train job. It takes no CPU, which its workers may need,
         # and stays on the head, which is never a spot instance.
         bundle = internals.ON_HEAD
-        if cluster_address() is not None:
+        if on_a_cluster():
             on_head(internals.start_data_bookkeeper)
     os.environ["TUNE_MAX_PENDING_TRIALS_PG"] = str(MOST_QUEUED)
     feed = _Feed(schedule, layout, waits, stalls)
@@ -117,7 +117,7 @@ class _ScheduleSearcher(Searcher):
         # Tune keeps a finished trial's actor only for a trial that is already queued, so one
         # more than fits is let in. A Train job starts its workers anew, and gains nothing by it.
         together = layout.workers is not None
-        spare = 1 if layout.at_once == layout.room and not together else 0
+        spare = 1 if layout.at_once == layout.most_runs and not together else 0
         if len(self.feed.jobs) >= layout.at_once + spare:
             return None
         jobs = schedule.take(True, None if together else self._short_runs())

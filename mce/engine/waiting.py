@@ -24,7 +24,7 @@ def settle(layout: Layout, cluster: Cluster, observer: Observer) -> Layout:
     while True:
         capacity = cluster.capacity()
         fitted = layout.on(capacity)
-        if fitted.room:
+        if fitted.most_runs:
             could_start_at = could_start_at or time.monotonic()
             gpus_may_come = layout.gpus is None and not fitted.gpus and capacity.absent_hosts
             if not gpus_may_come or time.monotonic() - could_start_at > SECONDS_FOR_LATE_HOSTS:

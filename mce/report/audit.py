@@ -2,12 +2,43 @@
 
 import shlex
 
-from mce.report import html, words
+from pydantic import BaseModel
+
+from mce.report import exports, html, words
 from mce.report.table import Table
 from mce.study.audit import LISTED, NAMED, SPLIT, Findings
+from mce.study.records import read_model
 from mce.study.results import Results
 
 CLUES_LISTED, CLUES_NAMED = 15, 4
+
+
+class Summary(BaseModel):
+    """`studies/ID/audit.json`, from which an audit's result is shown again."""
+
+    format: int = 1
+    verdict: str
+    tables: list[Table]
+
+
+def write(results: Results, found: Findings) -> Summary:
+    out = results.store.out
+    summary = Summary(verdict=verdict(found), tables=audit_tables(results, found))
+    out.write("scores.parquet", exports.parquet(found.scores))
+    out.write("audit.html", page(results, found))
+    (out / "studies" / results.state.id).write("audit.json", summary.model_dump_json())
+    return summary
+
+
+def read_summary(results: Results) -> Summary | None:
+    """None unless the study is an audit."""
+    return read_model(results.store.out / "studies" / results.state.id, "audit.json", Summary)
+
+
+def fragment(summary: Summary) -> str:
+    """For a notebook."""
+    template = html.template("fragment.html")
+    return template.render(verdicts=[summary.verdict], warnings=[], tables=summary.tables)
 
 
 def verdict(found: Findings) -> str:

@@ -24,6 +24,8 @@ from mce.study.run import SpecTrainer
 from mce.study.spec import RunSpec
 from mce.tasks import get_task
 from mce.tasks.base import Prepared
+from mce.tasks.own.manifest import open_manifest
+from mce.tasks.own.roles import known_names
 from mce.tasks.own.sheet import Sheet
 from mce.tasks.own.task import OwnTask
 from mce.training.checkpoint import pack, unpack
@@ -112,8 +114,13 @@ class SavedModel:
             trainer = SpecTrainer(task, card.spec, None, device)
         return cls(card, task, trainer.restore(content, f"{folder}/model.safetensors"))
 
+    def read(self, data: Any, columns: Sequence[str] = ()) -> Sheet:
+        """New examples, whose inputs go by their names in training, or by `columns`."""
+        known = known_names({"input": [*self.card.recipe["inputs"], *columns]})
+        return open_manifest(data, self.task.kind, known, labelled=False)
+
     @torch.no_grad()
-    def predict(self, sheet: Sheet, columns: Sequence[str]) -> Tensor:
+    def predict(self, sheet: Sheet, columns: Sequence[str] = ()) -> Tensor:
         """Probabilities, N×C."""
         encode, predictor = self.task.encode_new(sheet, columns), self.trainer.predictor()
         settings, parts = self.card.spec.settings, []

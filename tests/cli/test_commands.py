@@ -1,3 +1,4 @@
+import itertools
 import json
 import re
 import subprocess
@@ -5,14 +6,17 @@ import sys
 
 import pytest
 
-from mce.cli.places import resolve_out
-from mce.cli.plan_text import describe_layout
+from mce.api.places import resolve_out
+from mce.api.plan_text import describe_layout
+from mce.cli.help_text import EXAMPLES
 from mce.engine.resources import Layout
+from mce.methods import method_names
 from mce.storage import Folder
 from mce.study import Sweep
 from mce.study.plan import Plan
 from mce.study.schedule import Schedule
 from mce.study.store import Store
+from mce.tasks import built_in_tasks
 from tests.processes import rows
 from tests.toy import TOY
 
@@ -81,6 +85,22 @@ def test_help_loads_nothing_heavy():
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
+def test_help_lists_every_task_and_method(cli):
+    assert cli("sweep", "--help") == 0
+    tasks, methods = (
+        set(re.findall(r"[\w-]+", cli.out.partition(f"\n{title}:\n")[2].partition("\n\n")[0]))
+        for title in ("tasks", "methods")
+    )
+    assert tasks >= built_in_tasks().keys() and methods >= set(method_names())
+
+
+@pytest.mark.parametrize("example", [*itertools.chain(*EXAMPLES.values())])
+def test_the_examples_in_help_have_the_right_flags(cli, monkeypatch, example):
+    assert cli(example.split()[1], "--help") == 0 and example in cli.out
+    monkeypatch.setattr("mce.cli._guarded", lambda command: 0)
+    assert cli(*example.split()[1:]) == 0
+
+
 def test_a_dry_run_says_what_is_stored_and_writes_nothing(cli, tmp_path):
     assert cli("sweep", *TOY, "--out", tmp_path, "--dry-run") == 0
     assert "0 stored, at most 14 to train" in cli.out
@@ -120,8 +140,8 @@ def test_an_ablation_tunes_each_method_on_an_equal_budget(cli, tmp_path):
 def test_a_lag_that_leaves_a_cluster_idle_is_pointed_out(tmp_path):
     plan = Plan(Sweep(tasks=["tests.toy:Toy"]))
     schedule = Schedule(plan, Store(Folder.open(tmp_path)), read_only=True)
-    assert len(describe_layout(schedule, Layout(room=4))) == 1
-    assert "4 of the 16 places" in describe_layout(schedule, Layout(room=16))[1]
+    assert len(describe_layout(schedule, Layout(most_runs=4))) == 1
+    assert "4 of the 16 places" in describe_layout(schedule, Layout(most_runs=16))[1]
 
 
 def test_where_a_relative_out_goes(tmp_path, monkeypatch):

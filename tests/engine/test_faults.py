@@ -6,7 +6,7 @@ import pytest
 
 from mce.engine import stalls, waiting
 from mce.engine.jobs import WORKER_DIED, run_here
-from mce.engine.launch import carry_out, prepare_data
+from mce.engine.launch import prepare_data, train_missing
 from mce.engine.resources import Autoscaling, Capacity, Layout, Nodes
 from mce.errors import InputError
 from mce.storage import Folder
@@ -122,7 +122,7 @@ def test_a_run_in_this_process_is_watched_too(tmp_path, monkeypatch):
     monkeypatch.setattr(stalls, "STALL_SECONDS", 0.3)
     study = SingleRun(tasks=["tests.toy:Toy"], preset="smoke", settings={"pause": 0.4})
     schedule, observer = schedule_of(study, tmp_path), mock.Mock()
-    carry_out(schedule, Layout(), lambda layout: None, observer)
+    train_missing(schedule, Layout(), lambda layout: None, observer)
     assert "may be stuck" in observer.warn.call_args.args[0] and statuses(schedule) == {0: "ok"}
 
 

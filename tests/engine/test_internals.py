@@ -72,9 +72,26 @@ def test_what_raylets_report_can_be_silenced(monkeypatch, capsys):
     report = {"lines": ["Raylet is terminated"], "pid": "raylet", "is_err": False}
     worker.print_to_stdstream(report, ignore_prefix=False)
     assert "terminated" in capsys.readouterr().out
-    internals.silence_raylets()
-    worker.print_to_stdstream(report, ignore_prefix=False)
+    with internals.silent_raylets():
+        worker.print_to_stdstream(report, ignore_prefix=False)
     assert not capsys.readouterr().out
+
+
+def test_a_ray_that_is_already_imported_can_be_kept_on_loopback(monkeypatch):
+    from ray._private import ray_constants, services, worker
+
+    monkeypatch.setattr(ray_constants, "ENABLE_RAY_CLUSTER", True)
+    monkeypatch.setattr(worker, "_global_node", None)
+    monkeypatch.setattr(services, "node_ip_address_from_perspective", lambda _: "192.0.2.1")
+    with internals.on_loopback():
+        assert services.get_node_ip_address() == "127.0.0.1"
+    assert services.get_node_ip_address() == "192.0.2.1"
+
+
+def test_ray_client_is_noticed(monkeypatch):
+    assert not internals.uses_ray_client()
+    monkeypatch.setattr(ray.util.client.ray.get_context(), "is_connected", lambda: True)
+    assert internals.uses_ray_client()
 
 
 def test_the_head_has_its_resource(head):

@@ -43,4 +43,4 @@ def test_what_could_never_be_scheduled_is_refused(layout, cluster):
 
 def test_a_cluster_that_has_lost_its_nodes_is_still_asked_for_one_place():
     emptied = Layout().fit(GPU_CLUSTER).on(Capacity(NO_CPU))
-    assert (emptied.gpus, emptied.room, emptied.at_once) == (1, 0, 1)
+    assert (emptied.gpus, emptied.most_runs, emptied.at_once) == (1, 0, 1)

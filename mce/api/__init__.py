@@ -1,0 +1,5 @@
+"""The commands as functions. Nothing here loads torch before one of them is called."""
+
+from mce.api.functions import ablate, audit, load, open_study, sweep, train
+
+__all__ = ["ablate", "audit", "load", "open_study", "sweep", "train"]

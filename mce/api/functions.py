@@ -1,0 +1,134 @@
+"""`mce.train`, `mce.sweep`, `mce.ablate`, `mce.audit`, `mce.load` and `mce.open_study`."""
+
+import os
+import warnings
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Unpack
+
+from mce.api.options import (
+    Data,
+    Function,
+    RunOptions,
+    SearchOptions,
+    check_options,
+    layout_of,
+    study_of,
+)
+from mce.errors import InputError, RunError
+from mce.study.declaration import Ablation, Audit, SingleRun, Study, Sweep
+
+if TYPE_CHECKING:
+    from mce.api.model import Model
+    from mce.api.result import StudyResult
+
+
+def train(data: "Data | None" = None, **options: Unpack[RunOptions]) -> "StudyResult":
+    """Train and test one run, as `mce train` does.
+
+    `data` is a path, a pandas frame, or a dict from split to either.
+
+    >>> import mce, pandas as pd
+    >>> frame = pd.DataFrame({"size": range(200), "large": [n >= 100 for n in range(200)]})
+    >>> result = mce.train(frame, task="table", label="large", preset="smoke", progress=False)
+    >>> result.model.classes
+    [False, True]
+    """
+    return _run(SingleRun(), data, options, RunOptions)
+
+
+def sweep(data: "Data | None" = None, **options: Unpack[SearchOptions]) -> "StudyResult":
+    """Search settings on a dev split, then test the winner on fresh seeds, as `mce sweep` does.
+
+    >>> import mce
+    >>> result = mce.sweep(search={"w": [0.2, 1]}, sampler="grid", preset="smoke", progress=False)
+    >>> sorted(set(result.results["phase"]))
+    ['confirm', 'search']
+    """
+    return _run(Sweep(), data, options, SearchOptions)
+
+
+def ablate(data: "Data | None" = None, **options: Unpack[SearchOptions]) -> "StudyResult":
+    """Compare methods with plain training over seeds, as `mce ablate` does.
+
+    >>> import mce
+    >>> result = mce.ablate(task="mnist-patch", method="lff", preset="smoke", progress=False)
+    >>> sorted(set(result.results["method"]))
+    ['lff', 'none']
+    """
+    return _run(Ablation(), data, options, SearchOptions)
+
+
+def audit(data: "Data | None" = None, **options: Unpack[RunOptions]) -> "StudyResult":
+    """Find out whether your data has a shortcut, and what it is, as `mce audit` does.
+
+    >>> import mce, pandas as pd
+    >>> frame = pd.DataFrame({"ward": ["a", "b"] * 200, "age": range(400), "label": [0, 1] * 200})
+    >>> mce.audit(frame, task="table", progress=False).verdict
+    'Possible shortcut: ward. ...'
+    """
+    return _run(Audit(), data, options, RunOptions)
+
+
+def load(
+    out: str | os.PathLike[str],
+    *,
+    model: Function | None = None,
+    low_model: Function | None = None,
+    device: str | None = None,
+) -> "Model":
+    """The model that the last study in `out` saved. `out` may also be its `model` folder.
+
+    No code is stored. If the study was given functions as `model` or `low_model`, and this
+    process has not seen them, give them here again.
+
+    >>> import mce
+    >>> _ = mce.train(task="mnist-patch", preset="smoke", out="digits", progress=False)
+    >>> mce.load("digits").classes
+    [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
+    """
+    from mce.api.model import Model
+    from mce.api.places import resolve_out
+    from mce.study.model import SavedModel
+
+    return Model(SavedModel.load(resolve_out(os.fspath(out)), device))
+
+
+def open_study(out: str | os.PathLike[str], study: str | None = None) -> "StudyResult":
+    """A study's result, read back from `out`: the latest there, or the one with the id `study`.
+
+    >>> import mce
+    >>> first = mce.train(task="mnist-patch", preset="smoke", out="digits", progress=False)
+    >>> mce.open_study("digits").verdict == first.verdict
+    True
+    """
+    from mce.api.places import resolve_out
+    from mce.api.result import StudyResult
+    from mce.study.results import Results
+    from mce.study.store import Store
+
+    store = Store(resolve_out(os.fspath(out)))
+    return StudyResult(Results(store, store.study(study)))
+
+
+def _run(
+    declared: Study, data: "Data | None", given: Mapping[str, object], allowed: type
+) -> "StudyResult":
+    options = check_options(given, allowed)
+    if data is not None:
+        if "task" not in options:
+            raise InputError('Say what the data is: task="table", "text" or "image".')
+        options["data"] = data
+    study, layout = study_of(declared, options), layout_of(options)
+
+    from mce.api import runner
+    from mce.api.result import StudyResult
+
+    console = runner.python_console(quiet=not options.get("progress", True))
+    results = runner.run(study, layout, options, console, show_tables=False)
+    failed = results.failures()
+    causes = "\n".join(dict.fromkeys(run.cause for run in failed))
+    if failed and len(failed) == len(results.runs):
+        raise RunError(f"Every run failed.\n{causes}")
+    if failed:
+        warnings.warn(f"{len(failed)} of {len(results.runs)} runs failed.\n{causes}", stacklevel=3)
+    return StudyResult(results)

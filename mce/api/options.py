@@ -1,0 +1,170 @@
+"""What the flags and the functions' keywords say, as a study and a layout."""
+
+import dataclasses
+import os
+import typing
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TypeAlias, TypedDict, TypeVar
+
+from mce.engine.resources import Layout
+from mce.errors import InputError, unknown
+from mce.study.declaration import Study, Table
+
+Function: TypeAlias = Callable[..., object]
+Data: TypeAlias = "Table | Mapping[str, Table]"
+Columns: TypeAlias = str | int | Sequence[str | int]
+COLUMN_ROLES = ("input", "label", "split", "group")
+KINDS: dict[type, str] = {
+    bool: "True or False",
+    int: "a whole number",
+    float: "a number",
+    str: "a name",
+    Mapping: "a dict",
+}
+S = TypeVar("S", bound=Study)
+
+
+class Options(TypedDict, total=False):
+    """The keywords that every study takes. Each is the flag of the same name.
+
+    `task` and `method` take a name or a list of names. `settings` is `--set`, as a dict.
+    `model` and `low_model` are short for those two settings. Either may be a function
+    `build(inputs, classes)` that returns a `torch.nn.Module`. With `progress=False`, nothing is
+    printed.
+    """
+
+    task: str | Sequence[str]
+    method: str | Sequence[str]
+    preset: str
+    settings: Mapping[str, object]
+    model: str | Function
+    low_model: str | Function
+    out: str | os.PathLike[str]
+    select: str
+    input: Columns
+    label: Columns
+    split: Columns
+    group: Columns
+    workers: int
+    gpus_per_worker: float
+    cpus_per_worker: int
+    max_concurrent: int
+    retries: int
+    dry_run: bool
+    progress: bool
+
+
+class RunOptions(Options, total=False):
+    """For `train` and `audit`."""
+
+    seed: int
+
+
+class SearchOptions(Options, total=False):
+    """For `sweep` and `ablate`. `search` maps a setting to a range, as text, or to a list."""
+
+    seeds: int
+    trials: int
+    search: Mapping[str, str | Sequence[object]]
+    sampler: str
+    tune_on: str
+    confirm_seeds: int
+    all_seeds: bool
+    lag: int
+
+
+class AnyOptions(RunOptions, SearchOptions, total=False):
+    data: "Data"
+
+
+def check_options(given: Mapping[str, object], allowed: type) -> AnyOptions:
+    """Without those that are None. The flags' parser does the rest of this for a command."""
+    kinds = typing.get_type_hints(allowed)
+    options = {name: _plain(value) for name, value in given.items() if value is not None}
+    for name in given:
+        if name not in kinds:
+            raise unknown("keyword", name, kinds)
+    for name, value in options.items():
+        kind = typing.get_origin(kinds[name]) or kinds[name]
+        if kind in KINDS and not isinstance(value, int | float if kind is float else kind):
+            raise InputError(f"{name} must be {KINDS[kind]}, not {value!r}.")
+    return typing.cast(AnyOptions, options)
+
+
+def study_of(declared: S, options: AnyOptions) -> S:
+    """The declaration, with the options that were given on top."""
+    fields = {field.name for field in dataclasses.fields(declared)}
+    changes = {name: value for name, value in options.items() if name in fields}
+    if "task" in options:
+        changes["tasks"] = _names(options["task"])
+    if "method" in options:
+        changes["methods"] = _names(options["method"])
+
+    given: dict[str, object] = dict(options)
+    columns = {role: _columns(given[role]) for role in COLUMN_ROLES if role in given}
+    changes["columns"] = {**declared.columns, **columns}
+
+    models = {name: given[name] for name in ("model", "low_model") if name in given}
+    for name in models.keys() & options.get("settings", {}).keys():
+        raise InputError(f"{name} is given twice, once in `settings`. Leave one out.")
+    settings: dict[str, object] = {**declared.settings, **options.get("settings", {}), **models}
+    changes["settings"] = {name: _named(value) for name, value in settings.items()}
+
+    space = {**declared.space, **options.get("search", {})}
+    changes["space"] = {name: _range(name, values) for name, values in space.items()}
+    return dataclasses.replace(declared, **changes)  # type: ignore[arg-type]
+
+
+def layout_of(options: Options) -> Layout:
+    return Layout(
+        workers=options.get("workers"),
+        cpus=options.get("cpus_per_worker", Layout.cpus),
+        gpus=options.get("gpus_per_worker"),
+        max_concurrent=options.get("max_concurrent"),
+        retries=options.get("retries", Layout.retries),
+    )
+
+
+def _names(given: str | Sequence[str]) -> list[str]:
+    """Each of several may also be `A,B`."""
+    several = given if isinstance(given, list | tuple) else [given]
+    for text in several:
+        if not isinstance(text, str):
+            raise InputError(
+                f"A task or a method goes by its name, or by 'module:Class', not {text!r}."
+            )
+    return [name for text in several for name in str(text).split(",") if name]
+
+
+def _columns(given: object) -> list[str]:
+    """`given` may also be a frame's `columns`."""
+    if isinstance(given, Iterable) and not isinstance(given, str):
+        return [str(name) for name in given]
+    return [str(given)]
+
+
+def _range(name: str, values: object) -> str | list[object]:
+    if isinstance(values, str):
+        return values
+    if isinstance(values, tuple) and len(values) == 2 and isinstance(values[0], int | float):
+        low, high = values
+        raise InputError(
+            f"The search for {name} could be a range or two choices. "
+            f'Write "{low}:{high}" or [{low}, {high}].'
+        )
+    if not isinstance(values, Iterable):
+        raise InputError(f'The search for {name} takes "LOW:HIGH" or a list, not {values!r}.')
+    return [_named(value) for value in values]
+
+
+def _named(value: object) -> object:
+    """As it can be stored: a function goes by a name."""
+    return _plain(value)
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if hasattr(value, "item") and getattr(value, "shape", None) == ():  # a NumPy number
+        return value.item()
+    return value

@@ -1,0 +1,64 @@
+"""What a study gives back in Python."""
+
+import functools
+import io
+import tempfile
+
+import pandas as pd
+
+from mce.api.model import Model
+from mce.errors import InputError
+from mce.report import audit, exports, html
+from mce.report.terminal import make_console, print_audit, print_results
+from mce.report.verdict import verdict_text
+from mce.storage import Folder
+from mce.study.model import SavedModel, save_model, winner
+from mce.study.results import Results
+
+
+class StudyResult:
+    """A study's numbers, verdict and model. It shows its tables in a notebook, or when printed."""
+
+    def __init__(self, results: Results) -> None:
+        self._results, self._audit = results, audit.read_summary(results)
+
+    @functools.cached_property
+    def results(self) -> pd.DataFrame:
+        """`results.parquet`: a row for each run, split and metric."""
+        return pd.read_parquet(io.BytesIO(exports.results_parquet(self._results)))
+
+    @property
+    def verdict(self) -> str:
+        """What was found, in a few sentences."""
+        if self._audit is not None:
+            return self._audit.verdict
+        return verdict_text(self._results)
+
+    @functools.cached_property
+    def model(self) -> Model:
+        """This study's winner, even if a later study has saved its own in the same `out`."""
+        tasks = list(self._results.state.tasks)
+        if len(tasks) > 1:
+            raise InputError(
+                f"A study of {len(tasks)} tasks has no one model. Run it again with one, such as "
+                f"task={tasks[0]!r}. That trains nothing."
+            )
+        best = winner(self._results)
+        if best is None:
+            raise InputError("No setting has finished all its runs, so there is no model yet.")
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = Folder.open(scratch)
+            save_model(self._results, best, folder)
+            return Model(SavedModel.load(folder))
+
+    def __repr__(self) -> str:
+        console = make_console()
+        with console.capture() as printed:
+            if self._audit is None:
+                print_results(console, self._results)
+            else:
+                print_audit(console, self._audit.tables, self._audit.verdict)
+        return printed.get().strip()
+
+    def _repr_html_(self) -> str:
+        return html.fragment(self._results) if self._audit is None else audit.fragment(self._audit)
