@@ -99,7 +99,7 @@ def sigmoids() -> None:
         [(t + torch.randn(512, 3000)).to(DEVICE) for _ in "hl"] + [t.to(DEVICE)] for t in draws
     ]
     measured, _ = cost(MCELoss(3000, log_prior=prior, likelihood="sigmoid"), steps)
-    row("Sigmoids, 512 × 3,000, made-up logits", measured, "1 GiB")
+    row("Sigmoids, 512 × 3,000, made-up logits", measured)
 
 
 def apart(function: Any, *arguments: Any) -> None:
@@ -117,7 +117,7 @@ def ten_and_hundred() -> None:
     )
     errors = f"gradient error {error(found, steps[-1])} and {error(baseline, steps[-1])}"
     times = f"{1000 * ours:.1f} ms and {1000 * theirs:.0f} ms"
-    row("The loss at 1,000 × 10, beside BFGS", f"{theirs / ours:.0f}×: {times}; {errors}", "100×")
+    row("The loss at 1,000 × 10, beside BFGS", f"{theirs / ours:.0f}×: {times}; {errors}")
     profile(MCELoss(10), steps)
 
     pairs = trainer(2, batch_size=1024, max_steps=30, diagonal=True)
@@ -125,7 +125,7 @@ def ten_and_hundred() -> None:
     for diagonal in (False, True):
         taken, _ = seconds(MCELoss(100, diagonal=diagonal), steps)
         what = f"100 classes, batch 1,024{', diagonal' * diagonal}, beside 10"
-        row(what, f"{taken / ours:.1f}×: {1000 * taken:.0f} ms", "30×")
+        row(what, f"{taken / ours:.1f}×: {1000 * taken:.0f} ms")
     profile(MCELoss(100), steps)
 
 

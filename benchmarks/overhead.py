@@ -45,27 +45,19 @@ def main(parts: list[str]) -> None:
     os.environ.setdefault("WANDB_MODE", "offline")
     with tempfile.TemporaryDirectory() as out:
         if "help" in parts:
-            row(
-                "`mce --help`",
-                f"{min(seconds('-m', 'mce', '--help') for _ in range(5)):.2f} s",
-                "0.5 s",
-            )
+            row("`mce --help`", f"{min(seconds('-m', 'mce', '--help') for _ in range(5)):.2f} s")
         if "pool" in parts:
             ours = seconds("-m", "mce", *QUICK, "--max-concurrent", "2", "--out", f"{out}/study")
             bare = seconds(__file__, "--bare", f"{out}/bare")
-            row(
-                "40 quick runs, beside a bare pool of two",
-                f"{ours / bare:.2f}× of {bare:.0f} s",
-                "1.1×",
-            )
+            row("40 quick runs, beside a bare pool of two", f"{ours / bare:.2f}× of {bare:.0f} s")
         if "scale" in parts:
             flags = ("-m", "mce", *TRIVIAL, "no-bp", "adversary", "--seeds")
             few, many, again = (
                 seconds(*flags, str(runs // TRIVIAL_METHODS), "--out", f"{out}/{runs}")
                 for runs in (500, 5000, 5000)
             )
-            row("5,000 trivial runs, beside 500", f"{many / few:.1f}× of {few:.0f} s", "12×")
-            row("Those 5,000 again, all stored", f"{again:.1f} s", "10 s")
+            row("5,000 trivial runs, beside 500", f"{many / few:.1f}× of {few:.0f} s")
+            row("Those 5,000 again, all stored", f"{again:.1f} s")
 
 
 if __name__ == "__main__":

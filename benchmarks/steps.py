@@ -57,11 +57,7 @@ def large(name: str, task: Task, config: Any, data: Any, batch: int) -> float:
         seconds("mce"),
         seconds("mce", micro_batch_size=batch // 2),
     )
-    row(
-        f"`mce` beside `none`, {name}, batch {batch}",
-        f"{ours / plain:.2f}× of {plain:.2f} s",
-        "1.15×",
-    )
+    row(f"`mce` beside `none`, {name}, batch {batch}", f"{ours / plain:.2f}× of {plain:.2f} s")
     row("The same with two micro-batches, beside one", f"{replayed / ours:.2f}×")
     return plain / batch
 
@@ -100,11 +96,7 @@ def main() -> None:
     prepare_process(threads=1)
     short = {"max_steps": 60, "check_every": 1000}
     ours, plain = (step_seconds(*mnist(method, **short)) for method in ("mce", "no-ci"))
-    row(
-        "`mce` beside `no-ci`, MNIST, batch 1,000",
-        f"{ours / plain:.2f}× of {1000 * plain:.0f} ms",
-        "1.08×",
-    )
+    row("`mce` beside `no-ci`, MNIST, batch 1,000", f"{ours / plain:.2f}× of {1000 * plain:.0f} ms")
 
     trainer, data = mnist("none", max_steps=RUN_STEPS)
     start = clock()
@@ -113,7 +105,6 @@ def main() -> None:
     row(
         f"{RUN_STEPS} MNIST steps, beside a plain loop",
         f"{plain / ours:.2f}× as fast: {ours:.1f} s",
-        "1.3×",
     )
     resnet()
     bert()

@@ -25,8 +25,8 @@ def clock() -> float:
     return time.perf_counter()
 
 
-def row(what: str, measured: str, target: str = "") -> None:
-    print(f"| {what} | {measured} | {target} |", flush=True)
+def row(what: str, measured: str) -> None:
+    print(f"| {what} | {measured} |", flush=True)
 
 
 def step_seconds(trainer: Trainer, data: Any) -> float:

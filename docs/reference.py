@@ -1,0 +1,78 @@
+"""Writes reference.md from the docstrings of all that `import mce` offers.
+
+Run it after changing one: python docs/reference.py
+"""
+
+import functools
+import inspect
+import re
+import typing
+from pathlib import Path
+
+import mce
+from mce.api.model import Model
+from mce.api.options import Options, RunOptions, SearchOptions
+from mce.api.result import StudyResult
+
+INTRODUCTION = """# Reference
+
+`python docs/reference.py` writes this page from the docstrings, and the tests run its examples.
+"""
+STUDIES = ("train", "sweep", "ablate", "audit", "load", "open_study")
+
+
+def page() -> str:
+    parts = [INTRODUCTION]
+    for name in STUDIES:
+        parts.append(entry(f"mce.{name}", getattr(mce, name)))
+    parts.append(keywords())
+    parts += [entry(kind.__name__, kind, called=False) for kind in (StudyResult, Model)]
+    for name in sorted(set(mce.__all__) - set(STUDIES)):
+        thing = getattr(mce, name)
+        is_error = isinstance(thing, type) and issubclass(thing, Exception)
+        parts.append(entry(f"mce.{name}", thing, called=not is_error))
+    return "\n".join(parts)
+
+
+def entry(name: str, thing: typing.Any, called: bool = True) -> str:
+    parts = [f"## `{name}`\n"]
+    if called:
+        parts.append(f"`{name}{signature(thing)}`\n")
+    parts.append(text(thing))
+    if isinstance(thing, type):
+        for member_name, member in vars(thing).items():
+            if not member_name.startswith("_") and getattr(member, "__doc__", None):
+                if isinstance(member, property | functools.cached_property):
+                    parts += [f"### `.{member_name}`\n", text(member)]
+                elif inspect.isfunction(member):
+                    parts += [f"### `.{member_name}{signature(member)}`\n", text(member)]
+    return "\n".join(parts)
+
+
+def keywords() -> str:
+    parts, listed = ["## Keywords of a study\n"], set[str]()
+    for group in (Options, RunOptions, SearchOptions):
+        names = [name for name in group.__annotations__ if name not in listed]
+        listed.update(names)
+        parts += [text(group), f"> {', '.join(f'`{name}`' for name in names)}\n"]
+    return "\n".join(parts)
+
+
+def signature(function: typing.Any) -> str:
+    """Without the types, and without `self`."""
+    parameters = [
+        parameter.replace(annotation=parameter.empty)
+        for parameter in inspect.signature(function).parameters.values()
+        if parameter.name != "self"
+    ]
+    return str(inspect.Signature(parameters))
+
+
+def text(thing: object) -> str:
+    """A docstring as Markdown: each paragraph that starts with `>>>` is code."""
+    doc = inspect.cleandoc(thing.__doc__ or "") + "\n"
+    return re.sub(r"(?m)^>>> .*\n(.+\n)*", lambda code: f"```pycon\n{code[0]}```\n", doc)
+
+
+if __name__ == "__main__":
+    Path(__file__).with_name("reference.md").write_text(page())
