@@ -14,6 +14,7 @@ import torch
 
 from mce.errors import InputError, first_line
 from mce.methods import get_method
+from mce.plugins import UserCodeError, users_code
 from mce.study.data import StoredData
 from mce.study.plan import Plan
 from mce.study.run import SpecTrainer
@@ -46,15 +47,18 @@ def rehearse(
             continue
         tried.append(case)
         try:
-            _try(spec, data, source, size, on_gpus)
-        except InputError:
-            raise
+            with users_code("The model"):
+                _try(spec, data, source, size, on_gpus)
         except Exception as error:
-            cause = f"{type(error).__name__}: {first_line(error)}"
-            if on_gpus and ONLY_ON_A_GPU.search(cause):
-                say(f"Warning: the models of {spec.task} cannot be tried on a CPU ({cause}).")
-                continue
-            raise InputError(_failure(spec, size, cause)) from error
+            if isinstance(error, UserCodeError):
+                cause, traceback = error.cause, f"\n{error.traceback}"
+            elif isinstance(error, InputError):
+                raise
+            else:
+                cause, traceback = f"{type(error).__name__}: {first_line(error)}", ""
+            if not (on_gpus and ONLY_ON_A_GPU.search(cause)):
+                raise InputError(_failure(spec, size, cause) + traceback) from error
+            say(f"Warning: the models of {spec.task} cannot be tried on a CPU ({cause}).")
 
 
 def _try(spec: RunSpec, data: StoredData, source: Source, size: int, on_gpus: bool) -> None:

@@ -17,7 +17,7 @@ from torch import nn
 from mce.methods import get_method
 from mce.metrics.predictions import Predictions
 from mce.metrics.scoring import classification_metrics, group_accuracies
-from mce.plugins import code_hash, is_import_path, load_function
+from mce.plugins import build_model, functions_hash, is_import_path
 from mce.settings import Settings
 from mce.tasks import encoders
 from mce.tasks.base import BiasModel, Builder, Fit, Prepared, Source, Task
@@ -196,13 +196,12 @@ class OwnTask(Task):
         """What the user's function builds, if `name` is an import path."""
         if name is None or not is_import_path(name):
             return None
-        model: nn.Module = load_function(name)(inputs, len(self.recipe["labels"]))
-        return model
+        return build_model(name, inputs, len(self.recipe["labels"]))
 
     def weights_hash(self, settings: Mapping[str, Any]) -> str:
         model, low = settings["model"], settings.get("low_model")
         paths = [model] * is_import_path(model) + ([low] if low else [])
-        return code_hash(*map(load_function, paths)) + encoders.folder_hash(model)
+        return functions_hash(*paths) + encoders.folder_hash(model)
 
     def defaults(self, preset: str, method: str) -> dict[str, Any]:
         settings = ADAM | {"warmup": 0.05} | (SMOKE if preset == "smoke" else {})
