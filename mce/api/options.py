@@ -159,7 +159,11 @@ def _range(name: str, values: object) -> str | list[object]:
 
 def _named(value: object) -> object:
     """As it can be stored: a function goes by a name."""
-    return _plain(value)
+    if not callable(value):
+        return _plain(value)
+    from mce import plugins  # loads torch
+
+    return plugins.register(value)
 
 
 def _plain(value: object) -> object:

@@ -6,8 +6,10 @@ import math
 import os
 import sys
 
+import torch
 from rich.console import Console
 
+from mce import plugins
 from mce.api.options import Options
 from mce.api.places import resolve_out, wandb_folder
 from mce.api.plan_text import describe_layout, describe_needs, describe_plan
@@ -45,6 +47,7 @@ def run(
 ) -> Results:
     """Of `options`, this reads `out` and `dry_run`."""
     dry_run = options.get("dry_run", False)
+    plugins.require_unedited()
     plan = Plan(study, without_data=dry_run)
     if layout.workers is None and any(source.streamed for source in plan.sources.values()):
         layout = dataclasses.replace(layout, workers=1)
@@ -94,6 +97,10 @@ def _train(schedule: Schedule, layout: Layout, console: Console, wandb: WandbVie
     plan, store = schedule.plan, schedule.store
     progress = LiveProgress(console, schedule.runs)
     with contextlib.ExitStack() as stack:
+        # Training in this process changes these, and the program may go on to use torch.
+        stack.callback(torch.set_num_threads, torch.get_num_threads())
+        cudnn = torch.backends.cudnn
+        stack.callback(setattr, cudnn, "deterministic", cudnn.deterministic)
 
         def start(fitted: Layout) -> None:
             console.print("\n".join(describe_layout(schedule, fitted)), end="\n\n")

@@ -7,6 +7,7 @@ import torch
 
 from mce.engine.resources import Layout
 from mce.errors import InputError
+from mce.plugins import UserCodeError, users_code
 from mce.study.run import execute, prepare_process
 from mce.study.schedule import Failure, Job
 from mce.study.store import Store
@@ -20,7 +21,8 @@ def run_here(jobs: Sequence[Job], store: Store, layout: Layout) -> Failure | Non
     try:
         require_reserved_gpu(layout)
         for job in jobs:
-            execute(job.spec, job.tested, store, layout.device)
+            with users_code("The run"):
+                execute(job.spec, job.tested, store, layout.device)
     except Exception as error:
         return failure_of(error)
     return None
@@ -37,6 +39,8 @@ def require_reserved_gpu(layout: Layout) -> None:
 
 
 def failure_of(error: BaseException) -> Failure:
+    if isinstance(error, UserCodeError):
+        return Failure(error.cause[:400], error.passing)
     lines = str(error).strip().splitlines() or [""]
     if isinstance(error, InputError):
         return Failure(lines[0])

@@ -12,6 +12,7 @@ import ray
 from ray import train
 from ray.train.torch import TorchConfig, TorchTrainer, get_device
 
+from mce import plugins
 from mce.engine.data import RayDataExamples
 from mce.engine.internals import TRAIN_SWITCHES
 from mce.engine.jobs import WORKER_DIED, failure_of, require_reserved_gpu
@@ -19,6 +20,7 @@ from mce.engine.resources import Layout
 from mce.study.run import execute, prepare_process
 from mce.study.schedule import Failure, Job
 from mce.study.store import Store
+from mce.training.examples import Examples
 
 
 class _RunFailed(Exception):
@@ -32,17 +34,18 @@ def run_on_workers(jobs: Sequence[Job], store: Store, layout: Layout) -> Failure
     So Train retries nothing, and its own storage holds nothing of value.
     """
 
+    functions = plugins.registered()
+
+    def feed(examples: Examples) -> Examples:
+        return RayDataExamples(examples, readers=layout.cpus)
+
     def work() -> None:
+        plugins.adopt(functions)
         prepare_process(layout.cpus)
         try:
             for job in jobs:
-                execute(
-                    job.spec,
-                    job.tested,
-                    store,
-                    str(get_device()),
-                    feed=lambda examples: RayDataExamples(examples, readers=layout.cpus),
-                )
+                with plugins.users_code("The run"):
+                    execute(job.spec, job.tested, store, str(get_device()), feed)
         except Exception as error:
             raise _RunFailed(_worker_failure(error)) from error
 

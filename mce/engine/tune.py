@@ -2,13 +2,16 @@
 
 import itertools
 import os
+import pickle
 import tempfile
 import time
+from collections.abc import Callable
 from typing import Any
 
-from ray import tune
+from ray import cloudpickle, tune
 from ray.tune.search import Searcher
 
+from mce import plugins
 from mce.engine import internals
 from mce.engine.cluster import on_head
 from mce.engine.jobs import WORKER_DIED, run_here
@@ -16,6 +19,8 @@ from mce.engine.resources import Layout
 from mce.engine.session import on_a_cluster
 from mce.engine.stalls import Stalls
 from mce.engine.waiting import SECONDS_BETWEEN_LOOKS, Waits
+from mce.errors import InputError, first_line
+from mce.study.declaration import Study
 from mce.study.schedule import Failure, Job, Schedule
 from mce.study.spec import RunSpec
 from mce.study.store import Store
@@ -27,14 +32,13 @@ TRIAL_SECONDS = 3.0
 
 def run_on_ray(schedule: Schedule, layout: Layout, waits: Waits, stalls: Stalls) -> None:
     """Run until the schedule is finished. `layout` must have been fitted to the cluster."""
-    store = schedule.store
+    store, functions = schedule.store, _functions_to_send(schedule.plan.study)
 
-    def trial(config: dict[str, Any]) -> dict[str, Any]:
-        jobs = [
-            Job(RunSpec.model_validate_json(spec), config["tested"]) for spec in config["specs"]
-        ]
-        failure = _run(jobs, store, layout) or Failure("")
-        return {"cause": failure.cause, "passing": failure.passing}
+    def trial(config: dict[str, Any]) -> dict[str, object]:
+        plugins.adopt(functions)
+        specs = map(RunSpec.model_validate_json, config["specs"])
+        failure = _run([Job(spec, config["tested"]) for spec in specs], store, layout)
+        return {"failure": None if failure is None else list(failure)}
 
     if layout.workers is None:
         bundle = {"CPU": float(layout.cpus), "GPU": layout.gpus or 0.0}
@@ -54,6 +58,22 @@ def run_on_ray(schedule: Schedule, layout: Layout, waits: Waits, stalls: Stalls)
             ),
             run_config=tune.RunConfig(storage_path=scratch, verbose=0, callbacks=[_Steps(feed)]),
         ).fit()
+
+
+def _functions_to_send(study: Study) -> dict[str, Callable[..., object]]:
+    """Those of the study's models that a worker cannot import, such as a notebook's."""
+    values = list(study.settings.values())
+    for choices in study.space.values():
+        values += choices.split(",") if isinstance(choices, str) else choices
+    functions = {name: found for name, found in plugins.registered().items() if name in values}
+    try:
+        cloudpickle.dumps(functions)
+    except (pickle.PicklingError, TypeError) as error:
+        raise InputError(
+            f"A model's function cannot be sent to Ray's workers ({first_line(error)}). "
+            "Make that object inside the function, or move the function into a module."
+        ) from error
+    return functions
 
 
 def _run(jobs: list[Job], store: Store, layout: Layout) -> Failure | None:
@@ -147,7 +167,7 @@ class _ScheduleSearcher(Searcher):
 
 
 def _outcome(result: dict[str, Any]) -> Failure | None:
-    return Failure(result["cause"], result["passing"]) if result.get("cause") else None
+    return Failure(*result["failure"]) if result.get("failure") else None
 
 
 class _Steps(tune.Callback):
