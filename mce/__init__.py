@@ -1,21 +1,37 @@
 """Mixed Capacity Ensembles: train models that ignore dataset shortcuts."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from mce.errors import DivergedError, InputError
 
 if TYPE_CHECKING:
+    from mce.api import ablate, audit, load, open_study, sweep, train
     from mce.core.loss import MCELoss
     from mce.training.trainer import Trainer
 
-__all__ = ["DivergedError", "InputError", "MCELoss", "Trainer"]
+__all__ = [
+    "DivergedError",
+    "InputError",
+    "MCELoss",
+    "Trainer",
+    "ablate",
+    "audit",
+    "load",
+    "open_study",
+    "sweep",
+    "train",
+]
 
 # Loaded on first use, so that `mce --help` does not wait for torch.
-_LAZY = {"MCELoss": "mce.core.loss", "Trainer": "mce.training.trainer"}
+_LAZY = {
+    "MCELoss": "mce.core.loss",
+    "Trainer": "mce.training.trainer",
+    **dict.fromkeys(["ablate", "audit", "load", "open_study", "sweep", "train"], "mce.api"),
+}
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     if name not in _LAZY:
         raise AttributeError(f"module 'mce' has no attribute {name!r}")
     return getattr(import_module(_LAZY[name]), name)

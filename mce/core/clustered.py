@@ -52,8 +52,9 @@ class ClusteredProblem:
         shifts = self._by_cluster(curvature).diag()
         if self.x is None:
             return shifts
-        mixed = self._by_cluster(curvature := curvature * self.x).diag()
-        scales = self._by_cluster(curvature * self.x).diag()
+        scaled = curvature * self.x
+        mixed = self._by_cluster(scaled).diag()
+        scales = self._by_cluster(scaled * self.x).diag()
         return torch.cat([torch.cat([scales, mixed], 1), torch.cat([mixed, shifts], 1)])
 
     def _by_cluster(self, values: Tensor) -> Tensor:

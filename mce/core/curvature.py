@@ -72,7 +72,8 @@ def _conjugate_gradients(hessian: Operator, unit: Tensor | None, ridge: float) -
             if size <= enough:
                 return found, True
             product = times(direction)
-            if not (curvature := _dot(direction, product)) > 0:  # flat, to rounding
+            curvature = _dot(direction, product)
+            if not curvature > 0:  # flat, to rounding
                 return (found if count else direction), False
             found.add_(direction, alpha=size / curvature)
             residual.sub_(product, alpha=size / curvature)

@@ -1,6 +1,6 @@
 """The gradient of the argmin, by the implicit function theorem."""
 
-from typing import Any
+from typing import Protocol
 
 import torch
 from torch import Tensor
@@ -23,17 +23,22 @@ def differentiable_argmin(problem: Problem, solution: Solution, error: float = 1
     return torch.cat([solution.theta[:fixed], free])
 
 
+class _Context(Protocol):
+    solution: Solution
+    error: float
+
+
 class _Argmin(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, stationarity: Tensor, theta: Tensor, solution: Solution, error: float
+        ctx: _Context, stationarity: Tensor, theta: Tensor, solution: Solution, error: float
     ) -> Tensor:
         ctx.solution, ctx.error = solution, error
         return theta.clone()
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None, None]:
+    def backward(ctx: _Context, gradient: Tensor) -> tuple[Tensor, None, None, None]:
         found, reached = ctx.solution.inverse(gradient.contiguous(), ctx.error)
         for report in () if reached else ctx.solution.on_failure:
             report()

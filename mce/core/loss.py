@@ -100,7 +100,8 @@ class MCELoss(nn.Module):
         labels = labels.long() if labels.ndim == 1 else labels
         if weights is None:
             weights = torch.ones(len(labels), device=labels.device)
-        elif not (keep := weights > 0).all():
+        elif not weights.all():
+            keep = weights > 0
             high_logits, low_logits = high_logits[keep], low_logits[keep]
             labels, weights = labels[keep], weights[keep]
         weights = weights.double() / weights.double().sum()
@@ -183,7 +184,8 @@ class MCELoss(nn.Module):
             raise InputError(
                 f"labels must be a non-empty vector of integer class numbers, not {found}."
             )
-        elif (outside := (labels < 0) | (labels >= self.num_classes)).any():
+        elif labels.min() < 0 or labels.max() >= self.num_classes:
+            outside = (labels < 0) | (labels >= self.num_classes)
             raise InputError(
                 f"The label {int(labels[outside][0])} is out of range: "
                 f"labels must run from 0 to {self.num_classes - 1}."

@@ -116,8 +116,10 @@ def _newton(
             gradient[:-1].add_(unit, alpha=alpha)
         # Near the optimum the Hessian hardly moves, so every other step reuses the last one. The
         # step that is likely the last does not, since the backward pass needs a current Hessian.
-        if not (reused := not reused and tolerance**0.5 < decrement < 1e-3 and dense):
-            dense = isinstance(hessian := problem.hessian(scores), Tensor)
+        reused = dense and not reused and tolerance**0.5 < decrement < 1e-3
+        if not reused:
+            hessian = problem.hessian(scores)
+            dense = isinstance(hessian, Tensor)
             inverse = invert(hessian, unit, ridge)
         step = -inverse(gradient, error)[0]
         decrement = -float(gradient.flatten() @ step.flatten())
@@ -143,10 +145,12 @@ def _line_search(
         candidate = theta + scale * step
         new_value, scores = _evaluate(problem, alpha, candidate)
         if new_value <= value - 0.1 * scale * gain + rounding:
-            if halvings == 0 and gain > 1e-4 and (drop := (value - new_value) / gain) > 0.54:
+            drop = (value - new_value) / gain if gain > 1e-4 else 0.0
+            if halvings == 0 and drop > 0.54:
                 # The curvature fell along the step, as in a softmax's tails: try a cubic's minimum.
                 further = theta + 2 / (1 + math.sqrt(max(0, 7 - 12 * drop))) * step
-                if (beyond := _evaluate(problem, alpha, further))[0] < new_value:
-                    return further, *beyond
+                further_value, further_scores = _evaluate(problem, alpha, further)
+                if further_value < new_value:
+                    return further, further_value, further_scores
             return candidate, new_value, scores
     return None

@@ -7,6 +7,8 @@ from mce.errors import unknown
 from mce.methods.base import Method
 from mce.plugins import load_class
 
+DEFAULT_METHOD = "mce"
+
 
 def method_names() -> list[str]:
     modules = (module.name for module in pkgutil.iter_modules(__path__))

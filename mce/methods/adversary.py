@@ -4,7 +4,7 @@ Two linear adversaries each predict one model's distribution from the other's lo
 and the one-hot label. They minimise their soft cross-entropy; the model that is read maximises it.
 """
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import torch
 import torch.nn.functional as F
@@ -21,25 +21,22 @@ class AdversaryConfig(EnsembleConfig):
 
 class Adversary(NoCI):
     Config = AdversaryConfig
+    config: AdversaryConfig
     tuned_by_paper = True
     space: ClassVar[dict[str, str]] = {**NoCI.space, "adversary_weight": "log:0.002:0.3"}
 
-    def __init__(self, config: AdversaryConfig, log_prior: Tensor, *rest: Any) -> None:
-        super().__init__(config, log_prior, *rest)
-        classes = len(log_prior)
+    def build(self) -> None:
+        classes = len(self.log_prior)
         self.reads_high = nn.Linear(2 * classes, classes)
         self.reads_low = nn.Linear(2 * classes, classes)
 
     def loss(self, outputs: Outputs, targets: Targets) -> Tensor:
         loss, likelihood, labels = super().loss(outputs, targets), self.likelihood, targets.labels
         one_hot = F.one_hot(labels, len(self.log_prior)) if labels.ndim == 1 else labels
-        for adversary, read, predicted in (
-            (self.reads_high, outputs.high, outputs.low),
-            (self.reads_low, outputs.low, outputs.high),
-        ):
-            inputs = torch.cat([likelihood.log_probabilities(read), one_hot], 1).to(
-                adversary.weight
-            )
+        high, low = outputs.both()
+        for adversary, read, predicted in (self.reads_high, high, low), (self.reads_low, low, high):
+            inputs = torch.cat([likelihood.log_probabilities(read), one_hot], 1)
+            inputs = inputs.to(adversary.weight)
             target = likelihood.probabilities(predicted.detach()).to(inputs)
             learning = adversary(inputs.detach())
             opposed = F.linear(inputs, adversary.weight.detach(), adversary.bias.detach())

@@ -1,7 +1,7 @@
 """What a method is given, and what it must provide."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -13,9 +13,14 @@ from mce.settings import Settings
 class Outputs(NamedTuple):
     """Both heads' logits (N×C) and the high-capacity model's last hidden layer, as asked for."""
 
-    high: Any
-    low: Any = None
-    features: Any = None
+    high: Tensor
+    low: Tensor | None = None
+    features: Tensor | None = None
+
+    def both(self) -> tuple[Tensor, Tensor]:
+        """The high and the low model's logits, in a stage that runs both."""
+        assert self.low is not None, "this stage runs one model only"
+        return self.high, self.low
 
 
 class Targets(NamedTuple):
@@ -27,8 +32,8 @@ class Targets(NamedTuple):
     ids: Tensor
     labels: Tensor
     weights: Tensor
-    groups: Any = None
-    bias: Any = None
+    groups: Tensor | None = None
+    bias: Tensor | None = None
 
 
 def label_groups(labels: Tensor, groups: Tensor) -> Tensor:
@@ -48,7 +53,10 @@ class Scores(NamedTuple):
 
 @dataclass(frozen=True)
 class Stage:
-    """One pass of the training loop, with a fresh optimiser, and the heads that it runs."""
+    """One pass of the training loop, with a fresh optimiser, and the heads that it runs.
+
+    Without `high`, the low-capacity model runs alone, and its logits come as `Outputs.high`.
+    """
 
     high: bool = True
     low: Literal["off", "trained", "frozen"] = "trained"
@@ -78,18 +86,39 @@ class Method(nn.Module):
     calibrated: ClassVar[bool] = False
     # Whether the tasks' defaults for it were tuned on out-of-domain data. Tables mark that.
     tuned_by_paper: ClassVar[bool] = False
+    # Whether its loss is poor on small batches. A task's defaults may allow for that.
+    needs_large_batches: ClassVar[bool] = False
+    # Whether the low-capacity model learns the shortcut and predicts alone, as `mce audit` needs.
+    auditable: ClassVar[bool] = False
+    # The entries of `summary` that are above zero after a bad run, each with its warning.
+    problems: ClassVar[dict[str, str]] = {}
+    # The setting, if any, against which a report shows how smooth the training was.
+    smoothed_by: ClassVar[str | None] = None
 
     def __init__(
-        self, config: Any, log_prior: Tensor, feature_size: int, likelihood: Likelihood = SOFTMAX
+        self,
+        config: Settings,
+        log_prior: Tensor,
+        feature_size: int,
+        likelihood: Likelihood = SOFTMAX,
     ) -> None:
         super().__init__()
-        self.config, self.likelihood = config, likelihood
+        self.config, self.feature_size, self.likelihood = config, feature_size, likelihood
         self.log_prior: Tensor
         self.register_buffer("log_prior", log_prior)
+        self.build()
+
+    def build(self) -> None:
+        """Make the method's own layers and buffers."""
 
     @classmethod
-    def needs_features(cls, config: Any) -> bool:
+    def needs_features(cls, config: Settings) -> bool:
         return False
+
+    @classmethod
+    def cautions(cls, config: Settings, classes: int, likelihood: str) -> list[str]:
+        """Warnings to give before training with these settings."""
+        return []
 
     @classmethod
     def uses_low(cls) -> bool:
@@ -117,6 +146,6 @@ class Method(nn.Module):
     def calibrate(self, outputs: Outputs, targets: Targets) -> None:
         raise NotImplementedError
 
-    def counters(self) -> dict[str, float]:
-        """Counts for the run's record."""
+    def summary(self, train_accuracy: float) -> dict[str, float]:
+        """Numbers for the run's record, once training has ended at this accuracy."""
         return {}

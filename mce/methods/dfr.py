@@ -7,7 +7,7 @@ group has equal weight in one fit.
 """
 
 import warnings
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import torch
 from pydantic import Field
@@ -25,32 +25,36 @@ class DFRConfig(Settings):
 
 class DFR(Plain):
     Config = DFRConfig
+    config: DFRConfig
     space: ClassVar[dict[str, str]] = {"holdout": "0.1:0.5", "l1": "log:1e-4:0.03"}
     needs_groups = calibrated = softmax_only = True
 
-    def __init__(self, config: DFRConfig, log_prior: Tensor, feature_size: int, *rest: Any) -> None:
-        super().__init__(config, log_prior, feature_size, *rest)
+    def build(self) -> None:
+        shape = (self.feature_size + 1, len(self.log_prior))
         self.layer: Tensor
-        self.register_buffer("layer", torch.zeros(feature_size + 1, len(log_prior)).double())
+        self.register_buffer("layer", torch.zeros(shape, dtype=torch.float64))
 
     @classmethod
-    def needs_features(cls, config: DFRConfig) -> bool:
+    def needs_features(cls, config: Settings) -> bool:
         return True
 
     def held_out_share(self) -> float:
-        return float(self.config.holdout)
+        return self.config.holdout
 
     def calibrate(self, outputs: Outputs, targets: Targets) -> None:
         from sklearn.exceptions import ConvergenceWarning
         from sklearn.linear_model import LogisticRegression
 
+        assert outputs.features is not None
         features, labels = outputs.features.double().cpu(), targets.labels.cpu()
         mean, deviation = features.mean(0), features.std(0, correction=0).clamp(1e-6)
         standard = ((features - mean) / deviation).numpy()
         weights = (targets.weights / targets.weights.sum()).cpu().numpy()
         layer, classes = torch.zeros_like(self.layer, device="cpu"), len(self.log_prior)
-        for label in range(classes == 2, classes):  # each against the rest
-            if len((members := labels == label).unique()) < 2:
+        # Each class against the rest. Of two classes, the first keeps a score of zero.
+        for label in [1] if classes == 2 else range(classes):
+            members = labels == label
+            if members.all() or not members.any():
                 layer[-1, label] = 20 if members.any() else -20
                 continue
             model = LogisticRegression(
@@ -58,11 +62,13 @@ class DFR(Plain):
             )
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
                 model.fit(standard, members.numpy(), weights)
-            slope = layer[:-1, label] = torch.from_numpy(model.coef_[0]) / deviation
+            slope = torch.from_numpy(model.coef_[0]) / deviation
+            layer[:-1, label] = slope
             layer[-1, label] = model.intercept_[0] - mean @ slope
         self.layer = layer.to(self.layer)
 
     def scores(self, outputs: Outputs, bias: Tensor | None) -> Scores:
+        assert outputs.features is not None
         return Scores(outputs.features.double() @ self.layer[:-1] + self.layer[-1])
 
 

@@ -11,13 +11,13 @@ class FrozenLow(PretrainedBias):
     needs_bias = False
 
     def loss(self, outputs: Outputs, targets: Targets) -> Tensor:
-        if outputs.high is None:
-            return self.plain_loss(outputs.low, targets)
+        if outputs.low is None:  # the first stage
+            return self.plain_loss(outputs.high, targets)
         return super().loss(outputs, targets._replace(bias=self.likelihood.normalise(outputs.low)))
 
     def scores(self, outputs: Outputs, bias: Tensor | None) -> Scores:
-        if outputs.high is None:
-            return Scores(outputs.low)
+        if outputs.low is None:
+            return Scores(outputs.high)
         return super().scores(outputs, self.likelihood.normalise(outputs.low))
 
 

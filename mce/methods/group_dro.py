@@ -3,7 +3,7 @@
 qᵍ ← qᵍ·exp(η·lossᵍ), normalised;   loss = Σ qᵍ·lossᵍ
 """
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import torch
 from pydantic import Field
@@ -20,11 +20,13 @@ class DROConfig(Settings):
 
 class GroupDRO(GroupBalanced):
     Config = DROConfig
+    config: DROConfig
     space: ClassVar[dict[str, str]] = {"group_lr": "log:0.001:1"}
     # Every batch holds every group, so their order is the same at each step.
     log_q: Tensor = torch.zeros(1, dtype=torch.float64)
 
     def loss(self, outputs: Outputs, targets: Targets) -> Tensor:
+        assert targets.groups is not None
         losses = self.likelihood.losses(outputs.high, targets.labels).double()
         groups = label_groups(targets.labels, targets.groups)
         sizes = groups.bincount()
@@ -32,10 +34,10 @@ class GroupDRO(GroupBalanced):
         self.log_q = (self.log_q.to(means) + self.config.group_lr * means.detach()).log_softmax(0)
         return self.log_q.exp() @ means
 
-    def get_extra_state(self) -> Any:
+    def get_extra_state(self) -> Tensor:
         return self.log_q
 
-    def set_extra_state(self, state: Any) -> None:
+    def set_extra_state(self, state: Tensor) -> None:
         self.log_q = state
 
 

@@ -18,6 +18,7 @@ class JTTConfig(Settings):
 
 class JTT(Method):
     Config = JTTConfig
+    config: JTTConfig
     stages = (Stage(high=False), Stage(low="frozen"))
     space: ClassVar[dict[str, str]] = {"first_share": "log:0.02:0.5", "upweight": "log:2:100"}
     twin = True
@@ -26,14 +27,14 @@ class JTT(Method):
         return steps if stage else math.ceil(self.config.first_share * steps)
 
     def loss(self, outputs: Outputs, targets: Targets) -> Tensor:
-        if outputs.high is None:
-            return self.plain_loss(outputs.low, targets)
+        if outputs.low is None:  # the first stage
+            return self.plain_loss(outputs.high, targets)
         right = credit(outputs.low, targets.labels) > 0.5
         weights = targets.weights.where(right, self.config.upweight * targets.weights)
         return self.plain_loss(outputs.high, targets._replace(weights=weights))
 
     def scores(self, outputs: Outputs, bias: Tensor | None) -> Scores:
-        return Scores(outputs.low) if outputs.high is None else Scores(outputs.high, outputs.low)
+        return Scores(outputs.high, outputs.low)
 
 
 METHOD = JTT

@@ -20,11 +20,12 @@ class LfFConfig(Settings):
 
 class LfF(Method):
     Config = LfFConfig
+    config: LfFConfig
     space: ClassVar[dict[str, str]] = {"gce_q": "0.1:1"}
     twin = True
 
     def loss(self, outputs: Outputs, targets: Targets) -> Tensor:
-        main, biased = (self.likelihood.losses(head, targets.labels) for head in outputs[:2])
+        main, biased = (self.likelihood.losses(head, targets.labels) for head in outputs.both())
         difficulty = (biased / (biased + main + 1e-8)).detach()
         generalised = -(-self.config.gce_q * biased).expm1() / self.config.gce_q
         return weighted_mean(difficulty * main + generalised, targets.weights)

@@ -7,11 +7,13 @@ from pydantic import Field
 from torch import Tensor
 
 from mce.core.classifier import apply_classifier
-from mce.core.likelihood import SIGMOID
+from mce.core.likelihood import SIGMOID, SOFTMAX
 from mce.core.loss import MCELoss
 from mce.methods.base import Outputs, Scores, Targets
 from mce.methods.no_ci import EnsembleConfig, NoCI
-from mce.settings import optional_field
+from mce.settings import Settings, optional_field
+
+NEAR_PERFECT = 0.99
 
 
 class MCEConfig(EnsembleConfig):
@@ -31,11 +33,19 @@ def many_classes_advice(alpha: float, classes: int) -> str | None:
 
 class MCE(NoCI):
     Config = MCEConfig
-    calibrated = True
+    config: MCEConfig
+    calibrated = needs_large_batches = True
+    smoothed_by = "alpha"
+    problems: ClassVar[dict[str, str]] = {
+        "solver_failures": "Some inner solves did not converge. Raise alpha.",
+        "degenerate": "Training accuracy is near 100% and the inner problem degenerated (W* = 0), "
+        "so it no longer keeps the two models apart. Add dropout or augmentation, stop earlier, "
+        "or use 'no-ci'.",
+    }
     Loss: ClassVar[type[MCELoss]] = MCELoss
 
-    def __init__(self, config: MCEConfig, log_prior: Tensor, *rest: Any) -> None:
-        super().__init__(config, log_prior, *rest)
+    def build(self) -> None:
+        config, log_prior = self.config, self.log_prior
         classes, name = len(log_prior), self.likelihood.name
         self.criterion = self.Loss(
             classes, config.w, config.alpha, log_prior, likelihood=name, diagonal=config.diagonal
@@ -45,30 +55,41 @@ class MCE(NoCI):
         self.register_buffer("classifiers", torch.zeros(2, rows, classes).double())
         self.kinks = 0
 
+    @classmethod
+    def cautions(cls, config: Settings, classes: int, likelihood: str) -> list[str]:
+        assert isinstance(config, MCEConfig)
+        advice = many_classes_advice(config.alpha, classes)
+        return [advice] if advice and likelihood == SOFTMAX.name else []
+
     def loss(self, outputs: Outputs, targets: Targets) -> Tensor:
-        loss: Tensor = self.criterion(outputs.high, outputs.low, targets.labels, targets.weights)
+        loss: Tensor = self.criterion(*outputs.both(), targets.labels, targets.weights)
         self.kinks += sum(status.at_kink for status in self.criterion.status)
         return loss
 
     def calibrate(self, outputs: Outputs, targets: Targets) -> None:
         weights = targets.weights.double() / targets.weights.double().sum()
-        fits = self.criterion.fit(outputs.high, outputs.low, targets.labels, weights)
+        fits = self.criterion.fit(*outputs.both(), targets.labels, weights)
         self.classifiers = torch.stack([fit.params for fit in fits])
 
     def scores(self, outputs: Outputs, bias: Tensor | None) -> Scores:
-        high = apply_classifier(outputs.high, self.classifiers[0], self.likelihood)
-        low = apply_classifier(outputs.low, self.classifiers[1], self.likelihood)
+        high, low = outputs.both()
+        high = apply_classifier(high, self.classifiers[0], self.likelihood)
+        low = apply_classifier(low, self.classifiers[1], self.likelihood)
         return super().scores(Outputs(high, low), bias)
 
-    def counters(self) -> dict[str, float]:
-        loss = self.criterion
-        return {"solves": loss.solves, "solver_failures": loss.failures, "kink_solves": self.kinks}
+    def summary(self, train_accuracy: float) -> dict[str, float]:
+        return {
+            "solves": self.criterion.solves,
+            "solver_failures": self.criterion.failures,
+            "kink_solves": self.kinks,
+            "degenerate": float(train_accuracy >= NEAR_PERFECT and self.kinks > 0),
+        }
 
-    def get_extra_state(self) -> Any:
+    def get_extra_state(self) -> list[object]:
         loss = self.criterion
         return [loss.warm_starts, loss.solves, loss.failures, self.kinks]
 
-    def set_extra_state(self, state: Any) -> None:
+    def set_extra_state(self, state: list[Any]) -> None:
         loss = self.criterion
         loss.warm_starts, loss.solves, loss.failures, self.kinks = state
 

@@ -16,12 +16,13 @@ class EnsembleConfig(Settings):
 
 class NoCI(Method):
     Config: ClassVar[type[Settings]] = EnsembleConfig
+    config: EnsembleConfig
     space: ClassVar[dict[str, str]] = {"w": "log:0.01:2"}
+    auditable = True
 
     def loss(self, outputs: Outputs, targets: Targets) -> Tensor:
         return ensemble_loss(
-            outputs.high,
-            outputs.low,
+            *outputs.both(),
             self.log_prior,
             targets.labels,
             targets.weights,
@@ -30,7 +31,8 @@ class NoCI(Method):
         )
 
     def scores(self, outputs: Outputs, bias: Tensor | None) -> Scores:
-        high, low, prior = outputs.high, outputs.low, self.log_prior
+        high, low = outputs.both()
+        prior = self.log_prior
         return Scores(high + prior, low + prior, high + low + prior)
 
 

@@ -5,7 +5,7 @@ learned-mixin+H:  CE(x + g·log q) + h·entropy(softmax(g·log q)),  g = softplu
 smoothing:        q is replaced by q + softplus(a), normalised, with a learned
 """
 
-from typing import Any, ClassVar, Literal
+from typing import ClassVar, Literal
 
 import torch
 import torch.nn.functional as F
@@ -27,27 +27,26 @@ class BiasConfig(Settings):
 
 class PretrainedBias(Method):
     Config = BiasConfig
+    config: BiasConfig
     stages: ClassVar[tuple[Stage, ...]] = (Stage(low="off"),)
     needs_bias = True
 
-    def __init__(
-        self, config: BiasConfig, log_prior: Tensor, feature_size: int, *rest: Any
-    ) -> None:
-        super().__init__(config, log_prior, feature_size, *rest)
-        self.gate = nn.Linear(feature_size, 1) if self.needs_features(config) else None
-        self.smoothing = nn.Parameter(torch.tensor(-1.0)) if config.smooth_bias else None
+    def build(self) -> None:
+        self.gate = nn.Linear(self.feature_size, 1) if self.needs_features(self.config) else None
+        self.smoothing = nn.Parameter(torch.tensor(-1.0)) if self.config.smooth_bias else None
 
     @classmethod
-    def needs_features(cls, config: BiasConfig) -> bool:
-        return config.combine == "learned-mixin"
+    def needs_features(cls, config: Settings) -> bool:
+        return isinstance(config, BiasConfig) and config.combine == "learned-mixin"
 
     def loss(self, outputs: Outputs, targets: Targets) -> Tensor:
+        assert targets.bias is not None
         mixed = self._mixed(outputs, targets.bias)
         loss = self.plain_loss(outputs.high + mixed, targets)
         if self.gate is None:
             return loss
         entropy = weighted_mean(self.likelihood.entropies(mixed), targets.weights)
-        return loss + float(self.config.entropy_weight) * entropy
+        return loss + self.config.entropy_weight * entropy
 
     def scores(self, outputs: Outputs, bias: Tensor | None) -> Scores:
         # In a product, q holds the class prior, so x lacks it. A gate leaves x to learn it.
@@ -61,6 +60,7 @@ class PretrainedBias(Method):
             log_q = self.likelihood.smooth(log_q, F.softplus(self.smoothing))
         if self.gate is None:
             return log_q
+        assert outputs.features is not None
         return F.softplus(self.gate(outputs.features.to(self.gate.weight))) * log_q
 
 

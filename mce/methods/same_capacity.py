@@ -5,6 +5,7 @@ from mce.methods.mce import MCE
 
 class SameCapacity(MCE):
     twin = True
+    auditable = False
 
 
 METHOD = SameCapacity

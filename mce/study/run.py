@@ -9,14 +9,14 @@ import sys
 import time
 import uuid
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Self
 
 import torch
+from torch import nn
 
 from mce.errors import DivergedError
 from mce.methods import get_method
-from mce.methods.base import Outputs
-from mce.metrics.evaluation import evaluation_settings
+from mce.settings import Settings
 from mce.storage import Folder
 from mce.study.records import LiveRun, RunRecord
 from mce.study.spec import RunSpec
@@ -24,8 +24,12 @@ from mce.study.store import Store
 from mce.tasks import get_task
 from mce.tasks.base import DEV_SPLITS, Task
 from mce.training.checkpoint import pack
-from mce.training.examples import Examples, map_tensors
-from mce.training.predictor import Predictor
+from mce.training.config import TrainConfig
+from mce.training.examples import Batch, Examples, Request, to_device
+from mce.training.fitted import FittedModel
+from mce.training.network import Network
+from mce.training.probe import forward_and_backward
+from mce.training.runner import BatchRunner, choose_device
 from mce.training.seeds import derive, seeded
 from mce.training.trainer import Trainer
 from mce.training.workers import Workers
@@ -33,59 +37,93 @@ from mce.training.workers import Workers
 SECONDS_BETWEEN_LIVE_UPDATES = 3.0
 
 
+def build_models(task: Task, spec: RunSpec) -> tuple[nn.Module, nn.Module | None]:
+    """The freshly initialised high- and low-capacity model of a run."""
+    method, config = get_method(spec.method), task.Config.pick(spec.settings)
+    # Separate streams, so that one seed gives every method the same high-capacity model.
+    with seeded(derive(spec.seed, "high")):
+        high = task.high(config)
+    with seeded(derive(spec.seed, "low")):
+        if method.twin:
+            return high, task.high(config)
+        return task.pair(high, config) if method.uses_low() else (high, None)
+
+
+def build_trainer(
+    task: Task, spec: RunSpec, checkpoints: Folder | None = None, device: str | None = None
+) -> Trainer:
+    """The trainer that a spec describes. `task` must be opened, here and below."""
+    config = TrainConfig.pick(spec.settings).model_dump(exclude_unset=True)
+    config |= _method_config(spec).model_dump()
+    return Trainer(
+        *build_models(task, spec),
+        method=spec.method,
+        seed=spec.seed,
+        likelihood=task.likelihood,
+        device=device,
+        checkpoint_dir=checkpoints,
+        progress=False,
+        **config,
+    )
+
+
+def load_model(
+    task: Task, spec: RunSpec, weights: bytes, device: str | None = None, source: str = "The file"
+) -> FittedModel:
+    """A run's model, with the evaluation settings that its weights hold. `source` names them."""
+    network, config = _network(task, spec), _method_config(spec)
+    model = FittedModel.from_bytes(weights, source, network, spec.method, config)
+    return model.to(choose_device(device)).eval()
+
+
+def try_models(task: Task, spec: RunSpec, batch: Batch, request: Request) -> int:
+    """Pass a batch through a run's models and back, on the CPU. Returns the number of logits."""
+    runner = BatchRunner(_network(task, spec), TrainConfig.pick(spec.settings), torch.device("cpu"))
+    return forward_and_backward(runner, batch, request, spec.method)
+
+
+def _method_config(spec: RunSpec) -> Settings:
+    return get_method(spec.method).Config.pick(spec.settings)
+
+
+def _network(task: Task, spec: RunSpec) -> Network:
+    high, low = build_models(task, spec)
+    return Network.for_method(high, low, get_method(spec.method), _method_config(spec))
+
+
+def _files(trainer: Trainer, splits: dict[str, Examples], weights: bool) -> dict[str, bytes]:
+    """The fitted classifiers and per-example outputs, and the weights if asked."""
+    outputs = {name: trainer.outputs(examples)._asdict() for name, examples in splits.items()}
+    kept = {"splits": outputs, "method": trainer.model.method.state_dict()}
+    files = {"outputs.safetensors": pack(kept)}
+    if weights:
+        files["weights.safetensors"] = trainer.model.to_bytes()
+    return files
+
+
 class SpecTrainer(Trainer):
-    """The trainer that a spec describes, with freshly initialised models."""
+    """Shim, until its callers use the functions above."""
 
     def __init__(
         self, task: Task, spec: RunSpec, checkpoints: Folder | None, device: str | None
     ) -> None:
-        method, config = get_method(spec.method), task.Config.pick(spec.settings)
-        # Separate streams, so that one seed gives every method the same high-capacity model.
-        with seeded(derive(spec.seed, "high")):
-            high = task.high(config)
-        with seeded(derive(spec.seed, "low")):
-            low = task.high(config) if method.twin else None
-            if method.uses_low() and not method.twin:
-                high, low = task.pair(high, config)
-        others = {*task.Config.model_fields, *evaluation_settings()}
-        settings = {name: value for name, value in spec.settings.items() if name not in others}
-        super().__init__(
-            high,
-            low,
-            method=spec.method,
-            seed=spec.seed,
-            likelihood=task.likelihood,
-            device=device,
-            checkpoint_dir=checkpoints,
-            progress=False,
-            **settings,
-        )
-
-    def files(self, splits: dict[str, Examples], weights: bool) -> dict[str, bytes]:
-        """The fitted classifiers and per-example outputs, and the weights if asked."""
-        outputs = {name: self._predictions(data)._asdict() for name, data in splits.items()}
-        kept = {"splits": outputs, "method": self._fitted().method.state_dict()}
-        files = {"outputs.safetensors": pack(kept)}
-        return files | ({"weights.safetensors": self._weights()} if weights else {})
+        vars(self).update(vars(build_trainer(task, spec, checkpoints, device)))
+        self._passes = self._runner()
 
     def restore(self, weights: bytes, name: str) -> Self:
-        return self._restore(weights, name)
+        self._model = FittedModel.from_bytes(
+            weights, name, self._network, self._name, self._method_config
+        ).to(self._device)
+        return self
 
-    def predictor(self) -> Predictor:
-        return Predictor(self._passes.network, self._fitted().method, self.prune)
+    def predictor(self) -> FittedModel:
+        return self.model.for_export()
 
-    def on_device(self, inputs: Any) -> Any:
-        return map_tensors(lambda tensor: tensor.to(self._passes.device), inputs)
+    def on_device(self, inputs: object) -> object:
+        return to_device(inputs, self._device)
 
-    @torch.no_grad()
-    def low_probabilities(self, inputs: Any) -> torch.Tensor:
-        """Of a separate low-capacity model, without running the other."""
-        model = self._passes.network.low
-        assert model is not None
-        logits = model.eval()(self.on_device(inputs))
-        scores = self._fitted().method.scores(Outputs(logits, logits), None).low
-        assert scores is not None
-        return scores.double().softmax(1).cpu()
+    def low_probabilities(self, inputs: object) -> torch.Tensor:
+        return self.model.predict_low(inputs)
 
 
 def prepare_process(threads: int) -> None:
@@ -130,11 +168,11 @@ def execute(
             with contextlib.suppress(OSError):
                 folder.write("live.json", LiveRun(step=step, curve=curve).model_dump_json())
 
-    trainer = SpecTrainer(task, spec, folder, device)
+    trainer = build_trainer(task, spec, folder, device)
     record, files = RunRecord(spec=spec, status="ok", attempt=uuid.uuid4().hex[:8]), {}
     try:
         trainer.fit(train, {name: splits[name] for name in DEV_SPLITS}, callback=publish)
-        files, record.summary = trainer.files(splits, weights=tested), trainer.summary
+        files, record.summary = _files(trainer, splits, weights=tested), trainer.summary
     except DivergedError as error:
         record.status, record.cause = "failed", str(error)
     if workers.rank == 0:

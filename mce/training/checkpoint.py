@@ -1,23 +1,30 @@
 """Nested tensors and plain values as one safetensors file. Nothing is pickled."""
 
+import dataclasses
 import json
+import os
+import posixpath
 from collections import Counter
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import safetensors.torch
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from mce.errors import InputError
+from mce.errors import InputError, first_line
+from mce.storage import Folder
 
 FORMAT = 1
+# What torch's `state_dict` methods give and take.
+State = dict[str, Any]
 
 
-def pack(state: Any) -> bytes:
+def pack(state: Mapping[str, object]) -> bytes:
     tensors: dict[str, Tensor] = {}
 
-    def encode(value: Any) -> Any:
+    def encode(value: object) -> object:
         if isinstance(value, Tensor):
             name = str(len(tensors))
             tensors[name] = value.detach().cpu().clone(memory_format=torch.contiguous_format)
@@ -38,11 +45,11 @@ def pack(state: Any) -> bytes:
             "schedulers must be tensors, numbers, strings, lists and dicts."
         )
 
-    tree = json.dumps(encode(state))
+    tree = json.dumps(encode(dict(state)))
     return safetensors.torch.save(tensors, metadata={"mce_format": str(FORMAT), "tree": tree})
 
 
-def unpack(data: bytes, name: str) -> Any:
+def unpack(data: bytes, name: str) -> State:
     """The state in `data`. `name` is for messages."""
     try:
         tensors = safetensors.torch.load(data)
@@ -55,7 +62,7 @@ def unpack(data: bytes, name: str) -> Any:
     if version > FORMAT:
         raise InputError(f"{name} has format {version}, newer than this mce reads. Upgrade mce.")
 
-    def decode(value: Any) -> Any:
+    def decode(value: object) -> object:
         if isinstance(value, list):
             return [decode(item) for item in value]
         if not isinstance(value, dict):
@@ -64,8 +71,49 @@ def unpack(data: bytes, name: str) -> Any:
         if kind == "tensor":
             return tensors[content]
         if kind == "tuple":
-            return tuple(decode(content))
+            return tuple(decode(item) for item in content)
         items = {key: decode(item) for key, item in content}
         return Counter(items) if kind == "counter" else items
 
-    return decode(tree)
+    return {key: decode(item) for key, item in tree["dict"]}
+
+
+def write_file(location: str | os.PathLike[str], content: bytes) -> None:
+    """At a local path or a URI."""
+    folder, name = _folder_and_name(location)
+    try:
+        folder.write(name, content)
+    except OSError as error:
+        raise InputError(
+            f"Cannot write {folder / name}: {first_line(error)}. Give a file's path, in a folder "
+            "or a bucket that you may write to."
+        ) from error
+
+
+def read_file(location: str | os.PathLike[str]) -> bytes:
+    folder, name = _folder_and_name(location)
+    try:
+        content = folder.read(name)
+    except OSError as error:
+        raise InputError(
+            f"Cannot read {folder / name}: {first_line(error)}. Give a file that `save` wrote."
+        ) from error
+    if content is None:
+        raise InputError(f"There is no file {folder / name}. Give a path that `save` wrote.")
+    return content
+
+
+def _folder_and_name(location: str | os.PathLike[str]) -> tuple[Folder, str]:
+    file = Folder.open(location)
+    parent, name = posixpath.split(file.path)
+    if not parent:
+        raise InputError(f"{file} is a bucket. Give a file in it, such as model.safetensors.")
+    return dataclasses.replace(file, path=parent), name
+
+
+def with_layer_versions(saved: State, module: nn.Module) -> State:
+    """Our files lack the versions that torch keeps beside a state dict, and MNASNet needs its."""
+    state = module.state_dict()
+    state.clear()
+    state.update(saved)
+    return state

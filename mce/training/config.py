@@ -1,7 +1,7 @@
 """The settings of the training loop."""
 
 import math
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 from pydantic import Field
 
@@ -9,7 +9,7 @@ from mce.settings import Settings, optional_field
 
 # For `max_steps`, where the epochs alone should end a training.
 NO_STEP_LIMIT = 10**9
-FULL_SCHEDULE: dict[str, Any] = {"max_steps": NO_STEP_LIMIT, "patience": None}
+FULL_SCHEDULE: dict[str, int | None] = {"max_steps": NO_STEP_LIMIT, "patience": None}
 
 
 class TrainConfig(Settings):

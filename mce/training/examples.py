@@ -1,14 +1,18 @@
 """Where batches come from. The trainer asks for examples by number and does not care how."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from mce.errors import InputError
 from mce.training.seeds import seeded
+
+Nested = TypeVar("Nested")
 
 
 class Request(NamedTuple):
@@ -19,31 +23,39 @@ class Request(NamedTuple):
 
 
 class Batch(NamedTuple):
+    """`inputs` is whatever the models take. `bias` is a bias-only model's log q, N×C."""
+
     inputs: Any
-    labels: Any = None
-    groups: Any = None
-    bias: Any = None
+    labels: Any = torch.empty(0)  # where the examples have none
+    groups: Tensor | None = None
+    bias: Tensor | None = None
 
 
-def map_tensors(function: Callable[[Tensor], Any], value: Any) -> Any:
+def map_tensors(function: Callable[[Tensor], object], value: Nested) -> Nested:
     """Apply `function` to each tensor in nested tuples, lists and mappings."""
+    mapped: object = value
     if isinstance(value, Tensor):
-        return function(value)
-    if isinstance(value, Mapping):
-        return {key: map_tensors(function, item) for key, item in value.items()}
-    if isinstance(value, tuple | list):
+        mapped = function(value)
+    elif isinstance(value, Mapping):
+        mapped = {key: map_tensors(function, item) for key, item in value.items()}
+    elif isinstance(value, tuple | list):
         items = [map_tensors(function, item) for item in value]
-        return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
-    return value
+        mapped = type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
+    return cast(Nested, mapped)
 
 
-def tensors_in(value: Any) -> list[Tensor]:
+def tensors_in(value: object) -> list[Tensor]:
     found: list[Tensor] = []
     map_tensors(found.append, value)
     return found
 
 
-def check_finite(inputs: Any, ids: np.ndarray) -> None:
+def to_device(value: Nested, device: torch.device) -> Nested:
+    # A copy to the CPU must have ended before it is read.
+    return map_tensors(lambda tensor: tensor.to(device, non_blocking=device.type != "cpu"), value)
+
+
+def check_finite(inputs: object, ids: np.ndarray) -> None:
     for tensor in tensors_in(inputs):
         if not tensor.isfinite().all():
             where = (~tensor.isfinite()).nonzero()[0]
@@ -71,15 +83,15 @@ class Examples(ABC):
 
     def mean_scores(self, answers: int) -> np.ndarray:
         """Under sigmoids, each answer's mean score."""
-        return np.sum([batch.labels.double().sum(0).numpy() for _, batch in self.scan()], 0) / len(
-            self
-        )
+        totals = [batch.labels.double().sum(0).numpy() for _, batch in self.scan()]
+        return np.sum(totals, 0) / len(self)
 
     def groups(self) -> np.ndarray:
-        return np.concatenate([batch.groups.numpy() for _, batch in self.scan()])
+        return np.concatenate([np.asarray(batch.groups) for _, batch in self.scan()])
 
     def scan(self) -> Iterator[tuple[np.ndarray, Batch]]:
-        chunks = np.array_split(np.arange(len(self)), -(-len(self) // 256))
+        """Every example once, in order, as batches with their example numbers."""
+        chunks = np.array_split(np.arange(len(self)), math.ceil(len(self) / 256))
         return zip(chunks, self.stream(Request(ids, 0) for ids in chunks), strict=True)
 
     @abstractmethod

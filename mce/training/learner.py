@@ -2,22 +2,20 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, cast
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mce.core.likelihood import credit
 from mce.errors import DivergedError
-from mce.methods.base import Method, Outputs, Targets
+from mce.methods.base import Method, Targets
 from mce.metrics.predictions import Predictions
-from mce.training.examples import Batch, Examples, Request, map_tensors
+from mce.training.checkpoint import State, with_layer_versions
+from mce.training.examples import Batch, Examples, Request
+from mce.training.inference import predictions
 from mce.training.optimizer import build_optimizer, build_scheduler
-from mce.training.passes import Passes
-from mce.training.shortlist import join, shortlist
+from mce.training.runner import BatchRunner
 
-SCORES_AT_ONCE = 1 << 24
 OptimizerFactory = Callable[[list[nn.Parameter]], torch.optim.Optimizer]
 SchedulerFactory = Callable[[torch.optim.Optimizer], torch.optim.lr_scheduler.LRScheduler]
 
@@ -25,18 +23,18 @@ SchedulerFactory = Callable[[torch.optim.Optimizer], torch.optim.lr_scheduler.LR
 class Learner:
     def __init__(
         self,
-        passes: Passes,
+        runner: BatchRunner,
         method: Method,
         make_optimizer: OptimizerFactory | None,
         make_scheduler: SchedulerFactory | None,
     ) -> None:
-        self.passes, self.network, self.method = passes, passes.network, method
+        self.runner, self.network, self.method = runner, runner.network, method
         self._make_optimizer, self._make_scheduler = make_optimizer, make_scheduler
         self.enter(0)
 
     def enter(self, stage: int) -> None:
         """Start a stage of the method, with a fresh optimiser."""
-        network, config = self.network, self.passes.config
+        network, config = self.network, self.runner.config
         network.enter(self.method.stages[stage])
         trained = [*network.parameters(), *self.method.parameters()]
         self.parameters = [p for p in trained if p.requires_grad]
@@ -51,8 +49,8 @@ class Learner:
             )
         make_scheduler = self._make_scheduler or functools.partial(build_scheduler, config)
         self.scheduler = make_scheduler(self.optimizer)
-        device = self.passes.device.type
-        self.scaler = torch.amp.GradScaler(device, enabled=self.passes.half == torch.float16)
+        device = self.runner.device.type
+        self.scaler = torch.amp.GradScaler(device, enabled=self.runner.half == torch.float16)
 
     def step(
         self,
@@ -62,10 +60,10 @@ class Learner:
         weights: Tensor,
     ) -> tuple[float, float]:
         """One optimiser step on the whole batch `ids`. Returns the loss and the gradient norm."""
-        workers, config = self.passes.workers, self.passes.config
+        workers, config = self.runner.workers, self.runner.config
         for parameter in self.parameters:
             parameter.grad = None
-        with self.passes.whole_batch(batches, requests, len(ids)) as (outputs, known):
+        with self.runner.whole_batch(batches, requests, len(ids)) as (outputs, known):
             loss = self.method.loss(outputs, _targets(known, ids, weights))
             if not loss.isfinite():
                 raise DivergedError("The loss is not finite. Lower the learning rate.")
@@ -97,51 +95,32 @@ class Learner:
     ) -> None:
         """Fit the prediction classifier."""
         if self.method.calibrated:
-            outputs, known = self.passes.infer(examples, ids, seed, dropout)
+            outputs, known = self.runner.infer(examples, ids, seed, dropout)
             self.method.calibrate(outputs, _targets(known, ids, weights))
 
-    @torch.no_grad()
     def predict(self, examples: Examples, ids: np.ndarray, seed: int) -> Predictions:
-        size = max(self.passes.config.batch_size, SCORES_AT_ONCE // len(self.method.log_prior))
-        parts = (ids[start : start + size] for start in range(0, len(ids), size))
-        return join([self._predict(*self.passes.infer(examples, part, seed)) for part in parts])
+        return predictions(self.runner, self.method, examples, ids, seed)
 
-    def _predict(self, outputs: Outputs, known: Batch) -> Predictions:
-        likelihood, labels = self.method.likelihood, known.labels
-        scores = self.method.scores(outputs, known.bias)
-        high, low, ensemble = map_tensors(lambda s: likelihood.log_probabilities(s).float(), scores)
-        found = Predictions(high, labels, low, ensemble, known.groups)
-        if known.bias is not None and labels is not None:
-            found = found._replace(agrees=credit(known.bias, labels) > 0.5)
-        if labels is None or labels.ndim == 1:
-            return cast(Predictions, map_tensors(Tensor.cpu, found))
-        heads = (scores.high, scores.high if scores.ensemble is None else scores.ensemble)
-        losses = torch.stack([likelihood.losses(head, labels).float() for head in heads], 1)
-        found = map_tensors(Tensor.cpu, found._replace(losses=losses))
-        return shortlist(found, self.method.log_prior)
+    def state(self) -> State:
+        state = {
+            "network": self.network.state_dict(),
+            "method": self.method.state_dict(),
+            "optimizer": self.optimizer.state_dict(),
+        }
+        if self.scheduler is not None:
+            state["scheduler"] = self.scheduler.state_dict()
+        return state | {"scaler": self.scaler.state_dict()}
 
-    def state(self, optimizer: bool) -> dict[str, Any]:
-        names = ["network", "method"] + ["optimizer", "scheduler", "scaler"] * optimizer
-        parts = {name: getattr(self, name) for name in names}
-        return {name: part.state_dict() for name, part in parts.items() if part is not None}
-
-    def restore(self, state: dict[str, Any], stage: int) -> None:
+    def restore(self, state: State, stage: int) -> None:
         self.enter(stage)
-        for name, saved in state.items():
-            part = getattr(self, name)
-            if isinstance(part, nn.Module):
-                saved = _with_layer_versions(saved, part)
-            # A training that scaled no loss, such as a mixed one on a CPU, saved no scale.
-            if saved or part is not self.scaler:
-                part.load_state_dict(saved)
-
-
-def _with_layer_versions(saved: dict[str, Any], module: nn.Module) -> dict[str, Any]:
-    """Our files lack the versions that torch keeps beside a state dict, and MNASNet needs its."""
-    state: Any = module.state_dict()
-    state.clear()
-    state.update(saved)
-    return cast(dict[str, Any], state)
+        self.network.load_state_dict(with_layer_versions(state["network"], self.network))
+        self.method.load_state_dict(with_layer_versions(state["method"], self.method))
+        self.optimizer.load_state_dict(state["optimizer"])
+        if self.scheduler is not None:
+            self.scheduler.load_state_dict(state["scheduler"])
+        # A training that scaled no loss, such as a mixed one on a CPU, saved no scale.
+        if state["scaler"]:
+            self.scaler.load_state_dict(state["scaler"])
 
 
 def _targets(known: Batch, ids: np.ndarray, weights: Tensor) -> Targets:

@@ -29,9 +29,14 @@ class Loop:
     monitor: Mapping[str, Examples] = field(default_factory=dict)
     progress: Progress = field(default_factory=Progress)
 
+    @property
+    def most_steps(self) -> int:
+        method, steps = self.learner.method, self.learner.runner.config.max_steps
+        return sum(method.stage_steps(stage, steps) for stage in range(len(method.stages)))
+
     def run(self, after_step: Callable[[Progress], None], save: Callable[[Progress], None]) -> None:
         """Train from `self.progress` to the end of the last stage, then fit the classifier."""
-        config, progress = self.learner.passes.config, self.progress
+        config, progress = self.learner.runner.config, self.progress
         try:
             self._stage(after_step, save)
             while progress.stage + 1 < len(self.learner.method.stages):
@@ -47,7 +52,7 @@ class Loop:
     def _stage(
         self, after_step: Callable[[Progress], None], save: Callable[[Progress], None]
     ) -> None:
-        config, progress = self.learner.passes.config, self.progress
+        config, progress = self.learner.runner.config, self.progress
         plan = self.sampling.stages[progress.stage]
         limit = self.learner.method.stage_steps(progress.stage, config.max_steps)
         steps = range(progress.step, progress.step + limit - progress.stage_step)
@@ -65,20 +70,19 @@ class Loop:
                 progress.gradient_norms.append(norm)
                 if progress.stage_step % config.check_every == 0:
                     progress.observe(self._check(), config.min_gain)
-                if progress.step % config.checkpoint_every == 0 or progress.stage_over(
-                    config, limit
-                ):
+                due = progress.step % config.checkpoint_every == 0
+                if due or progress.stage_over(config, limit):
                     save(progress)
                 after_step(progress)
 
     def _planned(self, step: int) -> tuple[np.ndarray, list[Request]]:
         ids = self.sampling.stages[self.progress.stage].batch(step)
-        return ids, self.learner.passes.split(ids, derive(self.seed, "step", step))
+        return ids, self.learner.runner.split(ids, derive(self.seed, "step", step))
 
     def _check(self) -> float:
         """Refit the classifier, add a point to the curve, and return the ensemble's NLL."""
         learner, progress = self.learner, self.progress
-        size = learner.passes.config.fit_examples
+        size = learner.runner.config.fit_examples
         ids, sample_weights = self.sampling.natural.sample(size, derive(self.seed, "sample"))
         weights, seed = torch.from_numpy(sample_weights), derive(self.seed, "check", progress.step)
         # Held-out examples are fitted as they will be predicted; others as they were trained.

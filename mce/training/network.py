@@ -4,13 +4,17 @@ import copy
 import functools
 import inspect
 from collections.abc import Mapping
-from typing import Any
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
 
 from mce.errors import InputError
-from mce.methods.base import Outputs, Stage
+from mce.methods.base import Method, Outputs, Stage
+from mce.settings import Settings
+
+# A model whose first argument has one of these names takes a tokenizer's or processor's entries.
+TRANSFORMERS_INPUTS = ("input_ids", "pixel_values")
 
 
 class Network(nn.Module):
@@ -24,6 +28,20 @@ class Network(nn.Module):
         self.high, self.low, self.features = high, low, features
         self.frozen: nn.Module | None = None
         self.stage = Stage()
+
+    @classmethod
+    def for_method(
+        cls, high: nn.Module, low: nn.Module | None, method: type[Method], config: Settings
+    ) -> Self:
+        """A method that wants twins gets a copy of `high`, unless `low` is built like it."""
+        if method.twin and (low is None or _shapes(low) != _shapes(high)):
+            low = copy.deepcopy(high)
+        return cls(high, low, method.needs_features(config))
+
+    def without_low(self) -> Self:
+        network = type(self)(self.high, None, self.features)
+        network.enter(Stage(low="off"))
+        return network
 
     def enter(self, stage: Stage) -> None:
         """Start a stage. The frozen model is a copy, since its trunk may go on training."""
@@ -41,29 +59,34 @@ class Network(nn.Module):
         if self.frozen is not None:
             self.frozen.eval()
 
-    def forward(self, inputs: Any) -> Outputs:
-        high = low = features = None
-        if self.stage.high or self.low is None:
-            high, low, features = self._run_high(inputs)
-        if self.stage.low == "off":
+    def forward(self, inputs: object, with_low: bool = True) -> Outputs:
+        if not self.stage.high:
+            return Outputs(self.low_logits(inputs))
+        high, low, features = self._run_high(inputs)
+        if self.stage.low == "off" or not with_low:
             low = None
-        elif self.frozen is not None:
-            low = _heads(_call(self.frozen, inputs))[self.low is None]
-        elif self.low is not None:
-            low = _heads(_call(self.low, inputs))[0]
-        if self.stage.low != "off" and low is None:
+        elif low is None or self.low is not None or self.frozen is not None:
+            low = self.low_logits(inputs)
+        return Outputs(
+            _full_precision(high),
+            None if low is None else _full_precision(low),
+            _full_precision(features) if self.features and features is not None else None,
+        )
+
+    def low_logits(self, inputs: object) -> Tensor:
+        model = self.high if self.low is None else self.low
+        outputs = _call(model if self.frozen is None else self.frozen, inputs)
+        logits = outputs.low if self.low is None else outputs.high
+        if logits is None:
             raise InputError(
                 "This method needs a low-capacity model. Pass Trainer(high, low), "
                 "or one module that returns (high_logits, low_logits)."
             )
-        if not self.stage.high:
-            high = None
-        kept = (high, low, features if self.features and self.stage.high else None)
-        return Outputs(*(None if part is None else _full_precision(part) for part in kept))
+        return _full_precision(logits)
 
-    def _run_high(self, inputs: Any) -> tuple[Any, Any, Any]:
+    def _run_high(self, inputs: object) -> Outputs:
         if not self.features:
-            return _heads(_call(self.high, inputs))
+            return _call(self.high, inputs)
         seen: list[tuple[Tensor, Tensor]] = []
         hooks = [
             module.register_forward_hook(lambda _, args, output: seen.append((args[0], output)))
@@ -71,50 +94,85 @@ class Network(nn.Module):
             if isinstance(module, nn.Linear)
         ]
         try:
-            high, low, features = _heads(_call(self.high, inputs))
+            outputs = _call(self.high, inputs)
         finally:
             for hook in hooks:
                 hook.remove()
-        if features is None:
-            features = next((hidden for hidden, output in seen if output is high), None)
-        if features is None:
-            raise InputError(
-                "This method needs the last hidden layer. End the high-capacity model in an "
-                "nn.Linear, or return (high_logits, low_logits, features)."
-            )
-        return high, low, features
+        if outputs.features is not None:
+            return outputs
+        for hidden, logits in seen:
+            if logits is outputs.high:
+                return outputs._replace(features=hidden)
+        raise InputError(
+            "This method needs the last hidden layer. End the high-capacity model in an "
+            "nn.Linear, or return (high_logits, low_logits, features)."
+        )
+
+
+def argument_names(model: nn.Module) -> list[str]:
+    """Those that the model's `forward` names."""
+    return _arguments(_class_of(model)).names
+
+
+def _shapes(model: nn.Module) -> list[torch.Size]:
+    return [parameter.shape for parameter in model.parameters()]
 
 
 def _full_precision(tensor: Tensor) -> Tensor:
     return tensor if tensor.dtype == torch.float64 else tensor.float()
 
 
-def _heads(result: Any) -> tuple[Any, Any, Any]:
-    result = getattr(result, "logits", result)
-    parts = list(result) if isinstance(result, tuple | list) else [result]
-    if not parts or not isinstance(parts[0], Tensor) or parts[0].ndim != 2:
-        found = tuple(parts[0].shape) if parts and isinstance(parts[0], Tensor) else type(result)
-        raise InputError(f"A model must return logits of shape (examples, classes), not {found}.")
-    high, low, features = [*parts, None, None][:3]
-    return high, low, features
+def _class_of(model: nn.Module) -> type:
+    return type(getattr(model, "_orig_mod", model))  # looks through torch.compile
+
+
+class _Arguments(NamedTuple):
+    signature: inspect.Signature
+    names: list[str]
 
 
 @functools.lru_cache(maxsize=64)
-def _signature(model: type[nn.Module]) -> inspect.Signature:
+def _arguments(model: type[nn.Module]) -> _Arguments:
     try:
-        return inspect.signature(model.forward)
+        signature = inspect.signature(model.forward)
     except (TypeError, ValueError):  # TorchScript
-        return inspect.signature(nn.Identity.forward)
+        signature = inspect.signature(nn.Identity.forward)
+    return _Arguments(signature, list(signature.parameters)[1:])
 
 
-def _call(model: nn.Module, inputs: Any) -> Any:
-    """Spread a tuple or dict over `forward`'s arguments if it fits them; else pass it whole."""
-    if not isinstance(inputs, Mapping | tuple | list):
-        return model(inputs)
-    args, kwargs = ((), inputs) if isinstance(inputs, Mapping) else (inputs, {})
-    kind: Any = type(getattr(model, "_orig_mod", model))  # looks through torch.compile
+def _fits(model: nn.Module, /, *args: object, **kwargs: object) -> bool:
     try:
-        _signature(kind).bind(model, *args, **kwargs)
+        _arguments(_class_of(model)).signature.bind(model, *args, **kwargs)
     except TypeError:
-        return model(inputs)
-    return model(*args, **kwargs)
+        return False
+    return True
+
+
+def _call(model: nn.Module, inputs: object) -> Outputs:
+    """Spread a tuple or dict over `forward`'s arguments if it fits them; else pass it whole."""
+    if isinstance(inputs, tuple | list) and _fits(model, *inputs):
+        return _as_outputs(model(*inputs))
+    if isinstance(inputs, Mapping):
+        if _fits(model, **inputs):
+            return _as_outputs(model(**inputs))
+        names = argument_names(model)
+        if names and names[0] in TRANSFORMERS_INPUTS and names[0] in inputs:
+            return _as_outputs(model(**{name: inputs[name] for name in names if name in inputs}))
+    return _as_outputs(model(inputs))
+
+
+def _as_outputs(result: object) -> Outputs:
+    if isinstance(result, Mapping) and "logits" in result:
+        result = result["logits"]
+    else:
+        result = getattr(result, "logits", result)
+    first, rest = result, []
+    if isinstance(result, tuple | list) and result:
+        first, *rest = result
+    if not isinstance(first, Tensor) or first.ndim != 2:
+        found = tuple(first.shape) if isinstance(first, Tensor) else f"a {type(first).__name__}"
+        raise InputError(
+            "A model must return logits of shape (examples, classes), or a dict or an object "
+            f"with such `logits`, not {found}."
+        )
+    return Outputs(first, *rest[:2])

@@ -1,7 +1,5 @@
 """The optimiser and the learning-rate schedule that a `TrainConfig` describes."""
 
-from typing import Any
-
 import torch
 from torch import nn
 from torch.optim.lr_scheduler import LambdaLR
@@ -12,16 +10,16 @@ from mce.training.config import TrainConfig
 def build_optimizer(
     config: TrainConfig, parameters: list[nn.Parameter], low_only: list[nn.Parameter]
 ) -> torch.optim.Optimizer:
-    low = {"params": low_only}
     own_rate = {} if config.low_lr is None else {"lr": config.low_lr, "scheduled": False}
-    groups: list[dict[str, Any]] = [{"params": parameters}, low | own_rate]
-    if not config.decay_biases:
-        groups = [
-            {**group, "params": [p for p in group["params"] if (p.ndim < 2) == exempt]}
-            | ({"weight_decay": 0.0} if exempt else {})
-            for group in groups
-            for exempt in (False, True)
-        ]
+    groups: list[dict[str, object]] = []
+    for members, options in (parameters, {}), (low_only, own_rate):
+        if config.decay_biases:
+            groups.append({"params": members, **options})
+        else:
+            matrices = [parameter for parameter in members if parameter.ndim >= 2]
+            vectors = [parameter for parameter in members if parameter.ndim < 2]
+            groups.append({"params": matrices, **options})
+            groups.append({"params": vectors, **options, "weight_decay": 0.0})
     if config.optimizer == "sgd":
         return torch.optim.SGD(groups, config.lr, config.momentum, weight_decay=config.weight_decay)
     adam = torch.optim.AdamW if config.optimizer == "adamw" else torch.optim.Adam

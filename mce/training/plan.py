@@ -24,7 +24,8 @@ def class_counts(labels: np.ndarray, num_classes: int) -> np.ndarray:
 
 
 def check_label_range(labels: np.ndarray, num_classes: int) -> None:
-    if len(wrong := np.flatnonzero((labels < 0) | (labels >= num_classes))):
+    wrong = np.flatnonzero((labels < 0) | (labels >= num_classes))
+    if len(wrong):
         raise InputError(
             f"The label {labels[wrong[0]]} of example {wrong[0]} is out of range: the models have "
             f"{num_classes} outputs, so labels must run from 0 to {num_classes - 1}."
@@ -86,9 +87,12 @@ class BatchPlan:
         """Example numbers and their weights: a batch of `size`, or everything if that is less."""
         if len(self.among) <= size:
             return self.among, np.ones(len(self.among))
-        size = max(size, classes := len(self.prior))
-        plan = BatchPlan(self.labels, classes, size, seed, self.least_share, self.among)
-        return (ids := plan.batch(0)), plan.weights(ids)
+        classes = len(self.prior)
+        plan = BatchPlan(
+            self.labels, classes, max(size, classes), seed, self.least_share, self.among
+        )
+        ids = plan.batch(0)
+        return ids, plan.weights(ids)
 
     def _shuffle(self, label: int, epoch: int) -> np.ndarray:
         if label not in self._shuffles or self._shuffles[label][0] != epoch:
@@ -101,8 +105,8 @@ def _apportion(counts: np.ndarray, total: int, floor: int) -> np.ndarray:
     """Largest-remainder shares of `total`, none below `floor`."""
     raised = np.zeros(len(counts), dtype=bool)
     while True:
-        room = total - floor * raised.sum()
-        shares = np.where(raised, floor, room * counts / counts[~raised].sum())
+        remaining = total - floor * raised.sum()
+        shares = np.where(raised, floor, remaining * counts / counts[~raised].sum())
         if not (shares < floor).any():
             break
         raised |= shares < floor

@@ -12,8 +12,8 @@ from mce.errors import InputError
 from mce.methods import get_method
 from mce.methods.base import Outputs
 from mce.training.examples import Batch, Examples, Request, best_answers, tensors_in
-from mce.training.passes import Passes
 from mce.training.plan import check_label_range
+from mce.training.runner import BatchRunner
 
 
 class Probe(NamedTuple):
@@ -23,11 +23,11 @@ class Probe(NamedTuple):
 
 
 @torch.no_grad()
-def check_outputs(passes: Passes, batch: Batch, request: Request, name: str) -> Outputs:
+def check_outputs(runner: BatchRunner, batch: Batch, request: Request, name: str) -> Outputs:
     """All that the method `name` asks of the models, in a pass that changes nothing."""
-    passes.network.enter(dataclasses.replace(get_method(name).stages[0], high=True))
-    passes.network.set_mode(dropout=False, statistics=False)
-    outputs = passes.forward(batch, request)
+    runner.network.enter(dataclasses.replace(get_method(name).stages[0], high=True))
+    runner.network.set_mode(dropout=False, statistics=False)
+    outputs = runner.forward(batch, request)
     classes = outputs.high.shape[1]
     if classes < 2 or (outputs.low is not None and outputs.low.shape != outputs.high.shape):
         raise InputError(
@@ -38,10 +38,10 @@ def check_outputs(passes: Passes, batch: Batch, request: Request, name: str) -> 
 
 
 @torch.no_grad()
-def probe(passes: Passes, examples: Examples, name: str) -> Probe:
+def probe(runner: BatchRunner, examples: Examples, name: str) -> Probe:
     request = Request(np.linspace(0, len(examples) - 1, min(8, len(examples)), dtype=int), 0)
     batch, method = examples[request], get_method(name)
-    outputs = check_outputs(passes, batch, request, name)
+    outputs = check_outputs(runner, batch, request, name)
     classes = outputs.high.shape[1]
     if method.needs_bias and getattr(batch.bias, "shape", None) != outputs.high.shape:
         raise InputError(
@@ -56,14 +56,31 @@ def probe(passes: Passes, examples: Examples, name: str) -> Probe:
     if not np.array_equal(best_answers(batch.labels), examples.labels()[request.ids]):
         raise InputError("The `labels` given do not match the dataset's. Leave them out.")
     digest = hashlib.sha256(examples.labels().tobytes())
-    for tensor in tensors_in(batch.inputs) + [batch.labels] * (batch.labels.ndim == 2):
+    scores = batch.labels if batch.labels.ndim == 2 else None
+    for tensor in tensors_in([batch.inputs, scores]):
         digest.update(tensor.detach().cpu().double().numpy().tobytes())
     features = 0 if outputs.features is None else outputs.features.shape[1]
     return Probe(classes, features, digest.hexdigest())
 
 
+def forward_and_backward(runner: BatchRunner, batch: Batch, request: Request, name: str) -> int:
+    """Try a training pass that keeps no gradient, on models that will not be trained.
+
+    Returns the number of logits.
+    """
+    classes = check_outputs(runner, batch, request, name).high.shape[1]
+    for parameter in runner.network.parameters():
+        if parameter.requires_grad:
+            parameter.register_post_accumulate_grad_hook(lambda p: setattr(p, "grad", None))
+    with runner.whole_batch([batch], [request], len(request.ids)) as (outputs, _):
+        torch.stack([part.mean() for part in tensors_in(outputs)]).sum().backward()
+    return classes
+
+
 def check_labels(examples: Examples, classes: int, likelihood: Likelihood) -> None:
     if likelihood is not SIGMOID:
         check_label_range(examples.labels(), classes)
-    elif (width := examples[Request(np.arange(1), 0)].labels.shape[1]) != classes:
+        return
+    width = examples[Request(np.arange(1), 0)].labels.shape[1]
+    if width != classes:
         raise InputError(f"The models have {classes} outputs, but a label has {width} scores.")

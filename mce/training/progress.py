@@ -4,13 +4,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from mce.methods import get_method
 from mce.training.config import TrainConfig
 
-NEAR_PERFECT = 0.99
-DEGENERATE = (
-    "Training accuracy is near 100% and the inner problem degenerated (W* = 0), so it no longer "
-    "keeps the two models apart. Add dropout or augmentation, stop earlier, or use 'no-ci'."
-)
+DEGENERATE = get_method("mce").problems["degenerate"]  # shim: report/words.py
 
 
 @dataclass
@@ -42,16 +39,13 @@ class Progress:
         self.stage += 1
         self.stage_step, self.best_nll, self.stale_checks = 0, None, 0
 
-    def summary(self, config: TrainConfig, counters: dict[str, float]) -> dict[str, float]:
+    def summary(self, config: TrainConfig) -> dict[str, float]:
         """`loss_rise` is the loss's mean rise in a step, and `gradient_spike` the largest
-        gradient norm over the median one. `counters` are the method's.
+        gradient norm over the median one.
         """
-        found = {"steps": self.step, "converged": float(self.converged(config)), **counters}
+        found = {"steps": self.step, "converged": float(self.converged(config))}
         norms = [norm for norm in self.gradient_norms if norm > 0]
         if len(self.losses) > 1 and norms:
             found["loss_rise"] = float(np.diff(self.losses).clip(min=0).mean())
             found["gradient_spike"] = float(max(norms) / np.median(norms))
-        if "kink_solves" in counters:
-            memorised = self.curve[-1]["train_accuracy"] >= NEAR_PERFECT
-            found["degenerate"] = float(memorised and counters["kink_solves"] > 0)
         return found

@@ -1,7 +1,7 @@
 """One training's checkpoint: written as it goes, and resumed only by the same training."""
 
 import dataclasses
-from typing import Any
+from collections.abc import Mapping
 
 from mce.errors import InputError
 from mce.storage import Folder
@@ -18,19 +18,16 @@ class Checkpoints:
 
     folder: Folder | None
     learner: Learner
-    identity: dict[str, Any]
+    identity: Mapping[str, object]
 
     def save(self, progress: Progress) -> None:
-        if self.folder is not None and self.learner.passes.workers.rank == 0:
+        if self.folder is not None and self.learner.runner.workers.rank == 0:
             state = {"identity": self.identity, "progress": dataclasses.asdict(progress)}
-            self.folder.write(CHECKPOINT, pack({**state, "learner": self.learner.state(True)}))
+            self.folder.write(CHECKPOINT, pack({**state, "learner": self.learner.state()}))
 
     def resume(self) -> Progress:
-        folder, workers, config = (
-            self.folder,
-            self.learner.passes.workers,
-            self.learner.passes.config,
-        )
+        folder, runner = self.folder, self.learner.runner
+        workers, config = runner.workers, runner.config
         if folder is None:
             return Progress()
         folder.require_writable("checkpoint_dir")

@@ -1,5 +1,7 @@
 """The batches of each stage, the prior, and any held-out examples, for one training set."""
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -29,7 +31,8 @@ class Sampling:
     def __init__(self, examples: Examples, method: Method, config: TrainConfig, seed: int) -> None:
         strata, share, groups = examples.labels(), 0.0, np.zeros(0, np.int64)
         if method.needs_groups:
-            pairs = np.stack([strata * (method.likelihood is not SIGMOID), examples.groups()])
+            labels = np.zeros_like(strata) if method.likelihood is SIGMOID else strata
+            pairs = np.stack([labels, examples.groups()])
             groups = np.unique(pairs, axis=1, return_inverse=True)[1].ravel()
         if method.likelihood is SIGMOID:
             # An example counts for its best answer's cluster, or else for the last.
@@ -63,9 +66,11 @@ def _hold_out(
 ) -> tuple[np.ndarray, np.ndarray]:
     """About `most` examples at most. Every group keeps one for training, and has equal weight."""
     sizes, order = np.bincount(groups), generator(seed, "held out").permutation(len(groups))
-    taken = np.minimum(np.ceil(share * sizes), np.minimum(sizes - 1, -(-most // len(sizes))))
+    limits = np.minimum(sizes - 1, math.ceil(most / len(sizes)))
+    taken = np.minimum(np.ceil(share * sizes), limits)
     order = order[np.argsort(groups[order], kind="stable")]
     ranks = np.arange(len(order)) - (sizes.cumsum() - sizes)[groups[order]]
-    if not len(ids := np.sort(order[ranks < taken[groups[order]]])):
+    ids = np.sort(order[ranks < taken[groups[order]]])
+    if not len(ids):
         raise InputError("No group has two examples, so none can be held out. Merge groups.")
     return ids, 1 / taken[groups[ids]]

@@ -1,7 +1,6 @@
 """Predictions over thousands of answers, cut to the few columns that any metric can depend on."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -37,7 +36,8 @@ def shortlist(found: Predictions, log_prior: Tensor) -> Predictions:
 
 def join(parts: Sequence[Predictions]) -> Predictions:
     """A narrower shortlist repeats its last column, which changes no metric."""
-    width, joined = max(part.high.shape[1] for part in parts), dict[str, Any]()
+    width = max(part.high.shape[1] for part in parts)
+    joined = {}
     for name, column in zip(Predictions._fields, zip(*parts, strict=True), strict=True):
         if column[0] is not None:
             padded = name in WIDE and parts[0].answers is not None

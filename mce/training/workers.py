@@ -1,7 +1,7 @@
 """Communication between data-parallel workers. With one worker, every call is trivial."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import torch
 import torch.distributed as dist
@@ -29,7 +29,7 @@ class Workers:
         return whole
 
     def gather(self, value: T) -> list[T]:
-        values: list[Any] = [value] * self.count
+        values = [value] * self.count
         if self.count > 1:
             dist.all_gather_object(values, value)
         return values
@@ -53,7 +53,8 @@ class Workers:
         if self.count == 1 or not parameters:
             return
         used = torch.tensor([p.grad is not None for p in parameters], device=parameters[0].device)
-        dist.all_reduce(used := used.int())
+        used = used.int()
+        dist.all_reduce(used)
         for parameter, anywhere in zip(parameters, used.tolist(), strict=True):
             if anywhere and parameter.grad is None:
                 parameter.grad = torch.zeros_like(parameter)
@@ -77,13 +78,13 @@ class Workers:
 
     def _sum(self, tensors: Iterable[Tensor]) -> None:
         buckets: list[list[Tensor]] = []
-        room = 0
+        space_left = 0
         for tensor in tensors:
-            if room <= 0:
+            if space_left <= 0:
                 buckets.append([])
-                room = BUCKET_ELEMENTS
+                space_left = BUCKET_ELEMENTS
             buckets[-1].append(tensor)
-            room -= tensor.numel()
+            space_left -= tensor.numel()
         for bucket in buckets:
             flat = torch.cat([tensor.flatten() for tensor in bucket])
             dist.all_reduce(flat)

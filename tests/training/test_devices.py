@@ -23,10 +23,11 @@ def train(folder, steps, device, scaled=False):
     high, low = models()
     settings = {"precision": "mixed", "batch_size": 64, "max_steps": steps, "patience": None}
     trainer = Trainer(high, low, device=device, checkpoint_dir=folder, progress=False, **settings)
-    if scaled:
-        trainer._passes.half = torch.float16
     taken = []
-    trainer.fit(ToyData(), callback=lambda step, _: taken.append(step))
+    with pytest.MonkeyPatch.context() as patch:
+        if scaled:
+            patch.setattr("mce.training.runner.half_precision", lambda *_: torch.float16)
+        trainer.fit(ToyData(), callback=lambda step, _: taken.append(step))
     return taken, flat(high, low)
 
 

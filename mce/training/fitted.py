@@ -1,0 +1,180 @@
+"""A trained model: what `Trainer`, the store, prediction and export share."""
+
+import dataclasses
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+
+from mce.core.likelihood import SOFTMAX, get_likelihood
+from mce.errors import InputError
+from mce.methods import get_method
+from mce.methods.base import Method, Outputs
+from mce.metrics.evaluation import Evaluation, evaluation_settings
+from mce.settings import Settings
+from mce.training.checkpoint import State, pack, unpack, with_layer_versions
+from mce.training.examples import to_device
+from mce.training.network import Network
+from mce.training.progress import Progress
+from mce.training.seeds import seeded
+
+# Every other entry of a saved file is an evaluation setting, under its own name.
+SAVED_ENTRIES = {"method", "feature_size", "likelihood", "columns", "progress", "learner"}
+
+
+class FittedModel(nn.Module):
+    """A module from a batch of inputs to probabilities, N×C, which `torch.export` can trace.
+
+    `network` holds the models, and `method` the fitted classifiers and the prior. `evaluation`
+    says how their outputs become a prediction, and may be replaced at any time. `progress` is the
+    record of the training, and `columns` names the inputs if they came from a table.
+    """
+
+    def __init__(
+        self,
+        method_name: str,
+        network: Network,
+        method: Method,
+        evaluation: Evaluation,
+        progress: Progress,
+        columns: list[str] | None = None,
+    ) -> None:
+        super().__init__()
+        self.method_name, self.network, self.method = method_name, network, method
+        self.evaluation, self.progress, self.columns = evaluation, progress, columns
+
+    @property
+    def evaluation(self) -> Evaluation:
+        return self._evaluation
+
+    @evaluation.setter
+    def evaluation(self, evaluation: Evaluation) -> None:
+        check_evaluation(evaluation, self.method_name)
+        self._evaluation = evaluation
+
+    def forward(self, inputs: object) -> Tensor:
+        """The low-capacity model is run only if an evaluation setting reads it."""
+        return self.probabilities(self.network(inputs, with_low=self.evaluation.needs_low))
+
+    def probabilities(self, outputs: Outputs) -> Tensor:
+        """From the models' logits: the classifiers, the prior, then the evaluation settings."""
+        likelihood = self.method.likelihood
+        if outputs.low is None and self.method.uses_low():
+            # No method's prediction reads the low head, so the high one may stand in for it.
+            outputs = outputs._replace(low=outputs.high)
+        scores = self.method.scores(outputs, None)
+        # In single precision, as in the store, so that a threshold cuts at the same examples.
+        high = likelihood.log_probabilities(scores.high).float()
+        if not self.evaluation.values:
+            return high.exp()
+        low = None if scores.low is None else likelihood.log_probabilities(scores.low).float()
+        adjusted = self.evaluation.adjust(high, low)
+        return adjusted.softmax(1) if likelihood is SOFTMAX else adjusted.exp()
+
+    @torch.no_grad()
+    def predict(self, inputs: object) -> Tensor:
+        """Probabilities for one batch, without dropout, from any device and on the CPU."""
+        probabilities: Tensor = self.eval()(to_device(inputs, self.method.log_prior.device))
+        return probabilities.cpu()
+
+    @torch.no_grad()
+    def predict_low(self, inputs: object) -> Tensor:
+        """As `predict`, for the low-capacity model, in float64. It runs alone if it is separate."""
+        logits = self.eval().network.low_logits(to_device(inputs, self.method.log_prior.device))
+        scores = self.method.scores(Outputs(logits, logits), None).low
+        if scores is None:
+            raise InputError(f"The method {self.method_name!r} has no low-capacity model.")
+        return self.method.likelihood.probabilities(scores.double()).cpu()
+
+    def for_export(self) -> Self:
+        """The same predictor in evaluation mode, without the models that it does not run."""
+        network = self.network if self.evaluation.needs_low else self.network.without_low()
+        parts = (self.method_name, network, self.method, self.evaluation, self.progress)
+        return type(self)(*parts, self.columns).eval()
+
+    def to_bytes(self) -> bytes:
+        """One safetensors file."""
+        saved: State = {
+            "method": self.method_name,
+            "feature_size": self.method.feature_size,
+            "likelihood": self.method.likelihood.name,
+            **self.evaluation.values,
+            "progress": dataclasses.asdict(self.progress),
+            "learner": {"network": self.network.state_dict(), "method": self.method.state_dict()},
+        }
+        if self.columns is not None:
+            saved["columns"] = self.columns
+        return pack(saved)
+
+    @classmethod
+    def from_bytes(
+        cls, data: bytes, source: str, network: Network, method_name: str, config: Settings
+    ) -> Self:
+        """Read `to_bytes` into the models of `network`. If it is refused, they stay as they were.
+
+        `config` is the method's settings, and `source` names the file in messages.
+        """
+        saved = unpack(data, source)
+        if saved.get("method") != method_name:
+            raise InputError(
+                f"{source} is not a saved model of the method {method_name!r}. "
+                "Give the method that it was trained with, and a file that `save` wrote."
+            )
+        strange = sorted(saved.keys() - SAVED_ENTRIES - evaluation_settings().keys())
+        if strange:
+            raise InputError(f"{source} sets {strange[0]}, which this mce lacks. Upgrade mce.")
+
+        states, likelihood = saved["learner"], get_likelihood(saved.get("likelihood", "softmax"))
+        with seeded(0):  # a method's own layers would draw on the caller's random numbers
+            method = get_method(method_name)(
+                config, states["method"]["log_prior"], saved["feature_size"], likelihood
+            )
+        network = Network(network.high, network.low, network.features)
+        network.enter(method.stages[-1])
+        progress = Progress(**saved["progress"])
+        model = cls(
+            method_name, network, method, Evaluation.of(saved), progress, saved.get("columns")
+        )
+        try:
+            _load_all_or_nothing(method, states["method"])
+            _load_all_or_nothing(network, states["network"])
+        except RuntimeError as error:
+            raise InputError(
+                f"{source} was saved from other models or settings. Build them as they were "
+                f"trained. {error}"
+            ) from error
+        return model
+
+
+def with_evaluation(data: bytes, source: str, evaluation: Evaluation) -> bytes:
+    """A saved model with these evaluation settings added, without building its models."""
+    if not evaluation.values:
+        return data
+    saved = unpack(data, source)
+    check_evaluation(evaluation, saved["method"])
+    return pack({**saved, **evaluation.values})
+
+
+def check_evaluation(evaluation: Evaluation, method_name: str) -> None:
+    """Refuse settings that a model of this method could not predict with."""
+    for name, value in evaluation.values.items():
+        if evaluation_settings()[name].needs_low and not get_method(method_name).uses_low():
+            raise InputError(f"{name} needs a low-capacity model, and {method_name!r} has none.")
+        if isinstance(value, str):
+            raise InputError(
+                f"{name}={value} is a rule, which needs held-out examples. Give a number. "
+                "For pruning, `prune_by_rule` picks one."
+            )
+
+
+def _load_all_or_nothing(module: nn.Module, state: State) -> None:
+    """torch copies every tensor that fits before it complains of those that do not."""
+    before = module.state_dict()
+    for name, value in before.items():
+        if isinstance(value, Tensor) and not nn.parameter.is_lazy(value):
+            before[name] = value.to("cpu", copy=True)
+    try:
+        module.load_state_dict(with_layer_versions(state, module))
+    except BaseException:
+        module.load_state_dict(before)
+        raise
