@@ -16,7 +16,7 @@ from mce.storage import Folder
 from mce.study.declaration import SingleRun
 from mce.study.plan import Plan
 from mce.study.prepare import prepare
-from mce.study.run import SpecTrainer, prepare_process
+from mce.study.run import build_trainer, prepare_process
 from mce.study.store import Store
 from mce.tasks import get_task
 
@@ -34,9 +34,9 @@ def main(name: str, path: str, *changes: str) -> None:
         task = data.open(get_task(name), spec.settings)
         train, trainer = (
             data.examples(task, ["train"])["train"],
-            SpecTrainer(task, spec, None, None),
+            build_trainer(task, spec, None, None),
         )
-        weights = list(trainer._passes.network.parameters())
+        weights = list(trainer._network.parameters())
         before = [float(tensor.detach().double().sum()) for tensor in weights]
         times = [time.monotonic()]
         trainer.fit(train, callback=lambda step, curve: times.append(time.monotonic()))

@@ -10,7 +10,7 @@ import torch
 from mce import Trainer
 from mce.study.declaration import SingleRun
 from mce.study.plan import Plan
-from mce.study.run import SpecTrainer
+from mce.study.run import build_trainer
 from mce.tasks import get_task
 from mce.tasks.parquet import TableExamples
 
@@ -41,4 +41,4 @@ def mnist(method: str, **settings: Any) -> tuple[Trainer, TableExamples]:
     (arm,), task = plan.state.arms, get_task("mnist-background")
     (rows,) = plan.sources[arm.task].splits["train"]()
     spec = plan.spec(arm.task, method, arm.settings, seed=0)
-    return SpecTrainer(task, spec, None, DEVICE), TableExamples(rows, task.decode)
+    return build_trainer(task, spec, None, DEVICE), TableExamples(rows, task.decode)

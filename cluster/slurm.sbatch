@@ -9,7 +9,6 @@
 # Options before the file's name are Slurm's, and override these. See docs/clusters.md.
 #SBATCH --job-name=mce
 #SBATCH --nodes=1-2
-#SBATCH --ntasks-per-node=1
 #SBATCH --cpus-per-task=2
 #SBATCH --mem-per-cpu=4G
 #SBATCH --time=4:00:00

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from mce.errors import DivergedError, InputError
+from mce.errors import DivergedError, InputError, RunError
 
 if TYPE_CHECKING:
     from mce.api import ablate, audit, load, open_study, sweep, train
@@ -14,6 +14,7 @@ __all__ = [
     "DivergedError",
     "InputError",
     "MCELoss",
+    "RunError",
     "Trainer",
     "ablate",
     "audit",

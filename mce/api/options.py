@@ -104,7 +104,9 @@ def study_of(declared: S, options: AnyOptions) -> S:
     columns = {role: _columns(given[role]) for role in COLUMN_ROLES if role in given}
     changes["columns"] = {**declared.columns, **columns}
 
-    models = {name: given[name] for name in ("model", "low_model") if name in given}
+    models: dict[str, object] = {
+        name: given[name] for name in ("model", "low_model") if name in given
+    }
     for name in models.keys() & options.get("settings", {}).keys():
         raise InputError(f"{name} is given twice, once in `settings`. Leave one out.")
     settings: dict[str, object] = {**declared.settings, **options.get("settings", {}), **models}

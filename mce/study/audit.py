@@ -102,7 +102,7 @@ def audit(model: SavedModel, data: StoredData) -> Findings:
 def _low(model: SavedModel, inputs: Any) -> Tensor:
     starts = range(0, len(tensors_in(inputs)[0]), ROWS_AT_ONCE)
     parts = (map_tensors(itemgetter(slice(i, i + ROWS_AT_ONCE)), inputs) for i in starts)
-    return torch.cat([model.trainer.low_probabilities(part) for part in parts]).clamp(1e-6)
+    return torch.cat([model.fitted.predict_low(part) for part in parts]).clamp(1e-6)
 
 
 def _of_label(values: Tensor, labels: Tensor) -> Tensor:

@@ -20,7 +20,7 @@ from mce.errors import InputError, first_line
 from mce.storage import Folder
 from mce.study.records import Run, read_model
 from mce.study.results import Results
-from mce.study.run import SpecTrainer
+from mce.study.run import load_model
 from mce.study.spec import RunSpec
 from mce.tasks import get_task
 from mce.tasks.base import Prepared
@@ -30,6 +30,7 @@ from mce.tasks.own.sheet import Sheet
 from mce.tasks.own.task import OwnTask
 from mce.training.checkpoint import pack, unpack
 from mce.training.examples import map_tensors
+from mce.training.fitted import FittedModel
 
 # 2 added an image model's own scaling, which a reader of 1 would overlook.
 FORMAT = 2
@@ -86,7 +87,7 @@ def save_model(results: Results, run: Run, folder: Folder) -> None:
 class SavedModel:
     card: ModelCard
     task: OwnTask
-    trainer: SpecTrainer
+    fitted: FittedModel
 
     @classmethod
     def load(cls, location: Folder, device: str | None = None) -> "SavedModel":
@@ -111,8 +112,8 @@ class SavedModel:
                 Path(saved, Path(name).name).write_bytes(folder.read(f"encoder/{name}") or b"")
             config = task.Config.pick(card.spec.settings)
             task = task.open(Prepared({}, card.recipe | {"saved": saved}), config)
-            trainer = SpecTrainer(task, card.spec, None, device)
-        return cls(card, task, trainer.restore(content, f"{folder}/model.safetensors"))
+            fitted = load_model(task, card.spec, content, device, f"{folder}/model.safetensors")
+        return cls(card, task, fitted)
 
     def read(self, data: Any, columns: Sequence[str] = ()) -> Sheet:
         """New examples, whose inputs go by their names in training, or by `columns`."""
@@ -122,20 +123,20 @@ class SavedModel:
     @torch.no_grad()
     def predict(self, sheet: Sheet, columns: Sequence[str] = ()) -> Tensor:
         """Probabilities, N×C."""
-        encode, predictor = self.task.encode_new(sheet, columns), self.trainer.predictor()
+        encode = self.task.encode_new(sheet, columns)
         settings, parts = self.card.spec.settings, []
         size = settings["micro_batch_size"] or settings["batch_size"]
         for start in range(0, len(sheet), size):
             rows = pa.table(encode(np.arange(start, min(start + size, len(sheet)))))
-            parts.append(predictor(self.trainer.on_device(self.task.inputs(rows))).cpu())
+            parts.append(self.fitted.predict(self.task.inputs(rows)))
         return torch.cat(parts)
 
     def export(self) -> bytes:
         """A `torch.export` archive, for batches of any size and texts of any length."""
-        inputs = self.task.sample_inputs(pruned=self.card.prune is not None)
+        inputs = self.task.sample_inputs(pruned=self.fitted.evaluation.needs_low)
         free = (0, 1) if isinstance(inputs, dict) else (0,)
         shapes = map_tensors(lambda _: dict.fromkeys(free, torch.export.Dim.AUTO), inputs)
-        predictor, archive = self.trainer.predictor().requires_grad_(False), io.BytesIO()
+        predictor, archive = self.fitted.for_export().requires_grad_(False), io.BytesIO()
         labels = {"labels.json": json.dumps(self.card.recipe["labels"])}
         try:
             program = torch.export.export(predictor, (inputs,), dynamic_shapes=(shapes,))
