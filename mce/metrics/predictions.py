@@ -4,6 +4,9 @@ from typing import NamedTuple
 
 from torch import Tensor
 
+from mce.core.likelihood import credit
+from mce.methods.base import label_groups
+
 
 class Predictions(NamedTuple):
     """Log-probabilities, N×C, and what is known of each example.
@@ -21,6 +24,30 @@ class Predictions(NamedTuple):
     agrees: Tensor | None = None
     answers: Tensor | None = None
     losses: Tensor | None = None
+
+    @property
+    def has_classes(self) -> bool:
+        """Whether each example has one label, as under a softmax."""
+        return self.labels.ndim == 1
+
+    def probabilities(self) -> Tensor:
+        """Of the prediction, N×C, under a softmax."""
+        return self.high.double().softmax(1)
+
+    def credit(self) -> Tensor:
+        """What each example's prediction earns: 1 or 0, or under sigmoids its answer's score."""
+        return credit(self.high, self.labels)
+
+    def label_groups(self) -> Tensor:
+        """A number for each example's pair of label and group. Under sigmoids, for its group."""
+        assert self.groups is not None
+        return label_groups(self.labels, self.groups)
+
+    def accuracy_by(self, groups: Tensor) -> dict[int, float]:
+        """For each number that occurs in `groups`, the accuracy of its examples."""
+        sizes = groups.bincount()
+        accuracies = (groups.bincount(self.credit()) / sizes).tolist()
+        return {group: accuracies[group] for group in sizes.nonzero()[:, 0].tolist()}
 
     def nll(self, ensemble: bool = False) -> Tensor:
         if self.losses is not None:

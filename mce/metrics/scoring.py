@@ -1,56 +1,95 @@
-"""Metrics and diagnostics of per-example predictions."""
+"""All the numbers of one split: the standard metrics, and diagnostics of the two models."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterable, Mapping
 
 import torch
 from torch import Tensor
 
 from mce.core.clustered import OWN_CLUSTERS
 from mce.core.likelihood import credit
+from mce.metrics.base import Metric
 from mce.metrics.evaluation import Evaluation
 from mce.metrics.predictions import Predictions
+from mce.metrics.standard import METRICS
+
+
+def measure(metrics: Iterable[Metric], predictions: Predictions) -> dict[str, float]:
+    """By name, those of the metrics that these predictions have."""
+    has = {None: True, "classes": predictions.has_classes, "groups": predictions.groups is not None}
+    found = {}
+    for metric in metrics:
+        if metric.function is not None and has[metric.needs]:
+            found[metric.name] = metric.function(predictions)
+    return _finite(found)
 
 
 def classification_metrics(predictions: Predictions) -> dict[str, float]:
-    labels = predictions.labels
-    right = credit(predictions.high, labels)
-    metrics = {"accuracy": right.mean(), "nll": predictions.nll().mean()}
+    """The standard metrics, and the diagnostics that the method and the data allow.
+
+    >>> high = torch.tensor([[0.9, 0.1], [0.6, 0.4], [0.3, 0.7], [0.2, 0.8]]).log()
+    >>> found = classification_metrics(Predictions(high, labels=torch.tensor([0, 1, 1, 1])))
+    >>> found["accuracy"], round(found["balanced_accuracy"], 2), found["auroc"]
+    (0.75, 0.83, 1.0)
+    """
+    found = measure(METRICS.values(), predictions)
     for name, scores in (("low", predictions.low), ("ensemble", predictions.ensemble)):
         if scores is not None:
-            metrics[f"{name}_accuracy"] = credit(scores, labels).mean()
-    if predictions.low is not None:
-        high, low = predictions.high, predictions.low
-        if labels.ndim == 2:  # the commonest answers, given which of them is right, if any
-            high, low, best = (part[:, :OWN_CLUSTERS] for part in (high, low, labels))
-            labels = best.argmax(1).where(best.amax(1) > 0, -1)
-        metrics["dependence"] = dependence(high, low, labels)
+            found[f"{name}_accuracy"] = float(credit(scores, predictions.labels).mean())
+    found["dependence"] = _dependence_of_models(predictions)
     if predictions.agrees is not None:
-        metrics["agree_accuracy"] = right[predictions.agrees].mean()
-        metrics["conflict_accuracy"] = right[~predictions.agrees].mean()
-    return {name: float(value) for name, value in metrics.items() if value.isfinite()}
+        right = predictions.credit()
+        found["agree_accuracy"] = float(right[predictions.agrees].mean())
+        found["conflict_accuracy"] = float(right[~predictions.agrees].mean())
+    return _finite(found)
 
 
 def group_accuracies(predictions: Predictions, groups: Tensor) -> dict[int, float]:
-    sizes = groups.bincount()
-    earned = groups.bincount(credit(predictions.high, predictions.labels))
-    return {int(group): float(earned[group] / sizes[group]) for group in sizes.nonzero()}
+    return predictions.accuracy_by(groups)
 
 
 def score(
-    metrics: Callable[[Predictions], dict[str, float]],
+    metrics: Callable[[Predictions], Mapping[str, float]],
     predictions: Predictions,
     evaluation: Evaluation,
 ) -> dict[str, float]:
-    """Accuracies are taken after the evaluation settings, and everything else before them."""
-    plain = metrics(predictions)
+    """What `metrics` gives under the evaluation settings, and those settings' diagnostics.
+
+    There are two exceptions. `nll` is taken without pruning, since one pruned label would make it
+    infinite. `dependence` describes the two models, so no evaluation setting changes it.
+    """
+    found = dict(metrics(adjusted(predictions, evaluation)))
+    if evaluation.values:
+        unpruned = evaluation.keeping_every_answer()
+        before = found if unpruned == evaluation else metrics(adjusted(predictions, unpruned))
+        found["nll"] = before.get("nll", math.nan)
+        if "dependence" in before:
+            found["dependence"] = _dependence_of_models(predictions)
+    return _finite(found | evaluation.diagnostics(predictions))
+
+
+def adjusted(predictions: Predictions, evaluation: Evaluation) -> Predictions:
+    """Under the evaluation settings. A softmax's log-probabilities are normalised again."""
     if not evaluation.values:
-        return plain
-    adjusted = metrics(evaluation.apply(predictions))
-    return {
-        **plain,
-        **{name: value for name, value in adjusted.items() if name.endswith("accuracy")},
-        **evaluation.diagnostics(predictions),
-    }
+        return predictions
+    changed = evaluation.apply(predictions)
+    if not changed.has_classes:
+        return changed
+    return changed._replace(high=changed.high.double().log_softmax(1))
+
+
+def _finite(found: Mapping[str, float]) -> dict[str, float]:
+    return {name: float(value) for name, value in found.items() if math.isfinite(value)}
+
+
+def _dependence_of_models(predictions: Predictions) -> float:
+    high, low, labels = predictions.high, predictions.low, predictions.labels
+    if low is None:
+        return math.nan
+    if not predictions.has_classes:  # the commonest answers, given which of them is right, if any
+        high, low, best = (part[:, :OWN_CLUSTERS] for part in (high, low, labels))
+        labels = best.argmax(1).where(best.amax(1) > 0, -1)
+    return float(dependence(high, low, labels))
 
 
 def dependence(first: Tensor, second: Tensor, labels: Tensor) -> Tensor:

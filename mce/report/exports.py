@@ -6,18 +6,19 @@ import itertools
 import json
 import re
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 import optuna
 import pyarrow as pa
 import pyarrow.parquet as pq
 from optuna.trial import TrialState
 
-from mce.report.table import ordered_arms
-from mce.study.results import Results, by_split
+from mce.metrics.standard import accuracy
+from mce.study import groups
+from mce.study.results import Results
 from mce.study.sampler import as_optuna
-from mce.study.state import SearchState
+from mce.study.state import Finalist, SearchState
 from mce.study.statistics import Estimate
 
 SCHEMA = pa.schema(
@@ -32,13 +33,15 @@ SCHEMA = pa.schema(
 )
 SUMMARY_COLUMNS = (
     "task method params chosen_by split seeds failed_seeds mean low high "
-    "gain gain_low gain_high p_holm paper"
+    "gain gain_low gain_high p_holm paper metric "
+    "bounded_low bounded_high bounded_gain_low bounded_gain_high"
 )
+GROUP_COLUMNS = "task method params chosen_by split group mean low high size train_size"
 
 
 def results_parquet(results: Results) -> bytes:
     """A row for each run, split and metric. A failed run has one row, with no value."""
-    runs: list[dict[str, Any]] = []
+    runs: list[dict[str, object]] = []
     rows: list[tuple[int, str | None, str | None, float | None]] = []
     for key, run in results.runs.items():
         about = {
@@ -50,7 +53,7 @@ def results_parquet(results: Results) -> bytes:
         }
         found = [
             (len(runs), split, metric, value)
-            for split, metrics in by_split(run).items()
+            for split, metrics in results.scores(key).items()
             for metric, value in metrics.items()
         ]
         rows += found or [(len(runs), None, None, None)]
@@ -69,37 +72,38 @@ def parquet(table: pa.Table) -> bytes:
 
 
 def summary_csv(results: Results) -> str:
-    """A row for each tested setting and split, with accuracies as fractions."""
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(SUMMARY_COLUMNS.split())
+    """A row for each tested setting and split, in the objective's metric."""
+    metric = results.objective.metric
+    rows = []
     for task in results.state.tasks:
         splits = [split for split in results.split_sizes(task) if split != "train"]
-        for arm in ordered_arms(results, task):
-            for split in splits:
-                value, versus = results.estimate(arm, split), results.versus_baseline(arm, split)
-                row: list[Any] = [task, arm.method, json.dumps(arm.params), arm.rule, split]
-                row = [spreadsheet_text(cell) for cell in row]
-                row += [value.seeds if value else 0, len(results.failures(arm))]
-                row += [*_interval(value), *_interval(versus.gain if versus else None)]
-                writer.writerow([*row, versus and versus.p, arm.published.get(split)])
-    return text.getvalue()
+        for finalist, split in itertools.product(results.state.finalists(task), splits):
+            value = results.estimate(finalist, split)
+            versus = results.versus_baseline(finalist, split)
+            gain = versus.gain if versus else None
+            row = [*_names(finalist), split, value.seeds if value else 0]
+            row += [len(results.failures(finalist)), *_uncut(value), *_uncut(gain)]
+            row.append(versus.p if versus else None)
+            row.append(finalist.published.get(split) if metric == accuracy else None)
+            rows.append([*row, metric.name, *_ends(value), *_ends(gain)])
+    return _csv([SUMMARY_COLUMNS.split(), *rows])
 
 
 def groups_csv(results: Results) -> str:
     """A row for each tested setting, split and group."""
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(
-        ["task", "method", "params", "chosen_by", "split", "group", "mean", "low", "high"]
-    )
+    rows = []
     for task, about in results.state.tasks.items():
-        for arm, split in itertools.product(ordered_arms(results, task), results.split_sizes(task)):
+        finalists, splits = results.state.finalists(task), results.split_sizes(task)
+        for finalist, split in itertools.product(finalists, splits):
+            sizes = [results.group_sizes(task, name) for name in (split, "train")]
             for number, group in enumerate(about.group_names):
-                if value := results.estimate(arm, split, f"group_{number}_accuracy"):
-                    row = [task, arm.method, json.dumps(arm.params), arm.rule, split, group]
-                    writer.writerow([*map(spreadsheet_text, row), *_interval(value)])
-    return text.getvalue()
+                value = results.estimate(finalist, split, groups.accuracy_of(number))
+                if value is not None:
+                    counts = [found.get(number, 0) if found else None for found in sizes]
+                    rows.append(
+                        [*_names(finalist), split, group, value.mean, *_ends(value), *counts]
+                    )
+    return _csv([GROUP_COLUMNS.split(), *rows])
 
 
 def table_csv(table: pa.Table) -> str:
@@ -112,10 +116,29 @@ def table_csv(table: pa.Table) -> str:
     return text.getvalue()
 
 
-def _interval(value: Estimate | None) -> list[float | None]:
+def _csv(rows: Iterable[Iterable[object]]) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text)
+    for row in rows:
+        writer.writerow(spreadsheet_text(cell) if isinstance(cell, str) else cell for cell in row)
+    return text.getvalue()
+
+
+def _names(finalist: Finalist) -> list[object]:
+    return [finalist.task, finalist.method, json.dumps(finalist.params), finalist.rule]
+
+
+def _uncut(value: Estimate | None) -> list[float | None]:
+    """The mean and its plain t interval, as `summary.csv` has always had them."""
     if value is None or value.half_width is None:
         return [None if value is None else value.mean, None, None]
-    return [value.mean, value.low, value.high]
+    return [value.mean, value.mean - value.half_width, value.mean + value.half_width]
+
+
+def _ends(value: Estimate | None) -> list[float | None]:
+    if value is None or value.half_width is None:
+        return [None, None]
+    return [value.low, value.high]
 
 
 def spreadsheet_text(text: str) -> str:
@@ -130,9 +153,10 @@ def optuna_database(results: Results) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "optuna.db")
         storage = optuna.storages.RDBStorage(f"sqlite:///{path}")
+        goal = results.objective.metric.goal
         for search in results.state.searches:
             title = f"{search.task} {' '.join(search.spaces)}"
-            study = optuna.create_study(storage=storage, study_name=title, direction="maximize")
+            study = optuna.create_study(storage=storage, study_name=title, direction=goal)
             study.add_trials(_optuna_trials(results, search))
         storage.engine.dispose()
         return path.read_bytes()
@@ -141,14 +165,13 @@ def optuna_database(results: Results) -> bytes:
 def _optuna_trials(results: Results, search: SearchState) -> list[optuna.trial.FrozenTrial]:
     trials = []
     for trial in search.trials:
-        score = results.estimate(trial, search.tune_on, search.metric)
-        fields: dict[str, Any] = {"state": TrialState.RUNNING}
+        score = results.estimate(trial, search.tune_on)
+        seeds = score.seeds if score else 0
+        frozen = as_optuna(search, trial, score.mean if score else None, seeds)
         if trial.state == "failed":
-            fields = {"state": TrialState.FAIL}
-        elif trial.state == "stopped" and score:
-            fields = {"state": TrialState.PRUNED, "intermediate_values": {score.seeds: score.mean}}
-        elif trial.state == "complete" and score:
-            fields = {"value": score.mean}
-        about = {"origin": trial.origin, "seeds": score.seeds if score else 0, "runs": trial.runs}
-        trials.append(as_optuna(search, trial, user_attrs=about, **fields))
+            frozen.state = TrialState.FAIL
+        elif trial.state == "running":
+            frozen.state, frozen.datetime_complete = TrialState.RUNNING, None
+        frozen.user_attrs = {"origin": trial.origin, "seeds": seeds, "runs": trial.runs}
+        trials.append(frozen)
     return trials

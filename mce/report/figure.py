@@ -2,15 +2,20 @@
 
 import io
 from dataclasses import dataclass
-from typing import Any
 
 from matplotlib import ticker
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+
+from mce.metrics.base import Metric
+from mce.report import text
 
 # Okabe and Ito's palette, which stays distinct to colour-blind readers.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#7B3294", "#8C6D31")
 GREY = "#555555"
-STYLE: dict[Any, Any] = {
+STYLE = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.grid": True,
@@ -33,12 +38,12 @@ class Picture:
     pdf: bytes
 
 
-def panels(columns: int, rows: int = 1, height: float = 3.8) -> tuple[Figure, list[Any]]:
+def panels(columns: int, rows: int = 1, height: float = 3.8) -> tuple[Figure, list[Axes]]:
     figure = Figure(figsize=(max(7.0, 4.2 * columns), height * rows), layout="constrained")
     return figure, list(figure.subplots(rows, columns, squeeze=False).flat)
 
 
-def legend_below(figure: Figure, entries: dict[str, Any]) -> None:
+def legend_below(figure: Figure, entries: dict[str, Artist]) -> None:
     """In as many columns as fit. The figure grows to hold it."""
     for columns in range(min(len(entries), 8), 0, -1):
         legend = figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns)
@@ -49,7 +54,19 @@ def legend_below(figure: Figure, entries: dict[str, Any]) -> None:
     figure.set_size_inches(max(figure.get_figwidth(), width + 0.2), figure.get_figheight() + height)
 
 
-def log_axis(axis: Any) -> None:
+def scale_of(metric: Metric) -> int:
+    """Fractions are drawn in percent."""
+    return 100 if metric.is_fraction else 1
+
+
+def axis_label(metric: Metric, start: str = "", fraction_unit: str = "%") -> str:
+    label = text.capitalised(f"{start} {metric.title}".strip())
+    if metric.is_fraction:
+        label += f" ({fraction_unit})"
+    return label if metric.greater_is_better else f"{label}\nlower is better"
+
+
+def log_axis(axis: Axis) -> None:
     """Plain tick labels, since mathematical text is off."""
     axis.set_major_formatter(ticker.FuncFormatter(lambda value, _: f"{value:g}"))
     axis.set_minor_formatter(ticker.NullFormatter())

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-import matplotlib
+import matplotlib.style
 
-from mce.report import exports, html, markup, tables, words
-from mce.report.arm_figures import arm_figures
+from mce.report import exports, html, markup, tables, verdict
 from mce.report.figure import STYLE, Picture
+from mce.report.finalist_figures import finalist_figures
 from mce.report.search_figures import search_figures
 from mce.report.task_tables import group_tables
 from mce.storage import Folder
@@ -27,7 +27,7 @@ def write_files(results: Results) -> Written:
     for place in (folder, out):  # first, so that nothing below can cost the numbers
         place.write("results.parquet", parquet)
     headline = tables.headline_tables(results)
-    paragraphs = [*words.verdicts(results), *words.warnings(results)]
+    paragraphs = [*verdict.verdicts(results), *verdict.warnings(results)]
     everything = [*headline, *tables.detail_tables(results)]
     folder.write("report.md", markup.markdown(state.name, paragraphs, everything))
     folder.write("tables.tex", markup.latex([*headline, *group_tables(results)]))
@@ -47,8 +47,10 @@ def write_files(results: Results) -> Written:
 
 
 def draw_figures(results: Results) -> list[Picture]:
-    searches, pictures = results.state.searches, list[Picture]()
-    with matplotlib.rc_context(STYLE):
+    searches = results.state.searches
+    pictures: list[Picture] = []
+    with matplotlib.style.context(STYLE):
         for number, search in enumerate(searches, 1):
-            pictures += search_figures(results, search, f"search{number}-" * (len(searches) > 1))
-        return [*pictures, *arm_figures(results)]
+            prefix = f"search{number}-" if len(searches) > 1 else ""
+            pictures += search_figures(results, search, prefix)
+        return [*pictures, *finalist_figures(results)]

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 import jinja2
 
-from mce.report import tables, words
+from mce.report import tables, text, verdict
 from mce.report.figure import Picture
 from mce.study.results import Results
-from mce.study.state import Arm, StudyState
+from mce.study.state import Finalist, StudyState
 from mce.tasks.base import DEV_SPLITS
 
 
@@ -30,23 +30,23 @@ def page(results: Results, pictures: Sequence[Picture]) -> str:
     seconds = sum(run.seconds for run in runs)
     return template("page.html").render(
         state=state,
-        cost=f"{words.count(len(runs), 'run')}, {words.duration(seconds)} of training",
-        verdicts=words.verdicts(results),
-        warnings=words.warnings(results),
+        cost=f"{text.count(len(runs), 'run')}, {text.duration(seconds)} of training",
+        verdicts=verdict.verdicts(results),
+        warnings=verdict.warnings(results),
         headline=tables.headline_tables(results),
         details=tables.detail_tables(results),
         pictures=pictures,
         samples={task: _samples(results, task) for task in state.tasks},
         versions=", ".join(sorted(versions)) or "none yet",
-        commands=dict.fromkeys(repeat_command(state, arm) for arm in state.arms),
+        commands=dict.fromkeys(repeat_command(state, finalist) for finalist in state.arms),
     )
 
 
 def fragment(results: Results) -> str:
     """The verdict and the main tables, for a notebook. Its colours are the page's own."""
     return template("fragment.html").render(
-        verdicts=words.verdicts(results),
-        warnings=words.warnings(results),
+        verdicts=verdict.verdicts(results),
+        warnings=verdict.warnings(results),
         tables=[*tables.headline_tables(results), *tables.failure_tables(results)],
     )
 
@@ -73,10 +73,10 @@ def data_flags(state: StudyState) -> list[str]:
     return ["--data", state.data or "YOUR_DATA", *columns]
 
 
-def repeat_command(state: StudyState, arm: Arm) -> str:
-    command = ["mce", "train", "--task", arm.task, "--method", arm.method]
+def repeat_command(state: StudyState, finalist: Finalist) -> str:
+    command = ["mce", "train", "--task", finalist.task, "--method", finalist.method]
     command += ["--preset", state.preset, "--seed", str(state.seeds[0])]
     command += data_flags(state)
-    for name, value in arm.changed.items():
-        command += ["--set", f"{name}={value}"]
+    for name, value in finalist.changed.items():
+        command += ["--set", f"{name}={'none' if value is None else value}"]
     return shlex.join(command)

@@ -1,14 +1,18 @@
-"""Figures of a search: accuracy against each setting, smoothness, contours and importance."""
+"""Figures of a search: the objective against each setting, smoothness, contours and importance."""
 
 import itertools
 import warnings
 from collections.abc import Iterator
-from typing import Any
+from statistics import fmean
 
 import numpy as np
 import optuna
+from matplotlib.axes import Axes
 
-from mce.report.figure import COLOURS, GREY, Picture, log_axis, panels, render
+from mce.metrics.base import Metric
+from mce.metrics.standard import metric_named
+from mce.report import text
+from mce.report.figure import COLOURS, GREY, Picture, axis_label, log_axis, panels, render, scale_of
 from mce.study.results import Results
 from mce.study.space import Axis
 from mce.study.state import SearchState, Trial
@@ -22,7 +26,8 @@ SMOOTHNESS = {
 
 
 def search_figures(results: Results, search: SearchState, prefix: str) -> Iterator[Picture]:
-    trials = [t for t in search.trials if t.state != "failed" and results.values(t, "ood_dev")]
+    metric = results.objective.metric
+    trials = [t for t in search.trials if t.state != "failed" and results.values(t, search.tune_on)]
     if not trials:
         return
     axes = {name: axis for space in search.spaces.values() for name, axis in space.items()}
@@ -30,22 +35,26 @@ def search_figures(results: Results, search: SearchState, prefix: str) -> Iterat
     for name, axis in axes.items():
         figure, plots = panels(2, rows=2, height=3.2) if name == "prune" else panels(2)
         for plot, split in zip(plots[2:], DOMAINS, strict=False):
-            _against(plot, results, search, trials, name, axis, (split, "wrongly_pruned", 100))
+            _against(
+                plot, results, search, trials, name, axis, split, metric_named("wrongly_pruned")
+            )
             plot.set(ylabel="Right answer pruned (%)", ylim=(0, None))
         for plot, (split, title) in zip(plots, DOMAINS.items(), strict=False):
-            _against(plot, results, search, trials, name, axis, (split, search.metric, 100))
+            _against(plot, results, search, trials, name, axis, split, metric)
             _baseline(plot, results, search.task, split)
-            plot.set(title=title, ylabel=f"{search.metric.replace('_', ' ').capitalize()} (%)")
+            plot.set(title=title, ylabel=axis_label(metric))
         figure.legend(*plots[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
         caption = (
-            f"Dev accuracy against {name} ({where}). Points are means; bands and bars span the "
-            "seeds. Any hollow point has fewer seeds. The baseline is on the confirm seeds."
+            f"Dev {metric.title} against {name} ({where}). Points are means; bands and bars span "
+            "the seeds. Any hollow point has fewer seeds. The baseline is on the confirm seeds."
         )
-        yield render(f"{prefix}accuracy-{name}", caption, figure)
+        yield render(f"{prefix}{metric.name}-{name}", caption, figure)
     if "alpha" in axes:
         figure, plots = panels(3, height=3.2)
-        for plot, (metric, title) in zip(plots, SMOOTHNESS.items(), strict=True):
-            _against(plot, results, search, trials, "alpha", axes["alpha"], ("train", metric, 1))
+        for plot, (name, title) in zip(plots, SMOOTHNESS.items(), strict=True):
+            _against(
+                plot, results, search, trials, "alpha", axes["alpha"], "train", metric_named(name)
+            )
             plot.set(title=title, ylim=(0, None))
         plots[-1].set_ylim(top=max(1, plots[-1].get_ylim()[1]))
         caption = f"How smooth training is against alpha ({where}). Lower is smoother."
@@ -55,29 +64,32 @@ def search_figures(results: Results, search: SearchState, prefix: str) -> Iterat
 
 
 def _against(
-    plot: Any,
+    plot: Axes,
     results: Results,
     search: SearchState,
     trials: list[Trial],
     name: str,
     axis: Axis,
-    source: tuple[str, str, int],
+    split: str,
+    metric: Metric,
 ) -> None:
-    split, metric, scale = source
-    categories = [*axis.choices, *(d[name] for d in search.defaults.values() if name in d)]
-    categories = list(dict.fromkeys(categories))
+    """A metric against the setting `name`, in a colour for each method."""
+    defaults = [params[name] for params in search.defaults.values() if name in params]
+    categories = list(dict.fromkeys([*axis.choices, *defaults]))
     numeric = not axis.choices or all(isinstance(value, int | float) for value in categories)
     for colour, method in zip(itertools.cycle(COLOURS), search.spaces):
-        points = sorted(
-            (
-                trial.params[name] if numeric else categories.index(trial.params[name]),
-                [scale * value for value in values.values()],
-            )
-            for trial in trials
-            if trial.method == method and name in trial.params
-            if (values := results.values(trial, split, metric))
-            if not numeric or isinstance(trial.params[name], int | float)
-        )
+        points = []
+        for trial in trials:
+            values = [scale_of(metric) * v for v in results.values(trial, split, metric).values()]
+            if trial.method != method or name not in trial.params or not values:
+                continue
+            value = trial.params[name]
+            if not numeric and value not in categories:  # another method has other choices
+                categories.append(value)
+            place = value if numeric else categories.index(value)
+            if isinstance(place, int | float):
+                points.append((place, values))
+        points.sort()
         if not points:
             continue
         x = np.array([place for place, _ in points])
@@ -92,29 +104,30 @@ def _against(
         plot.plot(x[~full], mean[~full], "o", color=colour, markerfacecolor="white")
     plot.set_xlabel(name)
     if not numeric:
-        plot.set_xticks(range(len(categories)), list(map(str, categories)))
+        plot.set_xticks(range(len(categories)), list(map(text.setting_value, categories)))
         return
-    defaults = {d[name] for d in search.defaults.values() if isinstance(d.get(name), int | float)}
-    for index, default in enumerate(defaults):
+    for index, default in enumerate(
+        {value for value in defaults if isinstance(value, int | float)}
+    ):
         plot.axvline(default, color=GREY, linestyle=":", label="" if index else f"default {name}")
     if axis.log:
         plot.set_xscale("log")
         log_axis(plot.xaxis)
 
 
-def _baseline(plot: Any, results: Results, task: str, split: str) -> None:
-    arm = results.default(task)
-    if arm is not None and (
-        values := [100 * v for v in results.values(arm, split, results.state.metric).values()]
-    ):
+def _baseline(plot: Axes, results: Results, task: str, split: str) -> None:
+    baseline, scale = results.default(task), scale_of(results.objective.metric)
+    values = [scale * v for v in results.values(baseline, split).values()] if baseline else []
+    if values:
         plot.axhspan(min(values), max(values), color=GREY, alpha=0.12, linewidth=0)
-        plot.axhline(np.mean(values), color=GREY, linestyle="--", label="none (plain training)")
+        plot.axhline(fmean(values), color=GREY, linestyle="--", label="none (plain training)")
 
 
 def _contours(
     results: Results, search: SearchState, trials: list[Trial], prefix: str
 ) -> Iterator[Picture]:
     """For each method with two or more ranges, over its first two."""
+    metric = results.objective.metric
     for number, (method, space) in enumerate(search.spaces.items()):
         names = [name for name, axis in space.items() if not axis.choices][:2]
         own = [t for t in trials if t.method == method and len(names) == 2]
@@ -124,25 +137,23 @@ def _contours(
             continue
         logs = np.array([space[name].log for name in names])
         flat = np.where(logs, np.log10(np.where(logs, places, 1)), places)
-        scores = [
-            100 * np.mean(list(results.values(t, search.tune_on, search.metric).values()))
-            for t in own
-        ]
+        scores = [scale_of(metric) * fmean(results.values(t, search.tune_on).values()) for t in own]
         if np.linalg.matrix_rank(flat - flat[0]) < 2 or len(set(scores)) == 1:
             continue
         figure, (plot,) = panels(1, height=4.4)
-        filled = plot.tricontourf(*flat.T, scores, levels=12, cmap="viridis")
+        colours = "viridis" if metric.greater_is_better else "viridis_r"  # yellow is best
+        filled = plot.tricontourf(flat[:, 0], flat[:, 1], scores, levels=12, cmap=colours)
         full = np.array([trial.state == "complete" for trial in own])
         plot.plot(*flat[full].T, "o", color="black", markeredgecolor="white", clip_on=False)
         plot.plot(*flat[~full].T, "o", color="white", markeredgecolor="black", clip_on=False)
-        figure.colorbar(filled, label=f"{search.tune_on} accuracy (%)")
+        figure.colorbar(filled, label=axis_label(metric, "dev"))
         for ticks, name, log in zip((plot.xaxis, plot.yaxis), names, logs, strict=True):
             ticks.set_label_text(name)
             if log:
                 ticks.set_major_formatter(lambda value, _: f"{10**value:.2g}")
         caption = (
-            f"Dev accuracy of {method} on {search.task}, interpolated between the settings tried "
-            "(dots; white ones have fewer seeds)."
+            f"{text.capitalised(metric.title)} of {method} on {search.task}, {search.tune_on}, "
+            "interpolated between the settings tried (dots; white ones have fewer seeds)."
         )
         yield render(f"{prefix}contour-{number + 1}", caption, figure)
 
@@ -154,13 +165,12 @@ def _importance(
     shared = {n: axis for n, axis in axes.items() if all(n in s for s in search.spaces.values())}
     if len(search.spaces) > 1:
         shared["method"] = Axis(choices=list(search.spaces))
-    rows = [
-        (params, list(results.values(trial, search.tune_on, search.metric).values()))
-        for trial in search.trials
-        if trial.state in ("complete", "stopped")
-        if (params := {**trial.params, "method": trial.method})
-        if all(params[name] in axis for name, axis in shared.items())
-    ]
+    rows = []
+    for trial in search.trials:
+        params = {**trial.params, "method": trial.method}
+        inside = all(params[name] in axis for name, axis in shared.items())
+        if inside and trial.state in ("complete", "stopped"):
+            rows.append((params, list(results.values(trial, search.tune_on).values())))
     seeds = min((len(values) for _, values in rows), default=0)
     means = [float(np.mean(values[:seeds])) for _, values in rows] if seeds else []
     if len(shared) < 2 or len(means) < 3 or len(set(means)) == 1:
@@ -179,6 +189,6 @@ def _importance(
         shares = optuna.importance.get_param_importances(study, evaluator=evaluator)
     figure, (plot,) = panels(1, height=1.2 + 0.4 * len(shares))
     plot.barh(list(shares)[::-1], list(shares.values())[::-1], color=COLOURS[0], height=0.6)
-    plot.set(xlabel="Share of the variance in dev accuracy", xlim=(0, 1))
+    plot.set(xlabel=f"Share of the variance in dev {results.objective.metric.title}", xlim=(0, 1))
     caption = f"Importance of each setting on {search.task} (fANOVA, from {len(rows)} settings)."
     yield render(f"{prefix}importance", caption, figure)

@@ -1,14 +1,16 @@
 """A table of plain text cells, ready for any format, and the cells that many share."""
 
 from dataclasses import dataclass, field
+from statistics import fmean
 
-from mce.report.words import MISSING
+from mce.metrics.base import Metric
+from mce.report import text
+from mce.report.text import MISSING
 from mce.study.results import Results
-from mce.study.state import Arm, Trial
+from mce.study.state import Finalist, Trial
 
 STAR = "* Tuned on out-of-domain data, which a real deployment may not have."
 DAGGER = "† Needs a group label on the training examples."
-INTERVALS = "Accuracy in percent, ± the 95% t interval over seeds."
 
 
 @dataclass(frozen=True)
@@ -31,23 +33,40 @@ class Table:
         return Table(self.title, header, rows, self.notes, self.labels)
 
 
-def ordered_arms(results: Results, task: str) -> list[Arm]:
-    arms = [arm for arm in results.state.arms if arm.task == task]
-    methods = list(dict.fromkeys(arm.method for arm in arms))
-    rules = ["ood_dev", "id_dev", "default"]
-    return sorted(arms, key=lambda arm: (methods.index(arm.method), rules.index(arm.rule)))
+def footnotes(finalists: list[Finalist]) -> list[str]:
+    notes = []
+    if any(finalist.starred for finalist in finalists):
+        notes.append(STAR)
+    if any(finalist.needs_groups for finalist in finalists):
+        notes.append(DAGGER)
+    return notes
 
 
-def footnotes(arms: list[Arm]) -> list[str]:
-    return [STAR] * any(a.starred for a in arms) + [DAGGER] * any(a.needs_groups for a in arms)
+def intervals_note(*shown: Metric) -> str:
+    """How to read the cells of these metrics."""
+    fractions = list(dict.fromkeys(metric.title for metric in shown if metric.is_fraction))
+    if not fractions:
+        note = "Means"
+    elif len(fractions) == 1:
+        note = f"{text.capitalised(fractions[0])} in percent"
+    else:
+        note = "Fractions in percent"
+    note += ", ± the 95% t interval over seeds."
+    lower = dict.fromkeys(metric.title for metric in shown if not metric.greater_is_better)
+    return f"{note} Lower is better for {' and '.join(lower)}." if lower else note
+
+
+def interval_cell(results: Results, finalist: Finalist, split: str, metric: Metric) -> str:
+    return text.interval(metric, results.estimate(finalist, split, metric))
 
 
 def mean_cell(
-    results: Results, setting: Trial | Arm, split: str, metric: str, form: str, scale: float = 1
+    results: Results, setting: Trial | Finalist, split: str, name: str, form: str, scale: float = 1
 ) -> str:
-    value = results.estimate(setting, split, metric)
-    return MISSING if value is None else form.format(scale * value.mean)
+    """Of a diagnostic."""
+    values = results.values(setting, split, name).values()
+    return form.format(scale * fmean(values)) if values else MISSING
 
 
-def published_cell(arm: Arm, split: str) -> str:
-    return f"{100 * arm.published[split]:.2f}" if split in arm.published else MISSING
+def published_cell(finalist: Finalist, split: str) -> str:
+    return f"{100 * finalist.published[split]:.2f}" if split in finalist.published else MISSING

@@ -10,8 +10,10 @@ from rich import table as rich_table
 from rich.console import Console
 
 from mce.engine.observer import Observer
-from mce.report import tables, words
+from mce.metrics.base import Objective
+from mce.report import tables, text, verdict
 from mce.report.table import Table
+from mce.study.records import Run
 from mce.study.results import Results
 from mce.study.spec import training_key
 
@@ -32,19 +34,19 @@ def print_results(console: Console, results: Results) -> None:
     short = [table for table in searches if len(table.rows) <= 30]
     _print_tables(console, [*short, *tables.failure_tables(results), *tables.main_tables(results)])
     console.print()
-    for warning in words.warnings(results):
+    for warning in verdict.warnings(results):
         _print_prose(console, f"Warning: {warning}", "yellow")
-    for verdict in words.verdicts(results):
-        _print_prose(console, verdict, "bold")
+    for sentence in verdict.verdicts(results):
+        _print_prose(console, sentence, "bold")
 
 
-def print_audit(console: Console, shown: Iterable[Table], verdict: str) -> None:
+def print_audit(console: Console, shown: Iterable[Table], finding: str) -> None:
     _print_tables(console, shown)
-    _print_prose(console, f"\n{verdict}", "bold")
+    _print_prose(console, f"\n{finding}", "bold")
 
 
-def _print_prose(console: Console, text: str, style: str = "") -> None:
-    console.print(text, style=style, soft_wrap=not console.is_terminal)
+def _print_prose(console: Console, prose: str, style: str = "") -> None:
+    console.print(prose, style=style, soft_wrap=not console.is_terminal)
 
 
 def _print_tables(console: Console, shown: Iterable[Table]) -> None:
@@ -58,9 +60,9 @@ def _print_tables(console: Console, shown: Iterable[Table]) -> None:
             box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0)
         )
         for column in columns:
-            text = column < table.labels or widths[column] > 16
+            is_text = column < table.labels or widths[column] > 16
             grid.add_column(
-                table.header[column], justify="left" if text else "right", overflow="fold"
+                table.header[column], justify="left" if is_text else "right", overflow="fold"
             )
         for row in table.rows:
             grid.add_row(*(row[column] for column in columns))
@@ -104,8 +106,8 @@ class LiveProgress(Observer):
         if self.console.is_terminal:
             self.bar.stop()
 
-    def note_on_data(self, text: str) -> None:
-        self.console.print(f"{'Data':<8}{text}")
+    def note_on_data(self, note: str) -> None:
+        self.console.print(f"{'Data':<8}{note}")
 
     def warn(self, text: str) -> None:
         _print_prose(self.console, f"Warning: {text}", "yellow")
@@ -122,12 +124,8 @@ class LiveProgress(Observer):
                 if key in results.runs and training_key(key) not in self.seen:
                     self.seen.add(training_key(key))
                     run = results.runs[key]
-                    if run.status == "ok":
-                        score = 100 * run.metrics["ood_dev"]["accuracy"]
-                        outcome = f"ood_dev {score:.1f}  ({words.duration(run.seconds)})"
-                    else:
-                        outcome = f"FAILED: {run.cause}"
-                    label = words.name(setting, marked=False)
+                    outcome = _outcome(run, results.objective)
+                    label = text.name(setting, marked=False)
                     label = f"{task} {label}" if len(results.state.tasks) > 1 else label
                     self._line(
                         f"{results.phases[key]}  {label}  seed {run.spec.seed}  {outcome}", total
@@ -141,6 +139,15 @@ class LiveProgress(Observer):
         if quiet and not self.console.is_terminal:
             self._line(doing, total)
 
-    def _line(self, text: str, total: int) -> None:
+    def _line(self, line: str, total: int) -> None:
         self.last_line = time.monotonic()
-        self.console.print(f"[{len(self.seen):>{len(str(total))}}/{total}] {text}")
+        self.console.print(f"[{len(self.seen):>{len(str(total))}}/{total}] {line}")
+
+
+def _outcome(run: Run, objective: Objective) -> str:
+    if run.status != "ok":
+        return f"FAILED: {run.cause}"
+    metric = objective.metric
+    value = run.metrics[objective.split].get(metric.name)
+    score = text.MISSING if value is None else text.number(metric, value)
+    return f"{objective.split} {metric.title} {score}  ({text.duration(run.seconds)})"

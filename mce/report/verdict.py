@@ -1,9 +1,142 @@
-"""What a study found, in sentences."""
+"""What a study found, in sentences. All of it is by the study's objective."""
 
-from mce.report.words import verdicts
-from mce.study.results import Results
+from mce.metrics.standard import accuracy
+from mce.report import text
+from mce.study.declaration import BASELINE
+from mce.study.results import ID, OOD, Comparison, Results
+from mce.study.statistics import MOST_SEEDS_ADVISED
+from mce.training.progress import DEGENERATE
+
+HARD = (
+    "The data for {} has no out-of-domain set. OOD here means Hard: the held-out examples that a "
+    "weak model gets wrong. That favours any method that disagrees with it, so read ID too."
+)
+WHERE = {OOD: "out of domain", ID: "in domain"}
 
 
 def verdict_text(results: Results) -> str:
     """A line for each task."""
     return "\n".join(verdicts(results))
+
+
+def verdicts(results: Results) -> list[str]:
+    """A sentence for each task."""
+    state = results.state
+    if not state.finished:
+        done = f"{len(results.trainings())} of at most {text.count(state.most_runs(), 'run')}"
+        return [f"The study is unfinished ({done}), so there is no verdict yet."]
+    metric = results.objective.metric
+    by = "" if metric == accuracy else f" by {text.described(metric)},"
+    finding = _sweep_finding if state.kind == "sweep" else _table_finding
+    return [f"On {task},{by} {finding(results, task)}." for task in state.tasks]
+
+
+def warnings(results: Results) -> list[str]:
+    found = []
+    for task, about in results.state.tasks.items():
+        if about.hard:
+            found.append(HARD.format(task))
+    failed = len(results.failures())
+    if failed:
+        found.append(
+            f"{text.count(failed, 'run')} failed. A searched setting with a failed seed cannot "
+            "win, and a tested setting's mean is over the seeds that finished, as its row says."
+        )
+    finished = [run for run in results.runs.values() if run.status == "ok"]
+    for metric in results.state.own_metrics:
+        undefined = sum(any(metric.name not in s for s in run.metrics.values()) for run in finished)
+        if undefined:
+            found.append(
+                f"In {text.count(undefined, 'run')}, {metric.name} was not finite on some split. "
+                "Means leave those values out, and a setting cannot win by them."
+            )
+    summaries = [run.summary for run in results.trainings()]
+    unsolved = sum(summary.get("solver_failures", 0) > 0 for summary in summaries)
+    if unsolved:
+        runs = text.count(unsolved, "run")
+        found.append(f"In {runs}, some inner solves did not converge. Raise alpha.")
+    degenerate = sum(summary.get("degenerate", 0) > 0 for summary in summaries)
+    if degenerate:
+        found.append(f"In {text.count(degenerate, 'run')}: {DEGENERATE}")
+    return found
+
+
+def judgement(comparison: Comparison | None) -> str:
+    """For a table's cell."""
+    if comparison is None:
+        return ""
+    if comparison.p is None:
+        return "one seed: no test"
+    p = "p < 0.001" if comparison.p < 0.001 else f"p = {comparison.p:.3f}"
+    if comparison.distinguishable:
+        return f"{'better' if comparison.is_better else 'worse'} ({p})"
+    return f"not distinguishable ({p}; {_seeds_needed(comparison)})"
+
+
+def _sweep_finding(results: Results, task: str) -> str:
+    chosen = [
+        each for each in results.state.finalists(task) if each.rule == results.objective.split
+    ]
+    if not chosen:
+        return "every setting had a seed that failed or gave no score, so there is no winner"
+    winner, split, clauses = chosen[0], results.test_split(task), []
+    default, baseline = results.default(task, winner.method), results.default(task)
+    if baseline is not None and baseline.runs != winner.runs:
+        clauses.append(_against(results.versus_baseline(winner, split), "plain training"))
+    if default is not None and default.runs == winner.runs:
+        clauses.append("is the default")
+    elif default is not None and default is not baseline:
+        other = f"the default {text.assignments(default.params)}"
+        clauses.append(_against(results.versus_default(winner, split), other))
+    label, failed = text.name(winner, marked=False), len(results.failures(winner))
+    if failed:
+        label += f", with {text.count(failed, 'failed seed')}"
+    return f"the best setting is {label}: {WHERE[split]} it {' and '.join(clauses)}"
+
+
+def _table_finding(results: Results, task: str) -> str:
+    metric, split = results.objective.metric, results.test_split(task)
+    finalists = [finalist for finalist in results.state.arms if finalist.task == task]
+    estimates = [(finalist, results.estimate(finalist, split)) for finalist in finalists]
+    scored = [(finalist, value) for finalist, value in estimates if value is not None]
+    if not scored:
+        if all(len(results.failures(each)) == len(each.runs) for each in finalists):
+            return "every run failed"
+        return f"no run has a score on {split}"
+    best, value = max(scored, key=lambda pair: metric.merit(pair[1].mean))
+    score = text.interval(metric, value, unit="%" if metric.is_fraction else "")
+    if len(finalists) == 1:
+        return f"{text.name(best)} scores {score} {WHERE[split]}"
+    extreme = "highest" if metric.greater_is_better else "lowest"
+    opening = f"{text.name(best)} has the {extreme} {WHERE[split].replace(' ', '-')} mean, {score}"
+    if best.method == BASELINE and best.rule == "default":
+        return opening
+    return f"{opening}, and {_against(results.versus_baseline(best, split), 'plain training')}"
+
+
+def _against(comparison: Comparison | None, other: str) -> str:
+    if comparison is None:
+        return f"could not be compared with {other}, because runs failed or gave no score"
+    difference = _difference(comparison)
+    if comparison.p is None:
+        return f"is untested against {other} ({difference})"
+    if comparison.distinguishable:
+        return f"{'beats' if comparison.is_better else 'loses to'} {other} ({difference})"
+    return f"is not distinguishable from {other} ({difference}; {_seeds_needed(comparison)})"
+
+
+def _difference(comparison: Comparison) -> str:
+    metric, gain = comparison.metric, comparison.gain
+    size = text.mean(metric, gain, "+") + (" points" if metric.is_fraction else "")
+    if gain.half_width is None:
+        return f"{size} on one seed, so no interval"
+    return f"{size}, 95% interval {text.ends(metric, gain, '+')}, {text.count(gain.seeds, 'seed')}"
+
+
+def _seeds_needed(comparison: Comparison) -> str:
+    seeds = comparison.seeds_to_settle
+    if seeds is not None:
+        return f"about {seeds} seeds would settle it"
+    if (comparison.gain.std or 0) < 1e-12:
+        return "more seeds are needed"
+    return f"over {MOST_SEEDS_ADVISED:,} seeds would settle it"

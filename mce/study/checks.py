@@ -1,11 +1,14 @@
 """Requests that no run could carry out."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from mce.errors import InputError, unknown
 from mce.methods import get_method
-from mce.methods.no_ci import NoCI
-from mce.study.declaration import PRESETS, SAMPLERS, SELECTIONS, SingleRun, Study
+from mce.metrics.base import Metric
+from mce.metrics.evaluation import evaluation_settings
+from mce.metrics.standard import nll
+from mce.study.declaration import PRESETS, SAMPLERS, SingleRun, Study
+from mce.study.state import SearchState
 from mce.tasks import get_task
 from mce.tasks.base import DEV_SPLITS, Source
 from mce.tasks.own.task import OwnTask
@@ -16,14 +19,13 @@ MOST_SEEDS, MOST_TRIALS = 1_000, 10_000
 def check_audit(task: str, method: str) -> None:
     if not isinstance(get_task(task), OwnTask):
         raise InputError("An audit is for your own data. Give --task image, text or table.")
-    if not issubclass(get_method(method), NoCI) or get_method(method).twin:
+    if not get_method(method).auditable:
         raise InputError("An audit needs a low-capacity model. Use --method mce or no-ci.")
 
 
 def check_choices(study: Study) -> None:
     for kind, value, choices in (
         ("preset", study.preset, PRESETS),
-        ("selection", study.select, SELECTIONS),
         ("sampler", study.sampler, SAMPLERS),
         ("dev split to tune on:", study.tune_on, DEV_SPLITS),
     ):
@@ -43,15 +45,24 @@ def check_choices(study: Study) -> None:
         raise InputError("This takes one task and one method. For more, use `mce ablate`.")
 
 
-def check_data(study: Study, sources: Mapping[str, Source], methods: Sequence[str]) -> None:
-    for task, source in sources.items():
-        if study.select != "accuracy" and not source.group_names:
-            raise InputError(f"{task} reports no groups. Leave out --select.")
-        for method in methods if source.fingerprint else ():
-            if get_method(method).needs_groups and not source.train_groups:
-                raise InputError(
-                    f"{method} needs each training example's group, and {task} has none. "
-                    "Leave it out, or for your own data name a column with --group."
-                )
-            if get_method(method).softmax_only and get_task(task).likelihood != "softmax":
-                raise InputError(f"{method} needs one label an example. Leave it out of {task}.")
+def check_methods(task: str, source: Source, methods: Sequence[str]) -> None:
+    if not source.fingerprint:  # a plan that is only shown, without its data
+        return
+    for method in methods:
+        if get_method(method).needs_groups and not source.train_groups:
+            raise InputError(
+                f"{method} needs each training example's group, and {task} has none. "
+                "Leave it out, or for your own data name a column with --group."
+            )
+        if get_method(method).softmax_only and get_task(task).likelihood != "softmax":
+            raise InputError(f"{method} needs one label an example. Leave it out of {task}.")
+
+
+def check_search(search: SearchState, selected: Metric) -> None:
+    ignored = {name for name, setting in evaluation_settings().items() if setting.rules_out}
+    searched = {name for axes in search.spaces.values() for name in axes}
+    if selected == nll and searched & ignored:
+        raise InputError(
+            f"The NLL is taken without {' or '.join(sorted(searched & ignored))}, so it cannot "
+            "choose a value for that. Give another --select."
+        )

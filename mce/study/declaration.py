@@ -1,20 +1,24 @@
 """Studies as users write them. Nothing here loads data, torch or Ray."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple, TypeAlias
 
+from mce.metrics.standard import METRICS
+
 if TYPE_CHECKING:
-    from pandas import DataFrame  # type: ignore[import-untyped, unused-ignore]
+    from pandas import DataFrame
 
     from mce.settings import Value
 
 Table: TypeAlias = "str | os.PathLike[str] | DataFrame"
+# A function, or its import path.
+GivenMetric: TypeAlias = str | Callable[..., object]
 Kind = Literal["sweep", "ablation", "run"]
 BASELINE = "none"
 SAMPLERS = ("tpe", "random", "grid")
-SELECTIONS = {"accuracy": "accuracy", "worst-group": "worst_group_accuracy"}
+SELECTIONS = METRICS
 
 
 class Budget(NamedTuple):
@@ -37,7 +41,8 @@ class Study:
 
     `space` maps settings to lists of choices, or to ranges written as for `--search`. `settings`
     is `--set`. `data` is a path, a data frame, or a dict from split to either.
-    `columns` maps `input`, `label`, `split` and `group` to those flags' values.
+    `columns` maps `input`, `label`, `split` and `group` to those flags' values. `metrics` are your
+    own, as `make_metric` describes. `select` is one of those, or the name of any metric.
     """
 
     kind: ClassVar[Kind]
@@ -55,7 +60,8 @@ class Study:
     sampler: str = "tpe"
     lag: int | None = None
     tune_on: str = "ood_dev"
-    select: str = "accuracy"
+    metrics: Sequence[GivenMetric] | Mapping[str, GivenMetric] = ()
+    select: GivenMetric = "accuracy"
     all_seeds: bool = False
 
 

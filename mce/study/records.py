@@ -1,8 +1,8 @@
 """What is stored about a run and about prepared data."""
 
-from typing import Any, Literal, TypeVar
+from typing import Literal, TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, JsonValue, ValidationError
 
 from mce.errors import InputError
 from mce.storage import Folder
@@ -68,7 +68,7 @@ class PreparedData(BaseModel):
     description: str
     files: dict[str, list[int]]
     side_tables: dict[str, list[int]] = {}
-    recipe: dict[str, Any] = {}
+    recipe: dict[str, JsonValue] = {}
     notes: list[str] = []
 
 

@@ -1,25 +1,38 @@
-"""A study read back from the store, finished or not, and its comparisons."""
+"""A study read back from the store, finished or not: its scores, comparisons and winner."""
 
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import fmean
 
-from mce.study import statistics
+from mce.metrics.base import Metric
+from mce.study import groups, statistics
 from mce.study.declaration import BASELINE
-from mce.study.records import LiveRun, Run
+from mce.study.records import LiveRun, Metrics, Run
+from mce.study.scorer import Scorer
 from mce.study.spec import RunSpec, training_key
-from mce.study.state import FIRST_SEARCH_SEED, Arm, StudyState, Trial
+from mce.study.state import FIRST_SEARCH_SEED, Finalist, StudyState, Trial
 from mce.study.statistics import Estimate
 from mce.study.store import Store
+
+OOD, ID = "ood_test", "id_test"
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """A paired gain. `p` is Holm-adjusted, and None with one seed."""
+    """A paired difference in a metric: one setting's value less another's.
 
+    `p` is Holm-adjusted for a `family` of that many comparisons, and None with one seed.
+    """
+
+    metric: Metric
     gain: Estimate
     p: float | None
     family: int
+
+    @property
+    def is_better(self) -> bool:
+        return self.metric.merit(self.gain.mean) > 0
 
     @property
     def distinguishable(self) -> bool:
@@ -31,28 +44,30 @@ class Comparison:
 
 
 class Results:
-    """`known` holds runs that were read before, and is filled in."""
+    """Every comparison and choice here is by the study's objective.
+
+    `known` holds runs that were read before, and is filled in.
+    """
 
     def __init__(
         self, store: Store, state: StudyState, known: dict[str, Run] | None = None
     ) -> None:
-        self.store, self.state = store, state
+        self.store, self.state, self.objective = store, state, state.objective
         self.runs: dict[str, Run] = {}
         self.phases: dict[str, str] = {}
+        self._scores: dict[str, Metrics] = {}
+        self._group_sizes: dict[tuple[str, str], dict[int, int]] = {}
         known = {} if known is None else known
+        scorers = {task: Scorer.of_stored_study(state, task) for task in state.tasks}
         for task, setting in self.settings():
-            tested = isinstance(setting, Arm)
-            for index, key in enumerate(setting.runs):
-                self.phases[key] = state.phase if tested else "search"
-                if (run := known.get(key) or store.find(key, tested)) is not None:
-                    self.runs[key] = known[key] = run
-                elif cause := state.errors.get(training_key(key)):
-                    seed = state.seeds[index] if tested else FIRST_SEARCH_SEED + index
-                    about = setting.model_dump(include={"method", "settings"})
-                    spec = RunSpec(
-                        task=task, seed=seed, data=state.tasks[task].data, code="", **about
-                    )
-                    self.runs[key] = Run(spec=spec, status="failed", cause=cause)
+            tested = isinstance(setting, Finalist)
+            for index, run_id in enumerate(setting.runs):
+                self.phases[run_id] = state.phase if tested else "search"
+                run = known.get(run_id) or store.find(run_id, tested, scorers[task])
+                if run is not None:
+                    self.runs[run_id] = known[run_id] = run
+                elif training_key(run_id) in state.errors:
+                    self.runs[run_id] = self._crashed(task, setting, index)
 
     @functools.cached_property
     def live(self) -> dict[str, LiveRun]:
@@ -60,59 +75,98 @@ class Results:
         started = set((self.store.root / "running").names())
         waiting = self.phases.keys() - self.runs.keys()
         unfinished = sorted(started & set(map(training_key, waiting)))
-        return {key: live for key in unfinished if (live := self.store.live(key))}
+        found = {key: self.store.live(key) for key in unfinished}
+        return {key: live for key, live in found.items() if live is not None}
 
     def trainings(self) -> list[Run]:
         """One of the runs that differ only in their evaluation settings."""
         return list({training_key(run_id): run for run_id, run in self.runs.items()}.values())
 
-    def settings(self) -> list[tuple[str, Trial | Arm]]:
+    def settings(self) -> list[tuple[str, Trial | Finalist]]:
         """Every searched and tested setting, with its task."""
         searched = [
             (search.task, trial) for search in self.state.searches for trial in search.trials
         ]
-        return [*searched, *((arm.task, arm) for arm in self.state.arms)]
+        return [*searched, *((finalist.task, finalist) for finalist in self.state.arms)]
 
-    def finished_runs(self, setting: Trial | Arm) -> list[Run]:
-        return [self.runs[key] for key in setting.runs if key in self.runs]
+    def finished_runs(self, setting: Trial | Finalist) -> list[Run]:
+        return [self.runs[run_id] for run_id in setting.runs if run_id in self.runs]
 
-    def failures(self, setting: Trial | Arm | None = None) -> list[Run]:
+    def failures(self, setting: Trial | Finalist | None = None) -> list[Run]:
         runs = self.runs.values() if setting is None else self.finished_runs(setting)
         return [run for run in runs if run.status == "failed"]
 
+    def scores(self, run_id: str) -> Metrics:
+        """A run's metrics by split. The split `train` holds its summary and its last check."""
+        if run_id not in self._scores:
+            run = self.runs.get(run_id)
+            self._scores[run_id] = self._all_scores(run) if run and run.status == "ok" else {}
+        return self._scores[run_id]
+
     def values(
-        self, setting: Trial | Arm, split: str, metric: str = "accuracy"
+        self, setting: Trial | Finalist, split: str, metric: Metric | str | None = None
     ) -> dict[int, float]:
-        """By seed. The split `train` holds each run's summary."""
-        found = (self._by_split[key] for key in setting.runs if key in self.runs)
-        return {seed: of[split][metric] for seed, of in found if metric in of.get(split, ())}
+        """By seed. A diagnostic goes by its name, and the default is the objective's metric."""
+        name = metric if isinstance(metric, str) else (metric or self.objective.metric).name
+        found = {}
+        for run_id in setting.runs:
+            scores = self.scores(run_id).get(split, {})
+            if name in scores:
+                found[self.runs[run_id].spec.seed] = scores[name]
+        return found
 
     def estimate(
-        self, setting: Trial | Arm, split: str, metric: str = "accuracy"
+        self, setting: Trial | Finalist, split: str, metric: Metric | None = None
     ) -> Estimate | None:
-        return statistics.estimate(list(self.values(setting, split, metric).values()))
+        metric = metric or self.objective.metric
+        values = list(self.values(setting, split, metric).values())
+        return statistics.estimate(values, metric.bounds)
 
-    def default(self, task: str, method: str = BASELINE) -> Arm | None:
-        wanted = (task, method, "default")
-        return next((a for a in self.state.arms if (a.task, a.method, a.rule) == wanted), None)
+    def winner(self) -> Run | None:
+        """Of the finalists that have every seed, the best by the objective, and its best seed."""
+        metric, split = self.objective.metric, self.objective.split
+        scored = [(finalist, self.values(finalist, split)) for finalist in self.state.arms]
+        whole = [(each, values) for each, values in scored if len(values) == len(self.state.seeds)]
+        if not whole:
+            return None
+        best, values = max(whole, key=lambda pair: metric.merit(fmean(pair[1].values())))
+        return max(self.finished_runs(best), key=lambda run: metric.merit(values[run.spec.seed]))
 
-    def gains(self, arm: Arm, other: Arm, split: str) -> list[float]:
-        """Paired over the seeds that both finished."""
-        ours, theirs = self.values(arm, split), self.values(other, split)
+    def test_split(self, task: str) -> str:
+        """The verdict's split: out of domain, unless that is only Hard and is not tuned on."""
+        return ID if self.state.tasks[task].hard and self.objective.split == "id_dev" else OOD
+
+    def default(self, task: str, method: str = BASELINE) -> Finalist | None:
+        for finalist in self.state.arms:
+            if (finalist.task, finalist.method, finalist.rule) == (task, method, "default"):
+                return finalist
+        return None
+
+    def gains(self, finalist: Finalist, other: Finalist, split: str) -> list[float]:
+        """The first one's values less the other's, over the seeds that both finished."""
+        ours, theirs = self.values(finalist, split), self.values(other, split)
         return [ours[seed] - theirs[seed] for seed in ours if seed in theirs]
 
-    def versus_baseline(self, arm: Arm, split: str) -> Comparison | None:
+    def versus_baseline(self, finalist: Finalist, split: str) -> Comparison | None:
         """Corrected for all the study's comparisons with a baseline on this split."""
-        return self._baseline_families.get(split, {}).get(arm.runs[0])
+        return self._baseline_families.get(split, {}).get(finalist.runs[0])
 
-    def versus_default(self, arm: Arm, split: str) -> Comparison | None:
+    def versus_default(self, finalist: Finalist, split: str) -> Comparison | None:
         """A tuned setting against its method's default, corrected for all those of its rule."""
-        alike = [other for other in self.state.arms if other.rule == arm.rule]
+        alike = [other for other in self.state.arms if other.rule == finalist.rule]
         pairs = [(other, self.default(other.task, other.method)) for other in alike]
-        return self._compare(pairs, split).get(arm.runs[0])
+        return self._compare(pairs, split).get(finalist.runs[0])
 
     def split_sizes(self, task: str) -> dict[str, int]:
         return self.store.data(self.state.tasks[task].data).split_sizes()
+
+    def group_sizes(self, task: str, split: str) -> dict[int, int]:
+        """By the group's number. It is empty unless the task names its groups."""
+        if (task, split) not in self._group_sizes:
+            about = self.state.tasks[task]
+            data = self.store.data(about.data)
+            self._group_sizes[task, split] = groups.sizes(data, split, about.group_names)
+        return self._group_sizes[task, split]
 
     def data_notes(self, task: str) -> list[str]:
         """What preparing the data found, and what the runs say of their models."""
@@ -121,36 +175,54 @@ class Results:
         facts = [f"{name.replace('_', ' ').capitalize()}: {text}." for name, text in about]
         return [*self.store.data(self.state.tasks[task].data).notes(), *facts]
 
-    @functools.cached_property
-    def _by_split(self) -> dict[str, tuple[int, dict[str, dict[str, float]]]]:
-        return {key: (run.spec.seed, by_split(run)) for key, run in self.runs.items()}
+    def _crashed(self, task: str, setting: Trial | Finalist, index: int) -> Run:
+        tested = isinstance(setting, Finalist)
+        spec = RunSpec(
+            task=task,
+            method=setting.method,
+            settings=setting.settings,
+            seed=self.state.seeds[index] if tested else FIRST_SEARCH_SEED + index,
+            data=self.state.tasks[task].data,
+            code="",
+        )
+        cause = self.state.errors[training_key(setting.runs[index])]
+        return Run(spec=spec, status="failed", cause=cause)
+
+    def _all_scores(self, run: Run) -> Metrics:
+        scores = dict(run.metrics)
+        trained_on = self.group_sizes(run.spec.task, "train")
+        if trained_on:
+            for split, found in scores.items():
+                scores[split] = found | groups.weighted_accuracy(found, trained_on)
+        last = run.curve[-1]
+        final = {"final_accuracy": last["train_accuracy"], "final_nll": last["train_nll"]}
+        return scores | {"train": run.summary | final}
 
     @functools.cached_property
     def _baseline_families(self) -> dict[str, dict[str, Comparison]]:
-        pairs = [(arm, self.default(arm.task)) for arm in self.state.arms]
+        pairs = [(finalist, self.default(finalist.task)) for finalist in self.state.arms]
         splits = {split for run in self.runs.values() for split in run.metrics}
         return {split: self._compare(pairs, split) for split in splits}
 
     def _compare(
-        self, pairs: Sequence[tuple[Arm, Arm | None]], split: str
+        self, pairs: Sequence[tuple[Finalist, Finalist | None]], split: str
     ) -> dict[str, Comparison]:
         """By first run, so that a setting that two rules chose counts once."""
-        gains = {
-            arm.runs[0]: gain
-            for arm, other in pairs
-            if other is not None
-            and other.runs != arm.runs
-            and (gain := statistics.estimate(self.gains(arm, other, split)))
+        metric = self.objective.metric
+        span = metric.bounds[1] - metric.bounds[0]
+        gains, p_values = {}, {}
+        for finalist, other in pairs:
+            if other is None or other.runs == finalist.runs:
+                continue
+            gain = statistics.estimate(self.gains(finalist, other, split), (-span, span))
+            if gain is None:
+                continue
+            gains[finalist.runs[0]] = gain
+            p = statistics.p_value(gain)
+            if p is not None:
+                p_values[finalist.runs[0]] = p
+        adjusted = dict(zip(p_values, statistics.holm(list(p_values.values())), strict=True))
+        return {
+            key: Comparison(metric, gain, adjusted.get(key), len(adjusted))
+            for key, gain in gains.items()
         }
-        raw = {key: p for key, gain in gains.items() if (p := statistics.p_value(gain)) is not None}
-        adjusted = dict(zip(raw, statistics.holm(list(raw.values())), strict=True))
-        return {key: Comparison(gain, adjusted.get(key), len(raw)) for key, gain in gains.items()}
-
-
-def by_split(run: Run) -> dict[str, dict[str, float]]:
-    """A run's metrics, with its summary and last check as the split `train`."""
-    if run.status != "ok":
-        return {}
-    last = run.curve[-1]
-    train = {"final_accuracy": last["train_accuracy"], "final_nll": last["train_nll"]}
-    return {**run.metrics, "train": {**run.summary, **train}}

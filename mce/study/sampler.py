@@ -2,11 +2,11 @@
 
 import itertools
 from collections.abc import Iterator
-from typing import Any
 
 import optuna
 from optuna.trial import FrozenTrial, TrialState
 
+from mce.settings import Value
 from mce.study.state import SearchState, Suggestion, Trial
 
 ATTEMPTS = 30
@@ -25,15 +25,20 @@ def grid_points(search: SearchState, most: int) -> list[Suggestion]:
     def rest() -> Iterator[Suggestion]:
         for method, axes in search.spaces.items():
             for values in itertools.product(*(axis.grid() for axis in axes.values())):
-                if (params := dict(zip(axes, values, strict=True))) != search.defaults[method]:
+                params = dict(zip(axes, values, strict=True))
+                if params != search.defaults[method]:
                     yield Suggestion(method=method, params=params, origin="grid")
 
     return list(itertools.islice(itertools.chain(default_points(search), rest()), most))
 
 
-def as_optuna(search: SearchState, trial: Trial, **fields: Any) -> FrozenTrial:
-    """A trial in Optuna's terms, without any default that lies outside its range."""
-    params: dict[str, Any] = {}
+def as_optuna(search: SearchState, trial: Trial, mean: float | None, seeds: int) -> FrozenTrial:
+    """A trial in Optuna's terms, without any default that lies outside its range.
+
+    One that stopped or failed is pruned. TPE ranks those below all complete ones, and those with no
+    mean last.
+    """
+    params: dict[str, Value] = {}
     distributions: dict[str, optuna.distributions.BaseDistribution] = {}
     if len(search.spaces) > 1:
         params["method"] = trial.method
@@ -42,7 +47,14 @@ def as_optuna(search: SearchState, trial: Trial, **fields: Any) -> FrozenTrial:
         if trial.params[name] in axis:
             params[_name(search, trial.method, name)] = trial.params[name]
             distributions[_name(search, trial.method, name)] = axis.distribution()
-    return optuna.trial.create_trial(params=params, distributions=distributions, **fields)
+    if trial.state == "complete" and mean is not None:
+        return optuna.trial.create_trial(params=params, distributions=distributions, value=mean)
+    return optuna.trial.create_trial(
+        params=params,
+        distributions=distributions,
+        state=TrialState.PRUNED,
+        intermediate_values={} if mean is None else {seeds: mean},
+    )
 
 
 def _name(search: SearchState, method: str, setting: str) -> str:
@@ -63,16 +75,9 @@ class Sampler:
     def uses_results(self, number: int) -> bool:
         return self.search.sampler == "tpe" and number - self.search.lag + 1 >= self.startup
 
-    def tell(self, trial: Trial, mean: float | None, seeds: int) -> None:
-        """TPE ranks pruned trials below all complete ones, and those with no value last."""
-        if trial.state == "complete":
-            self.study.add_trial(as_optuna(self.search, trial, value=mean))
-        else:
-            seen = {} if mean is None else {seeds: mean}
-            pruned = as_optuna(
-                self.search, trial, state=TrialState.PRUNED, intermediate_values=seen
-            )
-            self.study.add_trial(pruned)
+    def tell(self, trial: Trial, merit: float | None, seeds: int) -> None:
+        """`merit` is the trial's mean, signed so that more is better."""
+        self.study.add_trial(as_optuna(self.search, trial, merit, seeds))
 
     def ask(self, number: int) -> Suggestion | None:
         """A setting that has not been tried, or None if none can be found."""
@@ -94,18 +99,20 @@ class Sampler:
                 )
         return None
 
-    def _draw(self) -> tuple[str, dict[str, Any]]:
+    def _draw(self) -> tuple[str, dict[str, Value]]:
         trial, methods = self.study.ask(), list(self.search.spaces)
         method = trial.suggest_categorical("method", methods) if methods[1:] else methods[0]
-        params = {}
+        params: dict[str, Value] = {}
         for setting, axis in self.search.spaces[method].items():
             name = _name(self.search, method, setting)
             if axis.choices:
-                value = trial.suggest_categorical(name, axis.choices)
+                params[setting] = trial.suggest_categorical(name, axis.choices)
             elif axis.integer:
-                value = trial.suggest_int(name, int(axis.low), int(axis.high), log=axis.log)
+                params[setting] = trial.suggest_int(
+                    name, int(axis.low), int(axis.high), log=axis.log
+                )
             else:
-                value = trial.suggest_float(name, axis.low, axis.high, log=axis.log)
-            params[setting] = axis.tidy(value)
+                drawn = trial.suggest_float(name, axis.low, axis.high, log=axis.log)
+                params[setting] = axis.tidy(drawn)
         self.study.tell(trial, state=TrialState.FAIL)  # samplers ignore it; `tell` adds the result
         return method, params

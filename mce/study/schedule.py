@@ -7,12 +7,15 @@ from collections.abc import Callable, Sequence
 from operator import attrgetter
 from typing import NamedTuple
 
+from mce.errors import InputError
 from mce.metrics.evaluation import Evaluation
+from mce.metrics.standard import METRICS
 from mce.study.plan import Plan
 from mce.study.records import Run, read_model
+from mce.study.scorer import Scorer
 from mce.study.search import Search
 from mce.study.spec import RunSpec, training_key
-from mce.study.state import FIRST_SEARCH_SEED, Arm, SearchState, Suggestion, Trial
+from mce.study.state import FIRST_SEARCH_SEED, Finalist, SearchState, Suggestion, Trial
 from mce.study.store import Store
 from mce.tasks.base import DEV_SPLITS
 
@@ -23,10 +26,14 @@ class Job(NamedTuple):
 
 
 class Failure(NamedTuple):
-    """Why jobs stopped early. A `passing` cause, such as a lost node, may not come again."""
+    """Why jobs stopped early. A `passing` cause, such as a lost node, may not come again.
+
+    There is a `traceback` if the fault lay in a user's code.
+    """
 
     cause: str
     passing: bool = False
+    traceback: str = ""
 
 
 class _Setbacks(NamedTuple):
@@ -44,21 +51,33 @@ class Schedule:
         self.runs: dict[str, Run] = {}
         self.waiting: dict[str, Job] = {}
         self.started: set[str] = set()
+        self.tracebacks: dict[str, str] = {}  # by cause
         # By training, the runs that wait for it. They differ only in their evaluation settings.
         self._scored: dict[str, dict[str, RunSpec]] = {}
         self._setbacks: dict[str, _Setbacks] = {}
+        self._scorers = {
+            task: Scorer(
+                task,
+                about.scoring,
+                self.state.own_metrics,
+                plan.own_metrics(task),
+                keep=not read_only,
+            )
+            for task, about in self.state.tasks.items()
+        }
         self.searches = [
             Search(
                 state,
                 functools.partial(self._outcome, state.task),
                 functools.partial(self._remember, state),
+                metric=self.state.objective.metric,
             )
             for state in self.state.searches
         ]
         self._unconfirmed = list(self.searches)
         self._saved_at, self._changed = 0.0, True
-        for arm in self.state.arms:
-            self._add_runs(arm)
+        for finalist in self.state.arms:
+            self._add_runs(finalist)
         self._advance()
 
     @property
@@ -101,7 +120,10 @@ class Schedule:
         for job in jobs:
             key = job.spec.key
             self.started.remove(key)
-            found = {i: self.store.find(i, job.tested, keep=True) for i in self._scored[key]}
+            found = {
+                run_id: self._find(run_id, spec, job.tested)
+                for run_id, spec in self._scored[key].items()
+            }
             if None in found.values():
                 retried = blamed or (failure.passing and self._may_retry(key, retries))
                 blamed = True
@@ -110,6 +132,8 @@ class Schedule:
                     continue
                 tries = f" It was tried {retries + 1} times." if failure.passing and retries else ""
                 self.state.errors[key] = failure.cause + tries
+                if failure.traceback:
+                    self.tracebacks.setdefault(failure.cause, failure.traceback)
             for run_id, spec in self._scored.pop(key).items():
                 self.runs[run_id] = found[run_id] or self._crashed(spec)
         if again:
@@ -119,6 +143,7 @@ class Schedule:
     def save(self, at_most_every: float = 0.0) -> None:
         """Publish the state for reports, if it has changed."""
         if self._changed and time.monotonic() - self._saved_at >= at_most_every:
+            self.plan.code.save()
             self.store.save_study(self.state)
             self._saved_at, self._changed = time.monotonic(), False
 
@@ -141,15 +166,16 @@ class Schedule:
     def _confirm(self, search: Search) -> None:
         task = search.state.task
         for split in DEV_SPLITS:
-            if (best := search.best(split)) is not None:
-                arm = self.plan.arm(task, best.method, best.params, rule=split)
-                self.state.arms.append(arm)
-                self._add_runs(arm)
+            best = search.best(split)
+            if best is not None:
+                finalist = self.plan.finalist(task, best.method, best.params, rule=split)
+                self.state.arms.append(finalist)
+                self._add_runs(finalist)
 
-    def _add_runs(self, arm: Arm) -> None:
+    def _add_runs(self, finalist: Finalist) -> None:
         for seed in self.state.seeds:
-            spec = self.plan.spec(arm.task, arm.method, arm.settings, seed)
-            arm.runs.append(spec.id)
+            spec = self.plan.spec(finalist.task, finalist.method, finalist.settings, seed)
+            finalist.runs.append(spec.id)
             self._need(spec, tested=True)
 
     def _need(self, spec: RunSpec, tested: bool) -> None:
@@ -158,13 +184,26 @@ class Schedule:
             self._scored[key][run_id] = spec
         elif key in self.state.errors:
             self.runs[run_id] = self._crashed(spec)
-        elif run := self.runs.get(run_id) or self.store.find(run_id, tested, not self.read_only):
-            self.runs[run_id] = run
-        else:
-            self.waiting[key], self._scored[key] = (
-                Job(spec.evaluated(Evaluation()), tested),
-                {run_id: spec},
+        elif run_id not in self.runs:
+            run = self._find(run_id, spec, tested)
+            if run is None:
+                self.waiting[key] = Job(spec.evaluated(Evaluation()), tested)
+                self._scored[key] = {run_id: spec}
+            else:
+                self.runs[run_id] = run
+
+    def _find(self, run_id: str, spec: RunSpec, tested: bool) -> Run | None:
+        """A standard metric that one run lacks is lacking in all, so the study stops there."""
+        run = self.store.find(run_id, tested, self._scorers[spec.task])
+        objective = self.state.objective
+        if run is None or run.status != "ok" or objective.metric not in METRICS.values():
+            return run
+        if objective.metric.name not in run.metrics[objective.split]:
+            raise InputError(
+                f"{objective} is undefined for {spec.task}: that split has no groups, or only one "
+                "class. Choose another --select or --tune-on."
             )
+        return run
 
     def _crashed(self, spec: RunSpec) -> Run:
         return Run(spec=spec, status="failed", cause=self.state.errors[spec.key])
@@ -175,15 +214,18 @@ class Schedule:
             spec = self.plan.spec(task, trial.method, trial.settings, FIRST_SEARCH_SEED + index)
             trial.runs.append(spec.id)
             self._need(spec, tested=False)
-        if (run := self.runs.get(trial.runs[index])) is None:
+        run, name = self.runs.get(trial.runs[index]), self.state.objective.metric.name
+        if run is None:
             return None
-        return {split: found[self.state.metric] for split, found in run.metrics.items()}
+        return {split: found[name] for split, found in run.metrics.items() if name in found}
 
     def _remember(
         self, search: SearchState, number: int, make: Callable[[], Suggestion | None]
     ) -> Suggestion | None:
         folder, name = self.store.root / "searches" / search.key, f"{number}.json"
         suggestion = read_model(folder, name, Suggestion)
-        if suggestion is None and (suggestion := make()) is not None and not self.read_only:
-            folder.write(name, suggestion.model_dump_json())
+        if suggestion is None:
+            suggestion = make()
+            if suggestion is not None and not self.read_only:
+                folder.write(name, suggestion.model_dump_json())
         return suggestion

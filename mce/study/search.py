@@ -3,11 +3,14 @@
 from collections.abc import Callable
 from statistics import fmean
 
+from mce.metrics.base import Metric
+from mce.metrics.standard import accuracy
 from mce.study import racing
 from mce.study.sampler import Sampler
 from mce.study.state import SearchState, Suggestion, Trial
 
-# A trial's accuracy on each dev split for its n-th seed: empty if it failed, None if unfinished.
+# For a trial's n-th seed, the metric on each dev split where it is defined. That is empty if the
+# run failed, and None while it is unfinished.
 Outcome = Callable[[Trial, int], dict[str, float] | None]
 # The stored suggestion for a trial number, or else the one that the function makes.
 Memory = Callable[[int, Callable[[], Suggestion | None]], Suggestion | None]
@@ -22,8 +25,9 @@ class Search:
         outcome: Outcome,
         memory: Memory = lambda number, make: make(),
         seed: int = 0,
+        metric: Metric = accuracy,
     ) -> None:
-        self.state, self.outcome, self.memory = state, outcome, memory
+        self.state, self.outcome, self.memory, self.metric = state, outcome, memory, metric
         self.sampler = Sampler(state, seed)
         self.scores: list[list[dict[str, float]]] = []
         self._settled = 0  # all trials before this one have ended
@@ -57,12 +61,18 @@ class Search:
         On the other split, they are all that did not fail, on the seeds that all of them had.
         """
         states = ("complete",) if split == self.state.tune_on else ("complete", "stopped")
-        candidates = [trial for trial in self.state.trials if trial.state in states]
+        candidates = [
+            trial
+            for trial in self.state.trials
+            if trial.state in states and all(split in seed for seed in self.scores[trial.number])
+        ]
         shared = min((len(self.scores[trial.number]) for trial in candidates), default=0)
-        return max(candidates, key=lambda t: fmean(self._column(t, split)[:shared]), default=None)
+        return max(candidates, key=lambda t: fmean(self._merits(t, split)[:shared]), default=None)
 
-    def _column(self, trial: Trial, split: str | None = None) -> list[float]:
-        return [score[split or self.state.tune_on] for score in self.scores[trial.number]]
+    def _merits(self, trial: Trial, split: str | None = None) -> list[float]:
+        """By seed, and signed so that more is better."""
+        split = split or self.state.tune_on
+        return [self.metric.merit(score[split]) for score in self.scores[trial.number]]
 
     def _suggest(self) -> bool:
         state, number = self.state, len(self.state.trials)
@@ -73,7 +83,7 @@ class Search:
             if self._settled < visible:
                 return False
             for trial in state.trials[self._told : visible]:
-                mean = None if trial.state == "failed" else fmean(self._column(trial))
+                mean = None if trial.state == "failed" else fmean(self._merits(trial))
                 self.sampler.tell(trial, mean, len(self.scores[trial.number]))
             self._told = visible
         suggestion = self.memory(number, lambda: self.sampler.ask(number))
@@ -100,7 +110,7 @@ class Search:
             if None in found:
                 return
             scores.extend(score or {} for score in found)
-            if not all(scores):
+            if not all(state.tune_on in score for score in scores):
                 trial.state = "failed"
             elif rung == state.seeds:
                 trial.state = "complete"
@@ -109,6 +119,8 @@ class Search:
         complete = [other for other in earlier if other.state == "complete"]
         if not complete:
             return False
-        leader = max(complete, key=lambda other: fmean(self._column(other)))
-        others = [self._column(t) for t in earlier if t.state != "failed" and t is not leader]
-        return racing.is_behind(self._column(trial), self._column(leader), others)
+        leader = max(complete, key=lambda other: fmean(self._merits(other)))
+        others = [self._merits(t) for t in earlier if t.state != "failed" and t is not leader]
+        return racing.is_behind(
+            self._merits(trial), self._merits(leader), others, self.metric.bounds
+        )

@@ -2,13 +2,17 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel
+from pydantic import AfterValidator, BaseModel, ConfigDict
 
+from mce.metrics.base import Bounds, Metric, Objective
 from mce.metrics.evaluation import evaluation_settings
+from mce.metrics.standard import metric_named
+from mce.settings import Value
 from mce.storage import without_credentials
 from mce.study.declaration import Kind
 from mce.study.space import Axis
 from mce.study.spec import training_key
+from mce.training.config import TrainConfig
 
 # Confirm and fixed runs use seeds 0, 1, ...; a search uses this one and those after it.
 FIRST_SEARCH_SEED = 1_000_000
@@ -25,7 +29,7 @@ class Trial(Suggestion):
 
     number: int
     state: Literal["running", "complete", "stopped", "failed"] = "running"
-    settings: dict[str, Any] = {}
+    settings: dict[str, object] = {}
     runs: list[str] = []
 
 
@@ -35,7 +39,7 @@ class SearchState(BaseModel):
     key: str
     task: str
     spaces: dict[str, dict[str, Axis]]
-    defaults: dict[str, dict[str, Any]]
+    defaults: dict[str, dict[str, Value]]
     sampler: str
     lag: int
     tune_on: str
@@ -52,7 +56,7 @@ class SearchState(BaseModel):
         return all(axes and axes.keys() <= names for axes in self.spaces.values())
 
 
-class Arm(BaseModel):
+class Finalist(BaseModel):
     """A setting that is tested. `rule` is `default`, or the dev split on which it was chosen.
 
     `starred` marks one that was tuned out of domain, here or by the paper. `published` is the
@@ -66,14 +70,39 @@ class Arm(BaseModel):
     starred: bool = False
     needs_groups: bool = False
     published: dict[str, float] = {}
-    changed: dict[str, Any] = {}
-    params: dict[str, Any] = {}
+    changed: dict[str, object] = {}
+    params: dict[str, Value] = {}
     settings: dict[str, Any] = {}
     runs: list[str] = []
 
+    @property
+    def training(self) -> TrainConfig:
+        return TrainConfig.pick(self.settings)
+
+
+Arm = Finalist  # until its last users are renamed
+
+
+class StoredMetric(BaseModel):
+    """A user's metric without its function. `code` is a hash of that."""
+
+    model_config = ConfigDict(ser_json_inf_nan="strings")
+
+    name: str
+    greater_is_better: bool
+    bounds: Bounds
+    code: str
+
+    @property
+    def metric(self) -> Metric:
+        return Metric(self.name, self.name, None, self.greater_is_better, self.bounds)
+
 
 class TaskState(BaseModel):
-    """`tables` are the task's own: by title and column, the split and the metric to show."""
+    """`tables` are the task's own: by title and column, the split and the metric to show.
+
+    `scoring` names the code with which its runs were scored.
+    """
 
     data: str
     description: str
@@ -81,12 +110,14 @@ class TaskState(BaseModel):
     captions: dict[str, str] = {}
     group_names: list[str] = []
     hard: bool = False
+    scoring: dict[str, int | str] = {"evaluation": 1}
 
 
 class StudyState(BaseModel):
     """`errors` holds the cause for each run that crashed. The next command tries those again.
 
-    `data` is None where it was given as anything but one path.
+    `data` is None where it was given as anything but one path. `metric` and `tune_on` name the
+    objective. `arms` are the finalists of all tasks.
     """
 
     id: str
@@ -98,10 +129,11 @@ class StudyState(BaseModel):
     columns: dict[str, list[str]] = {}
     tune_on: str = "ood_dev"
     metric: str = "accuracy"
+    own_metrics: list[StoredMetric] = []
     seeds: list[int]
     tasks: dict[str, TaskState]
     searches: list[SearchState]
-    arms: list[Arm]
+    arms: list[Finalist]
     errors: dict[str, str] = {}
     finished: bool = False
 
@@ -110,20 +142,38 @@ class StudyState(BaseModel):
         """Of the tested runs."""
         return "confirm" if self.searches else "fixed"
 
+    @property
+    def objective(self) -> Objective:
+        return Objective(self.metric_named(self.metric), self.tune_on)
+
+    def metric_named(self, name: str) -> Metric:
+        """Any metric or diagnostic of this study, by its name in `results.parquet`."""
+        for own in self.own_metrics:
+            if own.name == name:
+                return own.metric
+        return metric_named(name)
+
+    def finalists(self, task: str) -> list[Finalist]:
+        """By method, and within one the tuned settings first."""
+        found = [finalist for finalist in self.arms if finalist.task == task]
+        methods = list(dict.fromkeys(finalist.method for finalist in found))
+        rules = ["ood_dev", "id_dev", "default"]
+        return sorted(found, key=lambda each: (methods.index(each.method), rules.index(each.rule)))
+
     def most_runs(self) -> int:
         """The trainings in the study, counting those that seed stopping may yet save."""
-        known = {key for arm in self.arms for key in arm.runs}
+        known = {key for finalist in self.arms for key in finalist.runs}
         unknown = 0
         for search in self.searches:
             known.update(key for trial in search.trials for key in trial.runs)
             if search.trials and search.trains_once:
-                unknown += (
-                    len(search.spaces) - len({t.method for t in search.trials})
-                ) * search.seeds
+                untried = search.spaces.keys() - {trial.method for trial in search.trials}
+                unknown += len(untried) * search.seeds
                 continue
             running = [trial for trial in search.trials if trial.state == "running"]
             unsuggested = search.budget - len(search.trials)
             unknown += unsuggested * search.seeds
             unknown += sum(search.seeds - len(trial.runs) for trial in running)
-            unknown += 2 * len(self.seeds) * bool(running or unsuggested)
+            if running or unsuggested:  # a winner on each dev split
+                unknown += 2 * len(self.seeds)
         return len(set(map(training_key, known))) + unknown

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import scipy  # loads scipy.stats on first use, which a worker never makes
 
+from mce.metrics.base import UNBOUNDED, Bounds
+
 LEVEL = 0.05
 POWER = 0.8
 MOST_SEEDS_ADVISED = 1000
@@ -13,28 +15,41 @@ MOST_SEEDS_ADVISED = 1000
 
 @dataclass(frozen=True)
 class Estimate:
-    """A mean over seeds. `half_width` is that of its 95% t interval; one seed has none."""
+    """A mean over seeds. `half_width` is that of its 95% t interval; one seed has none.
+
+    `low` and `high` are that interval's ends, cut to the `bounds` of what the mean can be.
+
+    >>> found = estimate([0.9, 1.0], bounds=(0.0, 1.0))
+    >>> round(found.low, 2), found.high
+    (0.31, 1.0)
+    """
 
     mean: float
     seeds: int
     std: float | None = None
     half_width: float | None = None
+    bounds: Bounds = UNBOUNDED
 
     @property
     def low(self) -> float:
-        return self.mean - (self.half_width or 0.0)
+        return max(self.bounds[0], self.mean - (self.half_width or 0.0))
 
     @property
     def high(self) -> float:
-        return self.mean + (self.half_width or 0.0)
+        return min(self.bounds[1], self.mean + (self.half_width or 0.0))
+
+    @property
+    def is_cut(self) -> bool:
+        half_width = self.half_width or 0.0
+        return (self.low, self.high) != (self.mean - half_width, self.mean + half_width)
 
 
-def estimate(values: Sequence[float]) -> Estimate | None:
+def estimate(values: Sequence[float], bounds: Bounds = UNBOUNDED) -> Estimate | None:
     if len(values) < 2:
-        return Estimate(float(values[0]), 1) if len(values) else None
+        return Estimate(float(values[0]), 1, bounds=bounds) if len(values) else None
     std = float(np.std(values, ddof=1))
     half_width = scipy.stats.t.ppf(1 - LEVEL / 2, len(values) - 1) * std / np.sqrt(len(values))
-    return Estimate(float(np.mean(values)), len(values), std, float(half_width))
+    return Estimate(float(np.mean(values)), len(values), std, float(half_width), bounds)
 
 
 def p_value(gain: Estimate) -> float | None:

@@ -1,23 +1,19 @@
 """The store of finished runs: the only truth. docs/store.md describes its layout."""
 
+import contextlib
 import json
 
 from mce.errors import InputError
 from mce.metrics.evaluation import Evaluation
-from mce.metrics.predictions import Predictions
-from mce.metrics.scoring import score
 from mce.storage import Folder
 from mce.study.data import StoredData
-from mce.study.records import LiveRun, Metrics, Run, RunRecord, read_model
+from mce.study.records import LiveRun, Run, RunRecord, read_model
+from mce.study.scorer import Scorer
 from mce.study.spec import digest
 from mce.study.state import StudyState
-from mce.tasks import get_task
 from mce.tasks.base import DEV_SPLITS
-from mce.training.checkpoint import unpack
 
 FORMAT = 1
-# Raise this when metrics change. They are then worked out again from the stored outputs.
-EVALUATION = 1
 
 
 class Store:
@@ -79,7 +75,7 @@ class Store:
         return read_model(self.checkpoints(key), "live.json", LiveRun)
 
     def commit(self, record: RunRecord, tested: bool, files: dict[str, bytes]) -> None:
-        """Store a run: its files and its evaluation, then the marker."""
+        """Store a run: its files and its scores, then the marker."""
         key = record.spec.key
         folder = self.run_folder(key)
         marker = "tested.json" if tested or record.status == "failed" else "dev.json"
@@ -87,40 +83,29 @@ class Store:
             for name, content in files.items():
                 folder.write(f"{record.attempt}.{name}", content)
             if record.status == "ok":
-                folder.write(_evaluation_name(record), json.dumps(self._evaluate(record)))
+                # A fault in a task's `metrics` must not cost the training. `find` reports it.
+                with contextlib.suppress(InputError):
+                    Scorer(record.spec.task, keep=True).scores(folder, record)
             folder.write(marker, record.model_dump_json())
         self.checkpoints(key).clear()
 
-    def find(self, run_id: str, tested: bool, keep: bool = False) -> Run | None:
-        """The finished run, if any. Unless `tested`, its test metrics are withheld.
-
-        Metrics that are not stored are worked out from its outputs, and stored if `keep`.
-        """
-        key, _, evaluation = run_id.partition("@")
+    def record(self, key: str, tested: bool) -> RunRecord | None:
+        """The marker of a finished training, if any. A tested one also serves a search."""
         folder = self.run_folder(key)
         record = None if tested else read_model(folder, "dev.json", RunRecord)
-        record = record or read_model(folder, "tested.json", RunRecord)
+        return record or read_model(folder, "tested.json", RunRecord)
+
+    def find(self, run_id: str, tested: bool, scorer: Scorer | None = None) -> Run | None:
+        """The finished run with its scores, if any. Unless `tested`, only those on dev splits."""
+        key, _, evaluation = run_id.partition("@")
+        record = self.record(key, tested)
         if record is None:
             return None
         record.spec = record.spec.evaluated(Evaluation.parse(evaluation))
-        metrics: Metrics = {}
-        if record.status == "ok":
-            stored = folder.read(_evaluation_name(record))
-            metrics = self._evaluate(record) if stored is None else json.loads(stored)
-            if stored is None and keep:
-                folder.write(_evaluation_name(record), json.dumps(metrics))
-        shown = {name: found for name, found in metrics.items() if tested or name in DEV_SPLITS}
+        if record.status != "ok":
+            return Run(**dict(record))
+        scores = (scorer or Scorer(record.spec.task)).scores(self.run_folder(key), record)
+        if scores is None:
+            return None
+        shown = {split: found for split, found in scores.items() if tested or split in DEV_SPLITS}
         return Run(**dict(record), metrics=shown)
-
-    def _evaluate(self, record: RunRecord) -> Metrics:
-        folder, name = self.run_folder(record.spec.key), f"{record.attempt}.outputs.safetensors"
-        splits = unpack(folder.read(name) or b"", f"{folder}/{name}")["splits"]
-        splits = {split: Predictions(**found) for split, found in splits.items()}
-        task = get_task(record.spec.task)
-        evaluation = record.spec.evaluation.resolved(splits["id_dev"])
-        return {name: score(task.metrics, found, evaluation) for name, found in splits.items()}
-
-
-def _evaluation_name(record: RunRecord) -> str:
-    key = {"evaluation": EVALUATION, **record.spec.evaluation.values}
-    return f"{record.attempt}.metrics-{digest(key)}.json"

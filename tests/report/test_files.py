@@ -65,7 +65,7 @@ def test_a_crowded_figure_tells_its_settings_apart_and_shows_its_whole_legend(
         drawn[name] = figure
         return render(name, caption, figure)
 
-    monkeypatch.setattr("mce.report.arm_figures.render", keep)
+    monkeypatch.setattr("mce.report.finalist_figures.render", keep)
     monkeypatch.setattr("mce.report.files.search_figures", lambda *_: [])
     methods = ("mce", "no-ci", "no-bp", "adversary", "same-capacity", "frozen-low", "jtt", "lff")
     search = ("--search", f"note={'a' * 30},{'b' * 30}", "--trials", 2, "--seeds", 1)

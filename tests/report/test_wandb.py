@@ -5,6 +5,8 @@ import json
 import numpy as np
 import pytest
 
+from mce.metrics.base import Objective
+from mce.metrics.standard import nll
 from mce.report.wandb.sweep_config import sweep_config
 from mce.study.space import Axis
 from mce.study.state import SearchState
@@ -71,9 +73,7 @@ def test_a_client_that_cannot_start_loses_nothing(offline, tmp_path):
 
 def search(sampler, spaces, defaults):
     about = {"key": "", "task": "toy", "lag": 1, "budget": 9, "seeds": 2, "adaptive": True}
-    return SearchState(
-        spaces=spaces, defaults=defaults, sampler=sampler, tune_on="id_dev", metric="f1", **about
-    )
+    return SearchState(spaces=spaces, defaults=defaults, sampler=sampler, tune_on="id_dev", **about)
 
 
 def test_a_sweep_has_one_range_for_each_setting_of_all_methods():
@@ -82,13 +82,15 @@ def test_a_sweep_has_one_range_for_each_setting_of_all_methods():
         "none": {"lr": Axis(low=0.001, high=0.1, log=True), "n": Axis(low=1, high=9, integer=True)},
     }
     defaults = {"mce": {"lr": 0.1, "w": 0.2}, "none": {"lr": 0.1, "n": 2}}
-    config = checked(sweep_config("name", search("tpe", spaces, defaults)))
-    assert config["metric"] == {"name": "id_dev/f1", "goal": "maximize"}
+    config = checked(
+        sweep_config("name", search("tpe", spaces, defaults), Objective(nll, "id_dev"))
+    )
+    assert config["metric"] == {"name": "id_dev/nll", "goal": "minimize"}
     assert config["parameters"] == {
         "method": {"values": ["mce", "none"]},
         "lr": {"distribution": "log_uniform_values", "min": 0.001, "max": 1},
         "w": {"values": [0.1, 0.5, 0.2]},
         "n": {"distribution": "int_uniform", "min": 1, "max": 9},
     }
-    grid = checked(sweep_config("name", search("grid", spaces, defaults)))
+    grid = checked(sweep_config("name", search("grid", spaces, defaults), Objective(nll, "id_dev")))
     assert grid["method"] == "grid" and grid["parameters"]["n"] == {"values": [1, 3, 5, 7, 9, 2]}

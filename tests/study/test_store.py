@@ -72,17 +72,12 @@ def test_a_changed_setting_never_gets_a_stale_result(cli, tmp_path, change, retr
 
 
 def test_editing_your_model_code_trains_again(cli, tmp_path, monkeypatch):
-    from mce.study.spec import user_code
-
     monkeypatch.syspath_prepend(tmp_path)
-    for edit in ("", "# edited"):
-        (tmp_path / "mine.py").write_text(
-            f"from tests.toy import Toy\nclass Mine(Toy): pass\n{edit}"
-        )
-        user_code.cache_clear()
-        cli("train", "--task", "mine:Mine", "--out", tmp_path / "out")
+    for body in ("pass", "small = False"):
+        (tmp_path / "edited.py").write_text(f"from tests.toy import Toy\nclass Mine(Toy): {body}")
+        cli("train", "--task", "edited:Mine", "--out", tmp_path / "out")
+        del sys.modules["edited"]
         assert len(cli.trained) == 1
-    del sys.modules["mine"]
 
 
 def test_studies_share_runs_and_any_run_repeats_alone(cli, tmp_path):
@@ -143,7 +138,7 @@ def test_a_full_disk_leaves_earlier_results_whole(cli, tmp_path, monkeypatch):
 
 def test_new_metrics_come_from_stored_outputs(cli, tmp_path, monkeypatch):
     cli("train", *TOY, "--out", tmp_path)
-    monkeypatch.setattr("mce.study.store.EVALUATION", 2)
+    monkeypatch.setattr("mce.study.scorer.EVALUATION", 0)
     monkeypatch.setattr(
         "tests.toy.Toy.metrics", lambda self, found: {"accuracy": len(found.labels) / 1000}
     )

@@ -26,7 +26,7 @@ def evaluation_settings() -> dict[str, EvaluationSetting]:
 @functools.cache
 def evaluation_config() -> type[Settings]:
     """The evaluation settings as one group, which checks their values."""
-    fields: dict[str, Any] = {
+    fields: dict[str, Any] = {  # as `create_model` takes them
         name: (setting.values | None, optional_field(None, description=setting.description))  # type: ignore[operator]
         for name, setting in evaluation_settings().items()
     }
@@ -62,6 +62,11 @@ class Evaluation:
     @property
     def needs_low(self) -> bool:
         return any(evaluation_settings()[name].needs_low for name in self.values)
+
+    def keeping_every_answer(self) -> Self:
+        """Without the settings that rule answers out, as pruning does."""
+        settings = evaluation_settings()
+        return type(self)({k: v for k, v in self.values.items() if not settings[k].rules_out})
 
     def resolved(self, id_dev: Predictions) -> Self:
         """With a number in place of each rule. The methods below need that."""

@@ -15,6 +15,8 @@ class EvaluationSetting(ABC):
     values: ClassVar[object]
     description: ClassVar[str]
     needs_low: ClassVar[bool] = False
+    # Whether it gives some answers no probability at all. The NLL is then taken without it.
+    rules_out: ClassVar[bool] = False
 
     @abstractmethod
     def adjust(self, high: Tensor, low: Tensor, value: float) -> Tensor:

@@ -6,7 +6,6 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from mce.core.likelihood import credit
 from mce.core.pruning import kept_answers, rule_threshold, wrongly_pruned
 from mce.metrics.evaluation.base import EvaluationSetting
 from mce.metrics.predictions import Predictions
@@ -16,6 +15,7 @@ class Prune(EvaluationSetting):
     values = Annotated[float, Field(ge=0, le=1)] | Literal["rule"]
     description = "threshold for answer pruning; rule takes the 0.1% rule's on id_dev"
     needs_low = True
+    rules_out = True
 
     def adjust(self, high: Tensor, low: Tensor, value: float) -> Tensor:
         return high.where(kept_answers(low, value), -torch.inf)
@@ -29,7 +29,7 @@ class Prune(EvaluationSetting):
     def diagnostics(self, predictions: Predictions, value: float) -> dict[str, float]:
         assert predictions.low is not None
         return {
-            "unpruned_accuracy": float(credit(predictions.high, predictions.labels).mean()),
+            "unpruned_accuracy": float(predictions.credit().mean()),
             "wrongly_pruned": wrongly_pruned(predictions.low, predictions.labels, value),
             "threshold": value,
         }

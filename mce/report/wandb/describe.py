@@ -1,16 +1,16 @@
 """What W&B should show of a study: a run for each setting, a sweep for each search, a summary."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
-from mce.report import tables, words
+from mce.report import tables, text
 from mce.report.curves import Curve, average_curves
 from mce.report.figure import Picture
+from mce.report.verdict import verdicts
 from mce.report.wandb.messages import Outcome, Run, Sweep
 from mce.report.wandb.sweep_config import sweep_config
-from mce.study.results import Results, by_split
+from mce.study.results import Results
 from mce.study.spec import digest, training_key
-from mce.study.state import Arm, SearchState, Trial
+from mce.study.state import Finalist, SearchState, Trial
 
 
 def changed_runs(results: Results, known: Mapping[str, str]) -> Iterator[Run]:
@@ -19,9 +19,11 @@ def changed_runs(results: Results, known: Mapping[str, str]) -> Iterator[Run]:
     settings = {_key(results, setting): (task, setting) for task, setting in results.settings()}
     for key, (task, setting) in settings.items():
         finished = _is_finished(results, setting)
+        live = [] if finished else _live_curve(results, setting)
         if finished:
-            content = digest([[run.spec.key, run.status] for run in results.finished_runs(setting)])
-        elif live := _live_curve(results, setting):
+            runs = [[run.spec.key, run.status] for run in results.finished_runs(setting)]
+            content = digest([*runs, *_own_metrics(results).values()])
+        elif live:
             content = f"step {live[-1]['step']}"
         else:
             continue
@@ -31,7 +33,7 @@ def changed_runs(results: Results, known: Mapping[str, str]) -> Iterator[Run]:
         phase = results.phases[setting.runs[0]]
         yield Run(
             key=key,
-            name=f"{words.name(setting, marked=False)} ({task}, {phase})",
+            name=f"{text.name(setting, marked=False)} ({task}, {phase})",
             job_type=phase,
             content=content,
             config={"task": task, "method": setting.method, **setting.settings},
@@ -46,9 +48,14 @@ def sweeps(results: Results) -> list[Sweep]:
 
 
 def summary_run(results: Results, pictures: Sequence[Picture]) -> Run:
-    verdict, failed = " ".join(words.verdicts(results)), len(results.failures())
+    verdict, failed = " ".join(verdicts(results)), len(results.failures())
     outcome = Outcome(
-        identity={"verdict": verdict, "runs": len(results.runs) - failed, "failed_runs": failed},
+        identity={
+            "verdict": verdict,
+            "runs": len(results.runs) - failed,
+            "failed_runs": failed,
+            **_own_metrics(results),
+        },
         tables={table.title: (table.header, table.rows) for table in tables.main_tables(results)},
         images={f"figures/{found.name}": (found.png, found.caption) for found in pictures},
     )
@@ -56,18 +63,24 @@ def summary_run(results: Results, pictures: Sequence[Picture]) -> Run:
         key=digest([results.state.id, "summary"]),
         name="summary",
         job_type="summary",
-        content=digest([verdict, sorted(results.runs), failed]),
+        content=digest([verdict, sorted(results.runs), failed, *_own_metrics(results).values()]),
         notes=verdict,
         outcome=outcome,
     )
 
 
-def _key(results: Results, setting: Trial | Arm) -> str:
+def _own_metrics(results: Results) -> dict[str, str]:
+    """Their hash, if there are any. A run is logged again when that changes."""
+    codes = {metric.name: metric.code for metric in results.state.own_metrics}
+    return {"own_metrics": digest(codes)} if codes else {}
+
+
+def _key(results: Results, setting: Trial | Finalist) -> str:
     """The same for a setting however many seeds it gets."""
     return digest([results.state.id, setting.runs[0]])
 
 
-def _is_finished(results: Results, setting: Trial | Arm) -> bool:
+def _is_finished(results: Results, setting: Trial | Finalist) -> bool:
     if isinstance(setting, Trial) and setting.state == "running":
         return False
     return all(key in results.runs for key in setting.runs)
@@ -79,16 +92,16 @@ def _sweep(results: Results, search: SearchState) -> Sweep:
         name += f" ({search.task}, {', '.join(search.spaces)})"
     return Sweep(
         key=digest([results.state.id, "sweep", search.key]),
-        config=sweep_config(name, search),
+        config=sweep_config(name, search, results.objective),
         members=[_key(results, trial) for trial in search.trials],
     )
 
 
-def _finished_curves(results: Results, setting: Trial | Arm) -> list[Curve]:
+def _finished_curves(results: Results, setting: Trial | Finalist) -> list[Curve]:
     return [run.curve for run in results.finished_runs(setting) if run.status == "ok"]
 
 
-def _live_curve(results: Results, setting: Trial | Arm) -> Curve:
+def _live_curve(results: Results, setting: Trial | Finalist) -> Curve:
     """A point cannot be revised, so it waits until all the seeds in training have reached it."""
     keys = map(training_key, setting.runs)
     training = [results.live[key].curve for key in keys if key in results.live]
@@ -99,30 +112,32 @@ def _live_curve(results: Results, setting: Trial | Arm) -> Curve:
     return [point for point in averaged if point["step"] <= reached]
 
 
-def _outcome(results: Results, setting: Trial | Arm) -> Outcome:
+def _outcome(results: Results, setting: Trial | Finalist) -> Outcome:
     runs = results.finished_runs(setting)
-    scores = [by_split(run) for run in runs]
+    scores = [results.scores(run_id) for run_id in setting.runs]
     names = sorted({(split, name) for found in scores for split in found for name in found[split]})
     header = ["seed", "status", "cause", *map("/".join, names)]
-    rows = []
+    rows: list[list[object]] = []
     for run, found in zip(runs, scores, strict=True):
         values = [found.get(split, {}).get(metric) for split, metric in names]
         rows.append([run.spec.seed, run.status, run.cause, *values])
 
-    summary: dict[str, Any] = {}
+    summary: dict[str, object] = {}
     if isinstance(setting, Trial):
         summary = {"trial/number": setting.number, "trial/state": setting.state}
     for split, metric in names:
-        estimate = results.estimate(setting, split, metric)
+        estimate = results.estimate(setting, split, results.state.metric_named(metric))
         if estimate is None:
             continue
         summary[f"{split}/{metric}"] = estimate.mean
         if estimate.std is not None:
             summary[f"{split}/{metric}_std"] = estimate.std
             summary[f"{split}/{metric}_ci95"] = estimate.half_width
+            summary[f"{split}/{metric}_low"] = estimate.low
+            summary[f"{split}/{metric}_high"] = estimate.high
     failed = len(results.failures(setting))
     return Outcome(
-        identity={"seeds": len(runs) - failed, "failed_seeds": failed},
+        identity={"seeds": len(runs) - failed, "failed_seeds": failed, **_own_metrics(results)},
         summary=summary,
         curve=average_curves(_finished_curves(results, setting)),
         tables={"per_seed": (header, rows)},

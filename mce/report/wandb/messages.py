@@ -1,8 +1,9 @@
 """What the study's process and the sender say to each other."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from mce.report.curves import Curve
 from mce.storage import Folder
@@ -24,7 +25,7 @@ class Sweep:
     """A search. `members` are the keys of its runs. Sent by itself, it means that it has ended."""
 
     key: str
-    config: dict[str, Any]
+    config: dict[str, object]
     members: list[str]
 
 
@@ -36,10 +37,10 @@ class Outcome:
     `tables` are headers and rows, and `images` are PNG files and captions.
     """
 
-    identity: dict[str, Any]
-    summary: dict[str, Any] = field(default_factory=dict)
+    identity: dict[str, object]
+    summary: dict[str, object] = field(default_factory=dict)
     curve: Curve = field(default_factory=list)
-    tables: dict[str, tuple[list[str], list[list[Any]]]] = field(default_factory=dict)
+    tables: dict[str, tuple[list[str], Sequence[Sequence[object]]]] = field(default_factory=dict)
     images: dict[str, tuple[bytes, str]] = field(default_factory=dict)
 
 
@@ -51,7 +52,7 @@ class Run:
     name: str
     job_type: str
     content: str
-    config: dict[str, Any] = field(default_factory=dict)
+    config: dict[str, object] = field(default_factory=dict)
     notes: str | None = None
     sweep: Sweep | None = None
     live: Curve = field(default_factory=list)

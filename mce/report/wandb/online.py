@@ -5,10 +5,10 @@ import secrets
 import time
 import uuid
 from collections.abc import Callable
-from typing import Any
 from urllib.parse import quote
 
 import wandb
+from wandb.apis.public import Run as RemoteRun
 
 from mce.report.wandb.messages import Event, Run, Setup, Sweep
 from mce.report.wandb.writer import Writer, shows
@@ -64,7 +64,7 @@ class Online:
         if self._sweeps[sweep.key][1] in ("PENDING", "RUNNING", "PAUSED"):
             self._change_state(sweep, "--stop", "FINISHED")
 
-    def _list_runs(self) -> list[Any]:
+    def _list_runs(self) -> list[RemoteRun]:
         try:
             return list(self._api.runs(self._path, {"group": self._setup.group}, lazy=False))
         except ValueError as error:
@@ -129,7 +129,7 @@ class Online:
         return uuid.uuid5(uuid.NAMESPACE_URL, f"{self._address}/{sweep.key}").hex
 
 
-def _is_whole(remote: Any, run: Run) -> bool:
+def _is_whole(remote: RemoteRun, run: Run) -> bool:
     if run.outcome is None:
         return False
     return remote.state == "finished" and shows(remote.summary_metrics, run.outcome)

@@ -1,16 +1,15 @@
 """A search in the terms of W&B's sweep configuration, from which W&B lays out its panels."""
 
-from typing import Any
-
+from mce.metrics.base import Objective
 from mce.study.space import Axis
 from mce.study.state import SearchState
 
 METHODS = {"tpe": "bayes", "random": "random", "grid": "grid"}
 
 
-def sweep_config(name: str, search: SearchState) -> dict[str, Any]:
+def sweep_config(name: str, search: SearchState, objective: Objective) -> dict[str, object]:
     """With a local controller, W&B suggests nothing itself."""
-    parameters: dict[str, Any] = {}
+    parameters: dict[str, object] = {}
     if len(search.spaces) > 1:
         parameters["method"] = {"values": list(search.spaces)}
     for setting in dict.fromkeys(setting for axes in search.spaces.values() for setting in axes):
@@ -20,12 +19,15 @@ def sweep_config(name: str, search: SearchState) -> dict[str, Any]:
         "description": f"Optuna ({search.sampler}) chooses. Each run is a mean over seeds.",
         "controller": {"type": "local"},
         "method": METHODS[search.sampler],
-        "metric": {"name": f"{search.tune_on}/{search.metric}", "goal": "maximize"},
+        "metric": {
+            "name": f"{objective.split}/{objective.metric.name}",
+            "goal": objective.metric.goal,
+        },
         "parameters": parameters,
     }
 
 
-def _parameter(search: SearchState, setting: str) -> dict[str, Any]:
+def _parameter(search: SearchState, setting: str) -> dict[str, object]:
     """W&B has one range for a name, so it covers those of all methods that search the setting."""
     methods = [method for method, axes in search.spaces.items() if setting in axes]
     axes = [search.spaces[method][setting] for method in methods]
@@ -36,7 +38,7 @@ def _parameter(search: SearchState, setting: str) -> dict[str, Any]:
     return {"values": list(dict.fromkeys(values))}
 
 
-def _range(axes: list[Axis]) -> dict[str, Any]:
+def _range(axes: list[Axis]) -> dict[str, object]:
     low, high = min(axis.low for axis in axes), max(axis.high for axis in axes)
     log = all(axis.log for axis in axes)
     if not all(axis.integer for axis in axes):

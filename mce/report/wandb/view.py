@@ -11,7 +11,7 @@ from pathlib import Path
 
 from rich.console import Console
 
-from mce.report import words
+from mce.report import text
 from mce.report.figure import Picture
 from mce.report.wandb import describe
 from mce.report.wandb.messages import Event, Item, Run, Setup, Sweep, is_final
@@ -191,10 +191,10 @@ class WandbView:
     def _count_unsent(self) -> str:
         sweeps = sum(isinstance(item, Sweep) for item in self._unsent.values())
         counts = {"run": len(self._unsent) - sweeps, "sweep": sweeps}
-        return " and ".join(words.count(number, noun) for noun, number in counts.items() if number)
+        return " and ".join(text.count(number, noun) for noun, number in counts.items() if number)
 
-    def _print(self, label: str, text: str) -> None:
-        self.console.print(f"{label:<8}{text}")
+    def _print(self, label: str, line: str) -> None:
+        self.console.print(f"{label:<8}{line}")
 
-    def _warn(self, text: str) -> None:
-        self.console.print(f"Warning: {text}", style="yellow")
+    def _warn(self, warning: str) -> None:
+        self.console.print(f"Warning: {warning}", style="yellow")

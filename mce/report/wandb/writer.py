@@ -1,8 +1,8 @@
 """One open W&B run, online or offline, and what is logged to it."""
 
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import wandb
 
@@ -12,14 +12,14 @@ from mce.report.wandb.messages import Outcome, Run, Setup
 SECONDS_TO_START = 30
 
 
-def shows(summary: Any, outcome: Outcome) -> bool:
+def shows(summary: Mapping[str, object], outcome: Outcome) -> bool:
     return all(summary.get(name) == value for name, value in outcome.identity.items())
 
 
 class Writer:
     """`options` are more of W&B's settings."""
 
-    def __init__(self, setup: Setup, run: Run, run_id: str, **options: Any) -> None:
+    def __init__(self, setup: Setup, run: Run, run_id: str, **options: str | None) -> None:
         setup.folder.mkdir(parents=True, exist_ok=True)
         self.id = run_id
         self._run = wandb.init(

@@ -1,0 +1,151 @@
+"""Figures of the tested settings: paired gains, the trade-off and learning curves."""
+
+from collections.abc import Iterator
+from typing import Literal, TypedDict
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+
+from mce.metrics.standard import accuracy
+from mce.report import text
+from mce.report.curves import average_curves
+from mce.report.figure import (
+    COLOURS,
+    GREY,
+    Picture,
+    axis_label,
+    legend_below,
+    panels,
+    render,
+    scale_of,
+)
+from mce.study.declaration import BASELINE
+from mce.study.results import ID, OOD, Results
+from mce.study.state import Finalist
+from mce.study.statistics import Estimate
+
+
+class Look(TypedDict):
+    color: str
+    marker: str
+    fillstyle: Literal["full", "none"]
+
+
+Series = list[tuple[Finalist, Look]]
+MARKERS = {"default": "o", "ood_dev": "D", "id_dev": "s"}
+
+
+def finalist_figures(results: Results) -> Iterator[Picture]:
+    metric = results.objective.metric
+    series = {task: _series(results, task) for task in results.state.tasks}
+    series = {task: found for task, found in series.items() if found}
+    if not series:
+        return
+    compared = {task: found for task, found in series.items() if len(found) > 1}
+    if compared:
+        rows = max(map(len, compared.values()))
+        figure, plots = panels(1, len(compared), height=1.3 + 0.34 * rows)
+        for plot, (task, found) in zip(plots, compared.items(), strict=True):
+            _gains(plot, results, found, results.test_split(task))
+            plot.set_title(f"{task}, {results.test_split(task)}")
+        caption = "The difference from plain training: each seed, and the mean's 95% interval."
+        yield render("gains", caption, figure)
+
+    trade_off = (
+        f"In-domain against out-of-domain test {metric.title}, with 95% intervals over seeds."
+    )
+    if metric == accuracy and any(finalist.published for finalist in results.state.arms):
+        trade_off += " Crosses are the paper's figures."
+    for name, draw, caption in (("trade-off", _trade_off, trade_off), ("curves", _curves, _CURVES)):
+        figure, plots = panels(len(series), height=3.6)
+        legend: dict[str, Artist] = {}
+        for plot, (task, found) in zip(plots, series.items(), strict=True):
+            for finalist, look in found:
+                draw(plot, results, finalist, look)
+                label = text.name(finalist) if len(series) == 1 else text.role(finalist)
+                legend[label] = plot.plot([], [], linestyle="", **look)[0]
+            plot.set_title(task)
+        legend_below(figure, legend)
+        yield render(name, caption, figure)
+
+
+_CURVES = (
+    "Accuracy on a sample of ood_dev during training: the mean ± one standard deviation over "
+    "seeds. The line is dotted once some seeds have stopped."
+)
+
+
+def _series(results: Results, task: str) -> Series:
+    """Distinct settings with results."""
+    distinct: dict[str, Finalist] = {}
+    for finalist in results.state.finalists(task):
+        if results.values(finalist, ID, accuracy):
+            distinct.setdefault(finalist.runs[0], finalist)
+    return [(finalist, _look(finalist, results.state.arms)) for finalist in distinct.values()]
+
+
+def _look(finalist: Finalist, finalists: list[Finalist]) -> Look:
+    """The same for a role in every task. If colours are too few, a method's roles share one."""
+    names, name = [text.role(other) for other in finalists], text.role(finalist)
+    if len(set(names) - {BASELINE}) > len(COLOURS):
+        names, name = [other.method for other in finalists], finalist.method
+    if name == BASELINE:
+        return {"color": GREY, "marker": MARKERS[finalist.rule], "fillstyle": "full"}
+    coloured = [other for other in dict.fromkeys(names) if other != BASELINE]
+    lap, place = divmod(coloured.index(name), len(COLOURS))
+    fill: Literal["full", "none"] = "none" if lap else "full"
+    return {"color": COLOURS[place], "marker": MARKERS[finalist.rule], "fillstyle": fill}
+
+
+def _gains(plot: Axes, results: Results, series: Series, split: str) -> None:
+    metric = results.objective.metric
+    scale = scale_of(metric)
+    labels: list[str] = []
+    for finalist, look in series:
+        baseline, versus = results.default(finalist.task), results.versus_baseline(finalist, split)
+        if baseline is None or versus is None:
+            continue
+        gains = [scale * gain for gain in results.gains(finalist, baseline, split)]
+        row, bar = len(labels), _error_bar(versus.gain, scale)
+        plot.plot(gains, [row + 0.25] * len(gains), "|", color=look["color"], alpha=0.6)
+        plot.errorbar(scale * versus.gain.mean, row, xerr=bar, capsize=3, **look)
+        labels.append(text.name(finalist))
+    plot.axvline(0, color=GREY, linewidth=1)
+    plot.set_yticks(range(len(labels)), labels)
+    plot.set_xlabel(axis_label(metric, "difference from none in", "points"))
+    plot.set_ylim(len(labels) - 0.4, -0.6)
+
+
+def _trade_off(plot: Axes, results: Results, finalist: Finalist, look: Look) -> None:
+    metric = results.objective.metric
+    scale = scale_of(metric)
+    x, y = results.estimate(finalist, ID), results.estimate(finalist, OOD)
+    if x is not None and y is not None:
+        across, up = _error_bar(x, scale), _error_bar(y, scale)
+        plot.errorbar(scale * x.mean, scale * y.mean, xerr=across, yerr=up, elinewidth=1, **look)
+    paper = finalist.published
+    if paper and metric == accuracy:
+        plot.plot(scale * paper[ID], scale * paper[OOD], "x", color=look["color"])
+    plot.set(xlabel=axis_label(metric, "in-domain"), ylabel=axis_label(metric, "out-of-domain"))
+
+
+def _error_bar(value: Estimate, scale: int) -> list[list[float]]:
+    """How far the interval reaches below and above the mean."""
+    return [[scale * abs(value.mean - end)] for end in (value.low, value.high)]
+
+
+def _curves(plot: Axes, results: Results, finalist: Finalist, look: Look) -> None:
+    curve = average_curves(
+        run.curve for run in results.finished_runs(finalist) if run.status == "ok"
+    )
+    step, seeds, mean, spread = (
+        np.array([point.get(key, 0) for point in curve])
+        for key in ("step", "seeds", "ood_dev_accuracy", "ood_dev_accuracy_std")
+    )
+    full, colour = seeds == seeds.max(), look["color"]
+    low, high = np.clip([mean - spread, mean + spread], *accuracy.bounds)
+    plot.fill_between(step, 100 * low, 100 * high, color=colour, alpha=0.15, lw=0)
+    plot.plot(step, 100 * mean, ":", color=colour)
+    plot.plot(step[full], 100 * mean[full], markersize=4, markevery=1 + len(step) // 12, **look)
+    plot.set(xlabel="Step", ylabel="ood_dev accuracy (%)")

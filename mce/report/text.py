@@ -1,0 +1,91 @@
+"""Names and numbers as text."""
+
+import math
+from collections.abc import Mapping
+
+from mce.metrics.base import Metric
+from mce.study.state import Finalist, Trial
+from mce.study.statistics import Estimate
+
+MISSING = "–"
+SMOKE = "The smoke preset only checks that the code runs: these figures mean nothing."
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def capitalised(text: str) -> str:
+    """Unlike `str.capitalize`, it leaves AUROC as it is."""
+    return text[:1].upper() + text[1:]
+
+
+def setting_value(value: object) -> str:
+    """As the command line takes it."""
+    if value is None:
+        return "none"
+    return f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def assignments(params: Mapping[str, object]) -> str:
+    return " ".join(f"{name}={setting_value(value)}" for name, value in params.items())
+
+
+def name(setting: Trial | Finalist, marked: bool = True) -> str:
+    marks = _marks(setting) if marked and isinstance(setting, Finalist) else ""
+    return f"{setting.method}{marks} {assignments(setting.params)}".strip()
+
+
+def role(finalist: Finalist) -> str:
+    """A name that is the same in every task, whatever values were chosen there."""
+    rule = "" if finalist.rule == "default" else f" tuned on {finalist.rule}"
+    return f"{finalist.method}{_marks(finalist)}{rule}"
+
+
+def described(metric: Metric) -> str:
+    return metric.title if metric.greater_is_better else f"{metric.title} (lower is better)"
+
+
+def number(metric: Metric, value: float, sign: str = "", beside: float = 0.0) -> str:
+    """A fraction in percent, and anything else to three digits of itself or of one `beside` it."""
+    if metric.is_fraction:
+        return f"{100 * value:{sign}.1f}"
+    size = abs(beside or value)
+    decimals = 2 - math.floor(math.log10(size)) if size else 0
+    return f"{value:{sign}.{min(max(decimals, 0), 8)}f}"
+
+
+def ends(metric: Metric, value: Estimate, sign: str = "") -> str:
+    """Of the 95% interval."""
+    low, high = (number(metric, end, sign, _size(value)) for end in (value.low, value.high))
+    return f"{low} to {high}"
+
+
+def mean(metric: Metric, value: Estimate, sign: str = "") -> str:
+    return number(metric, value.mean, sign, _size(value))
+
+
+def interval(metric: Metric, value: Estimate | None, sign: str = "", unit: str = "") -> str:
+    """`81.2 ± 4.9`, or `98.0 (93.1 to 100.0)` where that would pass what the metric can be."""
+    if value is None:
+        return MISSING
+    middle = mean(metric, value, sign)
+    if value.half_width is None:
+        return f"{middle}{unit}"
+    if value.is_cut:
+        return f"{middle}{unit} ({ends(metric, value, sign)})"
+    return f"{middle} ± {number(metric, value.half_width, beside=_size(value))}{unit}"
+
+
+def _size(value: Estimate) -> float:
+    return max(abs(value.mean), value.half_width or 0.0)
+
+
+def _marks(finalist: Finalist) -> str:
+    return ("*" if finalist.starred else "") + ("†" if finalist.needs_groups else "")

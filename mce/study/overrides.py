@@ -1,0 +1,79 @@
+"""What a study's `--set` and `--search` mean for each of its methods."""
+
+import typing
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TypeVar
+
+from mce.errors import InputError, unknown
+from mce.methods import get_method
+from mce.settings import Value
+from mce.study.declaration import Study
+from mce.study.space import Axis
+from mce.study.spec import resolve_settings, setting_fields
+
+T = TypeVar("T")
+
+
+def check_names(keys: Iterable[str], tasks: Sequence[str], methods: Sequence[str]) -> None:
+    """Each `KEY` or `METHOD.KEY` must mean something to one of these methods."""
+    for key in keys:
+        method, _, name = key.rpartition(".")
+        if method and method not in methods:
+            raise unknown(f"method in {key!r}:", method, methods)
+        among = [method] if method else methods
+        known = {name for task in tasks for each in among for name in setting_fields(task, each)}
+        if name not in known:
+            raise unknown(f"setting for {' or '.join(among)}:", name, known)
+
+
+def for_method(values: Mapping[str, T], method: str) -> dict[str, T]:
+    """Plain keys, with those written `METHOD.KEY` on top."""
+    found = {key: value for key, value in values.items() if "." not in key}
+    for key, value in values.items():
+        owner, _, name = key.rpartition(".")
+        if owner == method:
+            found[name] = value
+    return found
+
+
+def settings_at(
+    study: Study, task: str, method: str, params: Mapping[str, object]
+) -> dict[str, object]:
+    """Every setting at one point of a search: the preset, then `--set`, then `params`."""
+    overrides = {**for_method(study.settings, method), **params}
+    return resolve_settings(task, method, study.preset, overrides)
+
+
+def default_params(study: Study, task: str, method: str, names: Iterable[str]) -> dict[str, Value]:
+    """Where the untuned method lies on the searched axes."""
+    settings, params = settings_at(study, task, method, {}), {}
+    for name in names:
+        value = settings[name]
+        if not isinstance(value, Value):
+            raise InputError(f"{name} is no number or word, so it cannot be searched. Use --set.")
+        params[name] = value
+    return params
+
+
+def searched_axes(study: Study, task: str, method: str) -> dict[str, Axis]:
+    """By setting, with each choice and both ends of each range checked."""
+    fields, fixed = setting_fields(task, method), for_method(study.settings, method)
+    settings_at(study, task, method, {})  # a bad value is a clearer complaint than a clash
+    given = {k: v for k, v in for_method(study.space, method).items() if k in fields}
+    for name in given.keys() & fixed.keys():
+        raise InputError(
+            f"{name} is searched, so --set cannot also fix it. "
+            f"To choose its values, use --search {name}=LOW:HIGH or {name}=A,B."
+        )
+    if study.kind == "ablation" or not study.space:
+        given = {k: v for k, v in get_method(method).space.items() if k not in fixed} | given
+    axes = {}
+    for name, values in given.items():
+        kind = fields[name].annotation
+        axis = Axis.parse(name, values, int in (kind, *typing.get_args(kind)))
+        points = axis.choices or [axis.low, axis.high]
+        checked = [settings_at(study, task, method, {name: value})[name] for value in points]
+        if axis.choices:  # as their setting reads them: the text "16" has become a number
+            axis = axis.model_copy(update={"choices": list(dict.fromkeys(checked))})
+        axes[name] = axis
+    return axes

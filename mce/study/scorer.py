@@ -1,0 +1,130 @@
+"""A run's scores: worked out from its stored outputs, and kept beside them under their own key."""
+
+import contextlib
+import functools
+import json
+from collections.abc import Mapping, Sequence
+from typing import Self
+
+from mce import plugins
+from mce.errors import InputError
+from mce.metrics.base import Metric
+from mce.metrics.evaluation import Evaluation
+from mce.metrics.predictions import Predictions
+from mce.metrics.scoring import adjusted, measure, score
+from mce.metrics.standard import METRICS
+from mce.storage import Folder
+from mce.study.records import Metrics, RunRecord
+from mce.study.spec import digest
+from mce.study.state import StoredMetric, StudyState
+from mce.tasks import get_task
+from mce.tasks.base import SPLITS
+from mce.training.checkpoint import unpack
+
+# Raise this when a metric's or a diagnostic's values change. A new standard metric needs no raise.
+EVALUATION = 2
+
+
+def scoring_version(task: str) -> dict[str, int | str]:
+    """Names the code that scores a task's runs today: mce's, and any in the task's `metrics`."""
+    return _standard_version() | {"task": plugins.metrics_hash(get_task(task))}
+
+
+def _standard_version() -> dict[str, int | str]:
+    return {"evaluation": EVALUATION, "metrics": " ".join(sorted(METRICS))}
+
+
+class Scorer:
+    """For the runs of one task. What it has to work out, it stores if `keep`.
+
+    `own` are the user's metrics, and `functions` the same with their functions, where this process
+    has those. Workers never do: the study's own process applies them.
+    """
+
+    def __init__(
+        self,
+        task: str,
+        version: Mapping[str, int | str] | None = None,
+        own: Sequence[StoredMetric] = (),
+        functions: Sequence[Metric] = (),
+        keep: bool = False,
+    ) -> None:
+        self.task, self.functions, self.keep = task, functions, keep
+        self.version = version or scoring_version(task)
+        self.own_version = {metric.name: metric.code for metric in own}
+
+    @classmethod
+    def of_stored_study(cls, state: StudyState, task: str) -> Self:
+        """It reads what the study scored, and so needs none of the user's code.
+
+        A study from an earlier release gets today's metrics, if its task can still be loaded.
+        """
+        version = state.tasks[task].scoring
+        if not _standard_version().items() <= version.items():
+            with contextlib.suppress(InputError):
+                version = scoring_version(task)
+        return cls(task, version, state.own_metrics, keep=True)
+
+    def scores(self, folder: Folder, record: RunRecord) -> Metrics | None:
+        """By split and metric. None while the user's metrics wait for the study's process."""
+        evaluation = record.spec.evaluation
+        outputs = functools.cache(lambda: _read_outputs(folder, record))
+
+        def file(kind: str, version: Mapping[str, object]) -> str:
+            return f"{record.attempt}.{kind}-{digest({**version, **evaluation.values})}.json"
+
+        stored = folder.read(file("metrics", self.version))
+        scores: Metrics = json.loads(stored) if stored else self._task_scores(outputs(), evaluation)
+        if not stored and self.keep:
+            with contextlib.suppress(OSError):  # any reader can work them out again
+                folder.write(file("metrics", scoring_version(self.task)), json.dumps(scores))
+        if not self.own_version:
+            return scores
+
+        own_file = file("own-metrics", {"own metrics": self.own_version})
+        stored = folder.read(own_file)
+        if not (stored or self.functions):
+            return None
+        own: Metrics = json.loads(stored) if stored else self._own_scores(outputs(), evaluation)
+        if not stored and self.keep:
+            folder.write(own_file, json.dumps(own))
+        for split, found in scores.items():
+            for name in found.keys() & self.own_version.keys():
+                raise InputError(f"{self.task} already reports {name}. Rename your metric.")
+            found.update(own[split])
+        return scores
+
+    def _task_scores(self, splits: Mapping[str, Predictions], evaluation: Evaluation) -> Metrics:
+        evaluation = evaluation.resolved(splits["id_dev"])
+        return {
+            split: score(functools.partial(self._task_metrics, split), predictions, evaluation)
+            for split, predictions in splits.items()
+        }
+
+    def _task_metrics(self, split: str, predictions: Predictions) -> dict[str, float]:
+        """The usual splits also get the standard metrics that the task leaves out."""
+        with plugins.users_code(f"The metrics of {self.task}"):
+            given = get_task(self.task).metrics(predictions)
+        try:
+            found = {name: float(value) for name, value in given.items()}
+        except (AttributeError, TypeError, ValueError, RuntimeError) as error:
+            raise InputError(
+                f"The metrics of {self.task} must be a dict from name to number ({error})."
+            ) from error
+        if split not in SPLITS:
+            return found
+        left_out = [metric for metric in METRICS.values() if metric.name not in found]
+        return found | measure(left_out, predictions)
+
+    def _own_scores(self, splits: Mapping[str, Predictions], evaluation: Evaluation) -> Metrics:
+        evaluation = evaluation.resolved(splits["id_dev"])
+        return {
+            split: measure(self.functions, adjusted(predictions, evaluation))
+            for split, predictions in splits.items()
+        }
+
+
+def _read_outputs(folder: Folder, record: RunRecord) -> dict[str, Predictions]:
+    name = f"{record.attempt}.outputs.safetensors"
+    splits = unpack(folder.read(name) or b"", f"{folder}/{name}")["splits"]
+    return {split: Predictions(**tensors) for split, tensors in splits.items()}
