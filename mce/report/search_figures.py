@@ -49,15 +49,15 @@ def search_figures(results: Results, search: SearchState, prefix: str) -> Iterat
             "the seeds. Any hollow point has fewer seeds. The baseline is on the confirm seeds."
         )
         yield render(f"{prefix}{metric.name}-{name}", caption, figure)
-    if "alpha" in axes:
+    smoothing = [name for name in results.state.method_notes.smoothed_by if name in axes]
+    if smoothing:
+        name = smoothing[0]
         figure, plots = panels(3, height=3.2)
-        for plot, (name, title) in zip(plots, SMOOTHNESS.items(), strict=True):
-            _against(
-                plot, results, search, trials, "alpha", axes["alpha"], "train", metric_named(name)
-            )
+        for plot, (entry, title) in zip(plots, SMOOTHNESS.items(), strict=True):
+            _against(plot, results, search, trials, name, axes[name], "train", metric_named(entry))
             plot.set(title=title, ylim=(0, None))
         plots[-1].set_ylim(top=max(1, plots[-1].get_ylim()[1]))
-        caption = f"How smooth training is against alpha ({where}). Lower is smoother."
+        caption = f"How smooth training is against {name} ({where}). Lower is smoother."
         yield render(f"{prefix}smoothness", caption, figure)
     yield from _contours(results, search, trials, prefix)
     yield from _importance(results, search, axes, prefix)

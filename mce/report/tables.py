@@ -51,7 +51,8 @@ def detail_tables(results: Results) -> list[Table]:
 
 def search_table(results: Results, search: SearchState) -> Table:
     metric = results.objective.metric
-    smoothness = SMOOTHNESS if any("alpha" in axes for axes in search.spaces.values()) else {}
+    searched = {name for axes in search.spaces.values() for name in axes}
+    smoothness = SMOOTHNESS if searched & set(results.state.method_notes.smoothed_by) else {}
     rows = []
     for trial in search.trials:
         row = [text.name(trial), trial.origin, trial.state, _seeds(results, trial)]

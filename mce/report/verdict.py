@@ -5,7 +5,6 @@ from mce.report import text
 from mce.study.declaration import BASELINE
 from mce.study.results import ID, OOD, Comparison, Results
 from mce.study.statistics import MOST_SEEDS_ADVISED
-from mce.training.progress import DEGENERATE
 
 HARD = (
     "The data for {} has no out-of-domain set. OOD here means Hard: the held-out examples that a "
@@ -51,13 +50,10 @@ def warnings(results: Results) -> list[str]:
                 "Means leave those values out, and a setting cannot win by them."
             )
     summaries = [run.summary for run in results.trainings()]
-    unsolved = sum(summary.get("solver_failures", 0) > 0 for summary in summaries)
-    if unsolved:
-        runs = text.count(unsolved, "run")
-        found.append(f"In {runs}, some inner solves did not converge. Raise alpha.")
-    degenerate = sum(summary.get("degenerate", 0) > 0 for summary in summaries)
-    if degenerate:
-        found.append(f"In {text.count(degenerate, 'run')}: {DEGENERATE}")
+    for name, warning in results.state.method_notes.problems.items():
+        affected = sum(summary.get(name, 0) > 0 for summary in summaries)
+        if affected:
+            found.append(f"In {text.count(affected, 'run')}: {warning}")
     return found
 
 

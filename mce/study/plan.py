@@ -20,7 +20,7 @@ from mce.study.sampler import grid_points
 from mce.study.scorer import scoring_version
 from mce.study.space import Axis
 from mce.study.spec import RunSpec, digest, method_revision, resolve_settings
-from mce.study.state import Finalist, SearchState, StudyState, TaskState
+from mce.study.state import Finalist, MethodNotes, SearchState, StudyState, TaskState
 from mce.study.store import Store
 from mce.tasks import get_task
 from mce.tasks.base import SPLITS, Source
@@ -103,6 +103,7 @@ class Plan:
             },
             searches=searches,
             arms=finalists,
+            method_notes=MethodNotes.of(self.compared),
         )
 
     def settings(self, task: str, method: str, params: Mapping[str, object]) -> dict[str, object]:

@@ -68,7 +68,7 @@ class Scorer:
     def scores(self, folder: Folder, record: RunRecord) -> Metrics | None:
         """By split and metric. None while the user's metrics wait for the study's process."""
         evaluation = record.spec.evaluation
-        outputs = functools.cache(lambda: _read_outputs(folder, record))
+        outputs = functools.cache(lambda: read_outputs(folder, record))
 
         def file(kind: str, version: Mapping[str, object]) -> str:
             return f"{record.attempt}.{kind}-{digest({**version, **evaluation.values})}.json"
@@ -124,7 +124,8 @@ class Scorer:
         }
 
 
-def _read_outputs(folder: Folder, record: RunRecord) -> dict[str, Predictions]:
+def read_outputs(folder: Folder, record: RunRecord) -> dict[str, Predictions]:
+    """By split, before any evaluation setting."""
     name = f"{record.attempt}.outputs.safetensors"
     splits = unpack(folder.read(name) or b"", f"{folder}/{name}")["splits"]
     return {split: Predictions(**tensors) for split, tensors in splits.items()}

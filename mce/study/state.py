@@ -1,9 +1,11 @@
 """A study as it is stored: what was planned, and which runs belong to what."""
 
-from typing import Annotated, Any, Literal
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
+from mce.methods import get_method, method_names
 from mce.metrics.base import Bounds, Metric, Objective
 from mce.metrics.evaluation import evaluation_settings
 from mce.metrics.standard import metric_named
@@ -113,6 +115,21 @@ class TaskState(BaseModel):
     scoring: dict[str, int | str] = {"evaluation": 1}
 
 
+class MethodNotes(BaseModel):
+    """What a study's methods ask of its reports, which then need not import a user's method."""
+
+    problems: dict[str, str]
+    smoothed_by: list[str]
+
+    @classmethod
+    def of(cls, names: Iterable[str]) -> Self:
+        methods = [get_method(name) for name in names]
+        return cls(
+            problems={name: text for method in methods for name, text in method.problems.items()},
+            smoothed_by=sorted({method.smoothed_by for method in methods if method.smoothed_by}),
+        )
+
+
 class StudyState(BaseModel):
     """`errors` holds the cause for each run that crashed. The next command tries those again.
 
@@ -134,6 +151,8 @@ class StudyState(BaseModel):
     tasks: dict[str, TaskState]
     searches: list[SearchState]
     arms: list[Finalist]
+    # A study from before these were stored gets those of the built-in methods.
+    method_notes: MethodNotes = Field(default_factory=lambda: MethodNotes.of(method_names()))
     errors: dict[str, str] = {}
     finished: bool = False
 

@@ -8,7 +8,7 @@ from mce.metrics.evaluation import Evaluation
 from mce.storage import Folder
 from mce.study.data import StoredData
 from mce.study.records import LiveRun, Run, RunRecord, read_model
-from mce.study.scorer import Scorer
+from mce.study.scorer import Scorer, read_outputs
 from mce.study.spec import digest
 from mce.study.state import StudyState
 from mce.tasks.base import DEV_SPLITS
@@ -109,3 +109,8 @@ class Store:
             return None
         shown = {split: found for split, found in scores.items() if tested or split in DEV_SPLITS}
         return Run(**dict(record), metrics=shown)
+
+    def evaluation(self, run: Run) -> Evaluation:
+        """The evaluation settings that scored a finished run, with a number for each rule."""
+        outputs = read_outputs(self.run_folder(run.spec.key), run)
+        return run.spec.evaluation.resolved(outputs["id_dev"])
