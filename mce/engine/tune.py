@@ -1,6 +1,7 @@
 """A whole study as one `tune.Tuner`, whose trials are the schedule's jobs."""
 
 import itertools
+import json
 import os
 import pickle
 import tempfile
@@ -38,7 +39,7 @@ def run_on_ray(schedule: Schedule, layout: Layout, waits: Waits, stalls: Stalls)
         plugins.adopt(functions)
         specs = map(RunSpec.model_validate_json, config["specs"])
         failure = _run([Job(spec, config["tested"]) for spec in specs], store, layout)
-        return {"failure": None if failure is None else list(failure)}
+        return {"failure": json.dumps(failure)}  # Tune announces a result with no text or number
 
     if layout.workers is None:
         bundle = {"CPU": float(layout.cpus), "GPU": layout.gpus or 0.0}
@@ -167,7 +168,8 @@ class _ScheduleSearcher(Searcher):
 
 
 def _outcome(result: dict[str, Any]) -> Failure | None:
-    return Failure(*result["failure"]) if result.get("failure") else None
+    fields = json.loads(result.get("failure", "null"))
+    return None if fields is None else Failure(*fields)
 
 
 class _Steps(tune.Callback):

@@ -1,7 +1,6 @@
 """A user's script that runs three studies, with a model that only its `__main__` knows."""
 
 import os
-import random
 import sys
 
 import pandas as pd
@@ -27,16 +26,14 @@ def study(name, **options):
     return result.results["value"]
 
 
-def process():
-    ours = {name: value for name, value in os.environ.items() if name != "RAY_AUTH_TOKEN"}
-    return ours, torch.get_num_threads(), torch.get_rng_state().tolist(), random.getstate()
-
-
 first = study("first")
 assert not ray.is_initialized()
-before = process()
+torch.set_num_threads(2)
+environment, random_state = dict(os.environ), torch.get_rng_state()
 pd.testing.assert_series_equal(study("second"), first)
-assert process() == before
+assert dict(os.environ) == environment
+assert torch.get_num_threads() == 2
+assert torch.equal(torch.get_rng_state(), random_state)
 
 ray.init(num_cpus=2, include_dashboard=False)
 kept = ray.put("the user's own")

@@ -20,7 +20,8 @@ pytestmark = pytest.mark.ray
 def test_the_output_is_plain_lines_without_rays_noise(unbroken):
     out, output = unbroken
     assert "\x1b" not in output and "\r" not in output
-    assert not [word for word in ("INFO", "WARNING", "pid=", "Warning", "ray.") if word in output]
+    noise = ("INFO", "WARNING", "pid=", "Warning", "ray.", "Trial")
+    assert not [word for word in noise if word in output]
     assert "[ 1/14] search  mce w=0.2  seed 100000" in output
     assert "the best setting is mce w=" in output and f"{out}/report.html" in output
     assert {row["status"] for row in rows(out)} == {"ok"}
