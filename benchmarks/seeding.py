@@ -42,8 +42,14 @@ class World:
         return self.truth(w) + self.noise * mixed
 
     def outcome(self, trial: Trial, seed: int) -> dict[str, float]:
-        self.runs.add((trial.params["w"], seed))
-        return dict.fromkeys(("id_dev", "ood_dev"), self.accuracy(trial.params["w"], seed))
+        self.runs.add((w_of(trial), seed))
+        return dict.fromkeys(("id_dev", "ood_dev"), self.accuracy(w_of(trial), seed))
+
+
+def w_of(trial: Trial) -> float:
+    w = trial.params["w"]
+    assert isinstance(w, float)
+    return w
 
 
 def search_state(
@@ -69,7 +75,7 @@ def chosen_w(world: World, state: SearchState) -> float:
     search.advance()
     best = search.best("ood_dev")
     assert best is not None
-    return float(best.params["w"])
+    return float(w_of(best))
 
 
 def compare(simulations: int, sampler: str, shared: float) -> tuple[float, float, float]:

@@ -29,8 +29,8 @@ class Options(TypedDict, total=False):
 
     `task` and `method` take a name or a list of names. `settings` is `--set`, as a dict.
     `model` and `low_model` are short for those two settings. Either may be a function
-    `build(inputs, classes)` that returns a `torch.nn.Module`. With `progress=False`, nothing is
-    printed.
+    `build(inputs, classes)` that returns a `torch.nn.Module`. `metrics` is `--metric`, and it and
+    `select` also take functions: see `make_metric`. With `progress=False`, nothing is printed.
     """
 
     task: str | Sequence[str]
@@ -40,7 +40,8 @@ class Options(TypedDict, total=False):
     model: str | Function
     low_model: str | Function
     out: str | os.PathLike[str]
-    select: str
+    select: str | Function
+    metrics: str | Function | Sequence[str | Function] | Mapping[str, str | Function]
     input: Columns
     label: Columns
     split: Columns

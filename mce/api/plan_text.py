@@ -1,7 +1,8 @@
 """The plan, as it is printed before a study and by `--dry-run`."""
 
 from mce.engine.resources import Layout
-from mce.report import words
+from mce.metrics.standard import accuracy
+from mce.report.text import count, described
 from mce.study.plan import Plan
 from mce.study.schedule import Schedule
 from mce.tasks import get_task
@@ -12,17 +13,19 @@ def describe_plan(schedule: Schedule) -> list[str]:
     rows = [("Study", f"{state.id}, preset {state.preset}")]
     rows += [("Data", f"{task}, from {about.description}") for task, about in state.tasks.items()]
     rows += [("", note) for source in schedule.plan.sources.values() for note in source.notes]
+    if state.objective.metric != accuracy:
+        rows.append(("Select", f"{described(state.objective.metric)} on {state.objective.split}"))
+    if state.own_metrics:
+        rows.append(("Metrics", ", ".join(described(own.metric) for own in state.own_metrics)))
     for search in state.searches:
-        size = f"{words.count(search.budget, 'setting')} × {words.count(search.seeds, 'seed')}"
+        size = f"{count(search.budget, 'setting')} × {count(search.seeds, 'seed')}"
         rows.append(("Search", f"{search.task}: {size}, {search.sampler} on {search.tune_on}"))
         for method, axes in search.spaces.items():
             ranges = "; ".join(f"{name} = {axis}" for name, axis in axes.items())
             rows.append(("", f"  {method}: {ranges or 'its defaults'}"))
     methods = ", ".join(dict.fromkeys(arm.method for arm in state.arms))
     tested = f"{methods} at the defaults, and the winners" if state.searches else methods
-    seeds = (
-        f"seed {state.seeds[0]}" if state.kind == "run" else words.count(len(state.seeds), "seed")
-    )
+    seeds = f"seed {state.seeds[0]}" if state.kind == "run" else count(len(state.seeds), "seed")
     rows.append(("Test", f"{tested}, with {seeds}"))
     stored = schedule.stored
     bound = "at most " if state.searches and not state.finished else ""
@@ -37,14 +40,15 @@ def describe_needs(plan: Plan) -> list[str]:
     for task, source in plan.sources.items():
         needs = get_task(task).needs(plan.study.preset)
         needs += [f"It will download {item.url}." for item in source.downloads if not item.cached]
-        lines += [f"{'Needs':<8}{task}:"] * bool(needs) + [f"{'':<10}{need}" for need in needs]
+        if needs:
+            lines += [f"{'Needs':<8}{task}:", *(f"{'':<10}{need}" for need in needs)]
     return lines
 
 
 def describe_layout(schedule: Schedule, layout: Layout) -> list[str]:
-    each = words.count(layout.cpus, "CPU") + (f" and {layout.gpus:g} GPU" if layout.gpus else "")
-    where = f"{words.count(layout.workers, 'worker')} of {each}" if layout.workers else each
-    lines = [f"{'Layout':<8}{where} a run, {words.count(layout.at_once, 'run')} at a time"]
+    each = count(layout.cpus, "CPU") + (f" and {layout.gpus:g} GPU" if layout.gpus else "")
+    where = f"{count(layout.workers, 'worker')} of {each}" if layout.workers else each
+    lines = [f"{'Layout':<8}{where} a run, {count(layout.at_once, 'run')} at a time"]
     searches = schedule.state.searches
     if searches and all(
         search.sampler == "tpe" and search.lag < search.budget for search in searches

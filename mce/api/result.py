@@ -12,7 +12,7 @@ from mce.report import audit, exports, html
 from mce.report.terminal import make_console, print_audit, print_results
 from mce.report.verdict import verdict_text
 from mce.storage import Folder
-from mce.study.model import SavedModel, save_model, winner
+from mce.study.model import SavedModel, save_model
 from mce.study.results import Results
 
 
@@ -43,7 +43,7 @@ class StudyResult:
                 f"A study of {len(tasks)} tasks has no one model. Run it again with one, such as "
                 f"task={tasks[0]!r}. That trains nothing."
             )
-        best = winner(self._results)
+        best = self._results.winner()
         if best is None:
             raise InputError("No setting has finished all its runs, so there is no model yet.")
         with tempfile.TemporaryDirectory() as scratch:

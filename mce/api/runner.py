@@ -16,7 +16,7 @@ from mce.api.plan_text import describe_layout, describe_needs, describe_plan
 from mce.engine.launch import fit_layout, prepare_data, train_missing
 from mce.engine.resources import Layout
 from mce.report import audit as audit_report
-from mce.report import words
+from mce.report import text
 from mce.report.files import Written, write_files
 from mce.report.terminal import LiveProgress, make_console, print_audit, print_results
 from mce.report.wandb.view import WandbView
@@ -24,7 +24,7 @@ from mce.report.watch import watching
 from mce.study import estimate
 from mce.study.audit import audit
 from mce.study.declaration import Audit, Study
-from mce.study.model import SavedModel, save_model, winner
+from mce.study.model import SavedModel, save_model
 from mce.study.plan import Plan
 from mce.study.results import Results
 from mce.study.schedule import Schedule
@@ -48,10 +48,10 @@ def run(
     """Of `options`, this reads `out` and `dry_run`."""
     dry_run = options.get("dry_run", False)
     plugins.require_unedited()
-    plan = Plan(study, without_data=dry_run)
+    store = Store(resolve_out(os.fspath(options.get("out", f"results/{study.name}"))))
+    plan = Plan(study, without_data=dry_run, store=store)
     if layout.workers is None and any(source.streamed for source in plan.sources.values()):
         layout = dataclasses.replace(layout, workers=1)
-    store = Store(resolve_out(os.fspath(options.get("out", f"results/{study.name}"))))
     plan.check_batches(layout.workers or 1)
     if dry_run:
         store.exists()  # refuses a newer format
@@ -114,6 +114,8 @@ def _train(schedule: Schedule, layout: Layout, console: Console, wandb: WandbVie
 
         train_missing(schedule, layout, start, progress)
     schedule.save()
+    for traceback in schedule.tracebacks.values():
+        console.print(f"\n{traceback}")
 
 
 def _publish(console: Console, results: Results, show_tables: bool) -> Written:
@@ -126,10 +128,10 @@ def _publish(console: Console, results: Results, show_tables: bool) -> Written:
 
 
 def _save_winner(console: Console, results: Results) -> None:
-    best, out = winner(results), results.store.out
+    best, out = results.winner(), results.store.out
     if best is not None and len(results.state.tasks) == 1:
         save_model(results, best, out / "model")
-        chosen = f"{best.spec.method}, seed {best.spec.seed}, the best on {results.state.tune_on}"
+        chosen = f"{best.spec.method}, seed {best.spec.seed}, the best {results.objective}"
         console.print(f"{'Model':<8}{out}/model ({chosen})")
 
 
@@ -153,5 +155,5 @@ def _print_estimate(console: Console, schedule: Schedule, layout: Layout) -> Non
     if math.isnan(seconds):
         time = "unknown until each method has finished a run"
     else:
-        time = f"about {words.duration(seconds)}, {about}" if missing else "nothing to train"
+        time = f"about {text.duration(seconds)}, {about}" if missing else "nothing to train"
     console.print(f"{'Time':<8}{time}")

@@ -39,11 +39,10 @@ def add_study_flags(parser: argparse.ArgumentParser, study: Study) -> None:
     add("--data", metavar="PATH", help="the task's folder or manifest; may be s3:// or gs://")
     add("--out", metavar="PATH", help=f"folder, s3:// or gs:// (default: results/{study.name})")
     add("--dry-run", action="store_true", help="show the plan, what is stored and the time")
-    add(
-        "--select",
-        metavar="|".join(SELECTIONS),
-        help=f"what picks the winner (default: {study.select})",
-    )
+    add("--select", metavar="METRIC", help=f"what picks the winner: {', '.join(SELECTIONS)}, "
+        f"or your own (default: {study.select})")  # fmt: skip
+    add("--metric", dest="metrics", action="extend", nargs="+", metavar="MODULE:FUNCTION",
+        help="a metric of your own, f(y_true, y_pred)")  # fmt: skip
     if single:
         add("--seed", type=int, metavar="N", help="default: 0")
     else:

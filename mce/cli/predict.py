@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from mce.api.places import resolve_out
 from mce.errors import InputError
-from mce.report import exports, words
+from mce.report import exports, text
 from mce.report.terminal import make_console
 from mce.storage import Folder
 from mce.study.model import SavedModel
@@ -49,7 +49,7 @@ def predict(
     )
     for note in sheet.notes:
         console.print(f"{'Data':<8}{note}")
-    console.print(f"{'Labels':<8}{words.count(len(table), 'row')} in {folder}/{name}")
+    console.print(f"{'Labels':<8}{text.count(len(table), 'row')} in {folder}/{name}")
     return 0
 
 

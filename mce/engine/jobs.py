@@ -40,7 +40,7 @@ def require_reserved_gpu(layout: Layout) -> None:
 
 def failure_of(error: BaseException) -> Failure:
     if isinstance(error, UserCodeError):
-        return Failure(error.cause[:400], error.passing)
+        return Failure(error.cause[:400], error.passing, error.traceback)
     lines = str(error).strip().splitlines() or [""]
     if isinstance(error, InputError):
         return Failure(lines[0])

@@ -68,7 +68,7 @@ class Stalls:
 
     def _position(self, jobs: Sequence[Job]) -> tuple[Job, int] | None:
         for job in jobs:
-            if self.store.find(job.spec.key, job.tested) is None:
+            if self.store.record(job.spec.key, job.tested) is None:
                 live = self.store.live(job.spec.key)
                 return job, live.step if live else 0
         return None

@@ -4,7 +4,7 @@ import shlex
 
 from pydantic import BaseModel
 
-from mce.report import exports, html, words
+from mce.report import exports, html, text
 from mce.report.table import Table
 from mce.study.audit import LISTED, NAMED, SPLIT, Findings
 from mce.study.records import read_model
@@ -50,7 +50,8 @@ def verdict(found: Findings) -> str:
     if not named:
         return f"No single shortcut stands out. {score}"
     listed = ", ".join(named[:CLUES_NAMED])
-    listed += f" and {len(named) - CLUES_NAMED} more" * (len(named) > CLUES_NAMED)
+    if len(named) > CLUES_NAMED:
+        listed += f" and {len(named) - CLUES_NAMED} more"
     return f"Possible shortcut: {listed}. {score} It is a shortcut if it will not hold in use."
 
 
@@ -93,14 +94,17 @@ def page(results: Results, found: Findings) -> str:
     state = results.state
     ((task, about),) = state.tasks.items()
     methods = ["mce", "class-balanced", "jtt", "lff"]
-    methods += ["group-dro", "dfr"] * (len(about.group_names) > len(found.scores["label"].unique()))
+    if len(about.group_names) > len(found.scores["label"].unique()):
+        methods += ["group-dro", "dfr"]
+    warnings = [note for note in results.data_notes(task) if note.startswith("Warning")]
+    if state.preset == "smoke":
+        warnings.append(text.SMOKE)
     command = ["mce", "ablate", "--task", task, *html.data_flags(state), "--method", *methods]
     return html.template("audit.html").render(
         state=state,
         description=about.description,
         verdict=verdict(found),
-        warnings=[note for note in results.data_notes(task) if note.startswith("Warning")]
-        + [words.SMOKE] * (state.preset == "smoke"),
+        warnings=warnings,
         tables=audit_tables(results, found),
         galleries={
             "Examples that it finds easiest": (

@@ -7,7 +7,6 @@ import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -28,9 +27,8 @@ from mce.tasks.own.manifest import open_manifest
 from mce.tasks.own.roles import known_names
 from mce.tasks.own.sheet import Sheet
 from mce.tasks.own.task import OwnTask
-from mce.training.checkpoint import pack, unpack
 from mce.training.examples import map_tensors
-from mce.training.fitted import FittedModel
+from mce.training.fitted import FittedModel, with_evaluation
 
 # 2 added an image model's own scaling, which a reader of 1 would overlook.
 FORMAT = 2
@@ -48,31 +46,21 @@ class ModelCard(BaseModel):
     recipe: dict[str, Any]
 
 
-def winner(results: Results) -> Run | None:
-    """The setting with the best mean on the dev split that is tuned on, and its best seed there."""
-    split, metric = results.state.tune_on, results.state.metric
-    whole = [arm for arm in results.state.arms if not results.failures(arm)]
-    if not whole:
-        return None
-    best = max(whole, key=lambda arm: fmean(results.values(arm, split, metric).values()))
-    return max(results.finished_runs(best), key=lambda run: run.metrics[split][metric])
-
-
 def save_model(results: Results, run: Run, folder: Folder) -> None:
     """The card is written last and names its weights, so a reader never mixes two models."""
     store, spec = results.store, run.spec
     source, name = store.run_folder(spec.key), f"{run.attempt}.weights.safetensors"
     if (content := source.read(name)) is None:
         raise InputError(f"{source}/{name} is gone. Delete its folder to train that run again.")
-    if (prune := run.metrics["id_dev"].get("threshold")) is not None:
-        content = pack(unpack(content, name) | {"prune": prune})
+    evaluation = store.evaluation(run)
+    content = with_evaluation(content, name, evaluation)
     data, task = store.data(spec.data), get_task(spec.task)
     opened = data.open(task, spec.settings) if isinstance(task, OwnTask) else None
     files = opened.files() if isinstance(opened, OwnTask) else {}
     card = ModelCard(
         spec=spec,
-        chosen_by=f"{results.state.metric} on {results.state.tune_on}",
-        prune=prune,
+        chosen_by=str(results.objective),
+        prune=run.metrics["id_dev"].get("threshold"),
         weights=hashlib.sha256(content).hexdigest(),
         files=sorted(files),
         recipe=data.require().recipe,

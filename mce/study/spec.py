@@ -12,7 +12,6 @@ from pydantic.fields import FieldInfo
 from mce.errors import InputError
 from mce.methods import get_method, method_names
 from mce.metrics.evaluation import Evaluation, evaluation_config, evaluation_settings
-from mce.plugins import code_hash
 from mce.settings import Settings
 from mce.tasks import get_task
 from mce.training.config import TrainConfig
@@ -124,11 +123,6 @@ def resolve_settings(
     for group in _groups(task, method):
         resolved |= group.pick(values).model_dump()
     return {name: resolved[name] for name in setting_fields(task, method)}
-
-
-@functools.cache
-def user_code(task: str, method: str) -> str:
-    return code_hash(type(get_task(task)), get_method(method))
 
 
 def method_revision(method: str) -> int:
