@@ -5,16 +5,21 @@ import subprocess
 import sys
 
 import optuna
+import pandas as pd
 import pytest
+from markupsafe import escape
 from scipy import stats
 
-from mce.report import markup
+from mce.report import html, markup
 from mce.report.exports import spreadsheet_text
-from mce.report.figure import render
+from mce.report.figure import Picture, render
 from mce.report.table import Table
+from mce.report.verdict import verdict_text
+from mce.report.wandb import describe
 from mce.storage import Folder
 from mce.study import Sweep
 from mce.study.plan import Plan
+from mce.study.results import Results
 from mce.study.schedule import Schedule
 from mce.study.store import Store
 from tests.processes import rows
@@ -24,10 +29,12 @@ NASTY = ["<script>x</script>", "=1+1", r"50%_a&b|\input{x}$^~#", "[b]*c*"]
 
 
 def test_a_search_draws_every_figure_and_opens_in_optuna(cli, tmp_path):
-    space = ("--search", "w=log:0.01:2", "alpha=log:1e-4:1", "note=<script>x</script>,$a^$")
+    space = ("--search", "w=log:0.01:2", "alpha=log:1e-4:1", "note=<script>x</script>,$a^$,a:b")
+    space += ("patience=none,2",)
     assert cli("sweep", *TOY, *space, "--trials", 6, "--out", tmp_path) == 0
     (folder,) = tmp_path.glob("studies/*")
-    expected = {"accuracy-w", "accuracy-alpha", "accuracy-note", "smoothness", "contour-1"}
+    expected = {"accuracy-w", "accuracy-alpha", "accuracy-note", "accuracy-patience"}
+    expected |= {"smoothness", "contour-1"}
     expected |= {"importance", "gains", "trade-off", "curves"}
     for kind, magic in (("png", b"\x89PNG"), ("pdf", b"%PDF")):
         drawn = {p.stem for p in folder.glob(f"figures/*.{kind}") if p.read_bytes()[:4] == magic}
@@ -94,6 +101,47 @@ def test_the_summary_agrees_with_scipy_on_the_raw_rows(cli, tmp_path, no_figures
     assert interval == pytest.approx(list(tests[surest].confidence_interval()))
     assert float(row["p_holm"]) == pytest.approx(min(1, 2 * tests[surest].pvalue))
     assert row["seeds"] == "4" and "301 OOD test examples" in cli.out
+
+
+def test_intervals_stay_inside_what_a_metric_can_be(cli, tmp_path, monkeypatch):
+    drawn = {}
+
+    def keep(name, caption, figure):
+        drawn[name] = figure.axes[0]
+        return Picture(name, caption, b"", b"")
+
+    monkeypatch.setattr("mce.report.finalist_figures.render", keep)
+    flags = ("--method", "mce", "--set", "lr=0.02", "note=<b>", "--out", tmp_path)
+    assert cli("ablate", *TOY, *flags) == 0
+    (path,) = tmp_path.glob("studies/*/summary.csv")
+    summary = pd.read_csv(path)
+    assert summary.low.min() < 0 and summary.high.max() > 1 and summary.gain_high.max() > 1
+    for end in ("low", "high"):
+        assert summary[f"bounded_{end}"].equals(summary[end].clip(0, 1))
+        assert summary[f"bounded_gain_{end}"].equals(summary[f"gain_{end}"].clip(-1, 1))
+    assert "(0.0 to 100.0)" in cli.out
+    for mean, half in re.findall(r" ([\d.]+) ± ([\d.]+)", cli.out):
+        assert 0 <= float(mean) - float(half) <= float(mean) + float(half) <= 100
+    assert all(-1e-9 <= end <= 100 + 1e-9 for end in drawn["trade-off"].dataLim.extents)
+    assert all(abs(end) <= 100 + 1e-9 for end in drawn["gains"].dataLim.intervalx)
+
+    store = Store(Folder.open(tmp_path))
+    results = Results(store, store.study())
+    logged = [run.outcome.summary for run in describe.changed_runs(results, {})]
+    ends = [v for each in logged for k, v in each.items() if k.endswith(("cy_low", "cy_high"))]
+    assert (min(ends), max(ends)) == (0, 1)
+
+
+def test_the_notebook_view_holds_the_verdict_and_styles_only_itself(cli, tmp_path, no_figures):
+    assert cli("sweep", *TOY, "--search", "note=<b>", "--seeds", 1, "--out", tmp_path) == 0
+    store = Store(Folder.open(tmp_path))
+    results = Results(store, store.study())
+    fragment = html.fragment(results)
+    assert str(escape(verdict_text(results))) in fragment and "Test accuracy on" in fragment
+    assert "<b>" not in fragment
+    style = re.search(r"<style>(.*)</style>", fragment, re.DOTALL)[1]
+    selectors = ",".join(re.findall(r"([^{}]+){", style)).split(",")
+    assert all(selector.strip().startswith(".mce-study") for selector in selectors)
 
 
 def test_report_rebuilds_everything_without_ray(cli, tmp_path):

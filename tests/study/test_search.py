@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks.seeding import World, chosen_w, compare, search_state
+from mce.metrics.base import Metric
 from mce.study.declaration import PRESETS
 from mce.study.search import Search
 from mce.study.space import Axis
@@ -55,6 +56,20 @@ def test_the_order_in_which_runs_end_changes_nothing(shuffle):
     expected = finished(search_state(trials=12), World(1).outcome)
     assert search.state.trials == expected.state.trials
     assert search.scores == expected.scores
+
+
+@pytest.mark.parametrize(("scale", "bounds"), [(1, (0, 1)), (100, (0, 100))])
+def test_an_error_rate_in_any_unit_is_searched_and_raced_as_accuracy_is(scale, bounds):
+    def errors(trial, seed):
+        found = World(2).outcome(trial, seed)
+        return {split: scale * (1 - accuracy) for split, accuracy in found.items()}
+
+    error = Metric("error", "error", greater_is_better=False, bounds=bounds)
+    ours = finished(search_state(trials=12), errors, metric=error)
+    expected = finished(search_state(trials=12), World(2).outcome)
+    assert {trial.state for trial in ours.state.trials} == {"complete", "stopped"}
+    assert ours.state.trials == expected.state.trials
+    assert ours.best("ood_dev") == expected.best("ood_dev")
 
 
 def test_a_lucky_start_or_a_failed_seed_cannot_win():
