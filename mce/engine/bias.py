@@ -1,5 +1,7 @@
 """A task's bias-only model, as a job on one of a cluster's workers."""
 
+from collections.abc import Callable
+
 import ray
 from ray.util.queue import Queue
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
@@ -12,10 +14,11 @@ from mce.errors import InputError
 from mce.study.data import StoredData
 from mce.study.prepare import derive
 from mce.tasks import get_task
-from mce.tasks.base import Say
 
 
-def derive_on_worker(data: StoredData, task: str, layout: Layout, say: Say, waits: Waits) -> None:
+def derive_on_worker(
+    data: StoredData, task: str, layout: Layout, log: Callable[[str], None], waits: Waits
+) -> None:
     """It takes what one worker of a run takes, and after a lost node resumes on another."""
     gpus = layout.gpus or 0.0
     lines = Queue(actor_options={"num_cpus": 0, "resources": internals.ON_HEAD})
@@ -32,7 +35,7 @@ def derive_on_worker(data: StoredData, task: str, layout: Layout, say: Say, wait
         while not ended:
             ended = bool(ray.wait([outcome], timeout=1)[0])
             for line in lines.get_nowait_batch(lines.size()):
-                say(line)
+                log(line)
             waits.look(wanted=1)
         ray.get(outcome)
     except ray.exceptions.RayTaskError as error:

@@ -56,16 +56,19 @@ def note_version(module: str) -> None:
         _versions[module] = spec, _content(module)
 
 
-def require_unedited() -> None:
-    """Refuse to go on if a user's file has changed since this process imported it.
+def require_unedited(*names: str) -> None:
+    """Refuse these modules, or `module:name`s, if a file has changed since Python imported it.
 
     Run keys hash the file, so the old code's results would be stored as the new code's.
     """
     if "IPython.extensions.autoreload" in sys.modules:
         return
-    for module, (spec, content) in _versions.items():
-        loaded = module in sys.modules and sys.modules[module].__spec__ is spec
-        if loaded and _content(module) not in (content, b""):
+    for name in names:
+        module = name.partition(":")[0]
+        if module not in _versions or module not in sys.modules:
+            continue
+        spec, content = _versions[module]
+        if sys.modules[module].__spec__ is spec and _content(module) not in (content, b""):
             raise InputError(
                 f"The module {module} has been edited since Python imported it. "
                 f"Run `import importlib, {module}; importlib.reload({module})`, or restart."

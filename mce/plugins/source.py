@@ -22,7 +22,7 @@ import numpy as np
 import torch
 
 from mce.errors import InputError
-from mce.plugins.modules import is_local, note_version, place_of, plug_in
+from mce.plugins.modules import is_local, note_version, place_of, plug_in, require_unedited
 
 # Values whose `repr` says all there is to say.
 PLAIN = (
@@ -184,6 +184,7 @@ def _module(name: str) -> str:
         return name
     plug_in(name)
     note_version(name)
+    require_unedited(name)
     files = sorted(place.rglob("*.py")) if place.is_dir() else [place]
     return f"{name} {hashlib.sha256(b''.join(map(Path.read_bytes, files))).hexdigest()}"
 

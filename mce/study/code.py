@@ -52,7 +52,7 @@ class CodeHashes:
 
 def _hashes(task: str, method: str) -> tuple[str, HashesWithoutScoring]:
     method_class: type = get_method(method)
-    return _hashes_of_classes(type(get_task(task)), method_class)
+    return _hashes_of_classes(type(get_task(task).models), method_class)
 
 
 @functools.cache

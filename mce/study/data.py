@@ -11,8 +11,10 @@ from mce.errors import InputError
 from mce.remote import read_cached
 from mce.storage import Folder
 from mce.study.records import Derived, PreparedData, read_model
-from mce.tasks.base import Prepared, Task
 from mce.tasks.parquet import ParquetExamples, ParquetTable, TableExamples
+from mce.tasks.parts import PreparedTask, TaskParts
+from mce.tasks.shims import Old
+from mce.tasks.source import BiasModel, Prepared
 from mce.training.checkpoint import unpack
 from mce.training.examples import Batch, Examples
 
@@ -30,7 +32,8 @@ class StoredData:
         return read_model(self.folder, DERIVED, Derived)
 
     def require(self) -> PreparedData:
-        if (ready := self.ready()) is None:
+        ready = self.ready()
+        if ready is None:
             raise InputError(
                 f"This node cannot see {self.folder}. Give --out a shared folder, s3:// or gs://."
             )
@@ -48,27 +51,40 @@ class StoredData:
     def tables(self, files: Mapping[str, list[int]]) -> dict[str, ParquetTable]:
         return {name: ParquetTable(self.folder / name, sizes) for name, sizes in files.items()}
 
-    def open(self, task: Task, settings: Mapping[str, Any]) -> Task:
+    def prepared(self) -> Prepared:
         ready = self.require()
-        prepared = Prepared(self.tables(ready.side_tables), ready.recipe)
-        return task.open(prepared, task.Config.pick(settings))
+        return Prepared(self.tables(ready.side_tables), ready.recipe)
+
+    def open(self, task: TaskParts, settings: Mapping[str, object]) -> Any:  # SHIM
+        """The task for a run with these settings."""
+        return Old(task, task.models.bind(self.prepared(), settings))
 
     def examples(
-        self, task: Task, names: Collection[str] | None = None, in_memory: bool = False
+        self, task: PreparedTask, names: Collection[str] | None = None, in_memory: bool = False
     ) -> dict[str, Examples]:
         """The splits in `names`, or all. No other split's rows are read."""
-        files, found = self.require().files, {"log_q": {}, "subsets": {}}  # type: ignore[var-annotated]
-        if derived := self.derived():
-            content = read_cached(self.folder, derived.file)
-            found = unpack(content or b"", f"{self.folder}/{derived.file}")
+        files, bias = self.require().files, self._bias_model()
+        parts: dict[str, tuple[str, Tensor | None]] = {name: (name, None) for name in files}
+        if bias is not None:
+            parts.update(bias.subsets)
         splits: dict[str, Examples] = {}
-        for name, (parent, rows) in ({n: (n, None) for n in files} | found["subsets"]).items():
-            if names is None or name in names:
-                stored = ParquetExamples(self.folder / parent, files[parent], task.decode)
-                splits[name] = TableExamples(stored.read(), task.decode) if in_memory else stored
-                if derived:
-                    splits[name] = BiasedExamples(splits[name], found["log_q"][parent], rows)
+        for name, (parent, rows) in parts.items():
+            if names is not None and name not in names:
+                continue
+            stored = ParquetExamples(self.folder / parent, files[parent], task.decode)
+            whole = TableExamples(stored.read(), task.decode) if in_memory else stored
+            splits[name] = (
+                whole if bias is None else BiasedExamples(whole, bias.log_q[parent], rows)
+            )
         return splits
+
+    def _bias_model(self) -> BiasModel | None:
+        derived = self.derived()
+        if derived is None:
+            return None
+        content = read_cached(self.folder, derived.file)
+        found = unpack(content or b"", f"{self.folder}/{derived.file}")
+        return BiasModel(found["log_q"], found["subsets"], derived.notes)
 
 
 class BiasedExamples(Examples):

@@ -5,12 +5,12 @@ import time
 from statistics import fmean
 
 from mce.methods import get_method
-from mce.study.run import SpecTrainer, prepare_process
+from mce.study.run import build_trainer, prepare_process
 from mce.study.schedule import Schedule
-from mce.study.state import Arm
+from mce.study.state import Finalist
 from mce.tasks import get_task
 from mce.tasks.parquet import TableExamples
-from mce.training.config import TrainConfig
+from mce.tasks.source import Prepared
 
 WARM_UP_STEPS, TIMED_STEPS = 2, 4
 
@@ -25,34 +25,35 @@ def remaining_seconds(schedule: Schedule, threads: int) -> float:
     if not missing:
         return 0.0
     prepare_process(threads)
-    defaults = [arm for arm in state.arms if arm.rule == "default"]
-    each = {(arm.task, arm.method): _seconds(schedule, arm) for arm in defaults}
+    defaults = [finalist for finalist in state.arms if finalist.rule == "default"]
+    each = {(finalist.task, finalist.method): _seconds(schedule, finalist) for finalist in defaults}
     known = [each[job.spec.task, job.spec.method] for job in schedule.waiting.values()]
     searched = [each[search.task, method] for search in state.searches for method in search.spaces]
     return sum(known) + (missing - len(known)) * fmean(searched or [0.0])
 
 
-def _seconds(schedule: Schedule, arm: Arm) -> float:
+def _seconds(schedule: Schedule, finalist: Finalist) -> float:
     """One run's time: from stored runs of the method, or else by timing a few steps here."""
     stored = [
         run.seconds
         for run in schedule.runs.values()
-        if (run.spec.task, run.spec.method, run.status) == (arm.task, arm.method, "ok")
+        if (run.spec.task, run.spec.method, run.status) == (finalist.task, finalist.method, "ok")
     ]
     if stored:
         return fmean(stored)
-    task, source = get_task(arm.task), schedule.plan.sources[arm.task]
+    source = schedule.plan.sources[finalist.task]
     if source.recipe or source.side_tables or not source.fingerprint:
         return math.nan
     short = {"max_steps": WARM_UP_STEPS + TIMED_STEPS, "epochs": None, "check_every": 1000}
-    spec = schedule.plan.spec(arm.task, arm.method, arm.settings | short, 0)
-    trainer = SpecTrainer(task, spec, None, None)
+    spec = schedule.plan.spec(finalist.task, finalist.method, finalist.settings | short, 0)
+    task = get_task(finalist.task).open(Prepared({}, {}), spec.settings)  # SHIM
+    trainer = build_trainer(task, spec)
     rows = next(part for part in source.splits["train"]() if not isinstance(part, str))
     times: list[float] = []
     examples = TableExamples(rows, task.decode)
     trainer.fit(examples, callback=lambda step, curve: times.append(time.monotonic()))
     check = time.monotonic() - times[-1]
     step = (times[-1] - times[-1 - TIMED_STEPS]) / TIMED_STEPS
-    steps = TrainConfig.pick(arm.settings).for_examples(len(rows)).max_steps
-    steps *= len(get_method(arm.method).stages)
-    return float(steps * step + (steps // arm.settings["check_every"] + 1) * check)
+    steps = finalist.training.for_examples(len(rows)).max_steps
+    steps *= len(get_method(finalist.method).stages)
+    return float(steps * step + (steps // finalist.training.check_every + 1) * check)

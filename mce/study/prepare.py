@@ -10,19 +10,21 @@ import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
 import filelock
+import numpy as np
 import pyarrow as pa
 from torch import Tensor, nn
 
 from mce.errors import InputError
+from mce.plugins import users_code
 from mce.storage import Folder
 from mce.study.data import DERIVED, READY, StoredData
 from mce.study.records import Derived, PreparedData, PreparedTable, read_model
 from mce.study.run import prepare_process
-from mce.tasks.base import DEV_SPLITS, SPLITS, Builder, Say, Source, Task
-from mce.tasks.parquet import ParquetExamples, write_split
+from mce.tasks.parquet import ParquetTable, write_split
+from mce.tasks.parts import TaskParts
+from mce.tasks.source import SPLITS, Builder, Source
 from mce.training.checkpoint import pack
 from mce.training.examples import Examples
 from mce.training.plan import check_label_range, class_counts
@@ -32,26 +34,26 @@ from mce.training.trainer import Trainer
 SECONDS_BETWEEN_LINES = 15
 
 
-def prepare(data: StoredData, task: Task, source: Source, say: Say) -> None:
+def prepare(data: StoredData, task: TaskParts, source: Source, log: Callable[[str], None]) -> None:
     if data.ready() is not None:
         return
-    with _alone(data.folder, say):
+    with _alone(data.folder, log):
         if data.ready() is not None:
             return
         for download in source.downloads:
-            download.fetch(say)
+            download.fetch(log)
         builders = {**source.side_tables, **source.splits}
-        tables = {name: _write(data.folder, name, build, say) for name, build in builders.items()}
+        tables = {name: _write(data.folder, name, build, log) for name, build in builders.items()}
         for name in source.splits:
-            examples = ParquetExamples(data.folder / name, tables[name].sizes, task.decode)
-            _check_split(name, examples, source.classes if task.likelihood == "softmax" else None)
-        for name, table in data.tables(
-            {n: tables[n].sizes for n in DEV_SPLITS if n in tables}
-        ).items():
-            if type(task).illustrate is not Task.illustrate and (
-                png := task.illustrate(table.read())
-            ):
-                data.folder.write(f"{name}.png", png)
+            table = ParquetTable(data.folder / name, tables[name].sizes)
+            _check_split(
+                name, table, source.classes if task.models.likelihood == "softmax" else None
+            )
+            if name in task.data.captions:
+                with users_code(f"Illustrating {name}"):
+                    png = task.data.illustrate(table.read())
+                if png:
+                    data.folder.write(f"{name}.png", png)
         ready = PreparedData(
             description=source.description,
             files={name: tables[name].sizes for name in source.splits},
@@ -62,32 +64,36 @@ def prepare(data: StoredData, task: Task, source: Source, say: Say) -> None:
         data.folder.write(READY, ready.model_dump_json())
 
 
-def derive(data: StoredData, task: Task, device: str | None, threads: int, say: Say) -> None:
+def derive(
+    data: StoredData, task: TaskParts, device: str | None, threads: int, log: Callable[[str], None]
+) -> None:
     """Train the bias-only model, from its checkpoint if there is one, and store what it defines."""
     prepare_process(threads)
     checkpoints = data.folder / "bias-model"
 
     def fit(
-        build: Callable[[], nn.Module], splits: Mapping[str, Examples], settings: dict[str, Any]
+        build: Callable[[], nn.Module],
+        splits: Mapping[str, Examples],
+        settings: Mapping[str, object],
     ) -> dict[str, Tensor]:
         with seeded(0):
             model = build()
-        trainer = Trainer(
-            model, device=device, checkpoint_dir=checkpoints, progress=False, **settings
-        )
-        now_and_then = _now_and_then(say)
+        options = {"device": device, "checkpoint_dir": checkpoints, "progress": False, **settings}
+        trainer = Trainer(model, **options)  # type: ignore[arg-type]  # it checks them itself
+        now_and_then = _now_and_then(log)
         trainer.fit(
             splits["train"],
             callback=lambda step, _: now_and_then(f"bias-only model: step {step:,}"),
         )
         return {name: trainer.predict(split).clamp(1e-8).log() for name, split in splits.items()}
 
-    with _alone(data.folder, say):
+    with _alone(data.folder, log):
         if data.derived() is not None:
             return
-        say("training the bias-only model")
+        log("training the bias-only model")
         ready = data.require()
-        found = task.derive(data.tables(ready.files), ready.recipe, fit)
+        with users_code("The bias-only model"):
+            found = task.models.derive(data.tables(ready.files), ready.recipe, fit)
         subsets = {name: subset for name, subset in found.subsets.items() if len(subset[1])}
         for name in found.subsets.keys() - subsets.keys() & set(SPLITS):
             raise InputError(
@@ -103,51 +109,63 @@ def derive(data: StoredData, task: Task, device: str | None, threads: int, say: 
         checkpoints.clear()
 
 
-def _write(folder: Folder, name: str, build: Builder, say: Say) -> PreparedTable:
-    if (table := read_model(folder / name, "table.json", PreparedTable)) is not None:
+def _write(folder: Folder, name: str, build: Builder, log: Callable[[str], None]) -> PreparedTable:
+    table = read_model(folder / name, "table.json", PreparedTable)
+    if table is not None:
         return table
-    notes, now_and_then = list[str](), _now_and_then(say)
+    notes, now_and_then = list[str](), _now_and_then(log)
 
     def parts() -> Iterator[pa.Table]:
         rows = 0
         for part in build():
             if isinstance(part, str):
                 notes.append(part)
-                say(part)
-            else:
+                log(part)
+            elif isinstance(part, pa.Table):
                 yield part
-                now_and_then(f"{name}: {(rows := rows + len(part)):,} rows prepared")
+                rows += len(part)
+                now_and_then(f"{name}: {rows:,} rows prepared")
+            else:
+                raise InputError(
+                    f"The function for {name} must give a list of Arrow tables, such as "
+                    f"[pyarrow.table(columns)]. One of its items is a {type(part).__name__}."
+                )
 
-    table = PreparedTable(sizes=write_split(folder / name, parts()), notes=notes)
+    with users_code(f"Preparing {name}"):
+        table = PreparedTable(sizes=write_split(folder / name, parts()), notes=notes)
     (folder / name).write("table.json", table.model_dump_json())
     return table
 
 
-def _check_split(name: str, examples: ParquetExamples, classes: int | None) -> None:
+def _check_split(name: str, table: ParquetTable, classes: int | None) -> None:
     try:
-        if not len(examples):
+        if not len(table):
             raise InputError("There are no examples. Every split needs some.")
+        stored = table.read(["label"])
+        if "label" not in stored.column_names:
+            raise InputError("There must be a column `label` that holds class numbers, from 0.")
         if classes is not None:
-            (class_counts if name == "train" else check_label_range)(examples.labels(), classes)
+            check = class_counts if name == "train" else check_label_range
+            check(np.asarray(stored["label"], dtype=np.int64), classes)
     except InputError as error:
-        examples.folder.delete("table.json")
+        table.folder.delete("table.json")
         raise InputError(f"In the split {name}: {error}") from None
 
 
-def _now_and_then(say: Say) -> Say:
+def _now_and_then(log: Callable[[str], None]) -> Callable[[str], None]:
     last = time.monotonic()
 
     def throttled(text: str) -> None:
         nonlocal last
         if time.monotonic() - last > SECONDS_BETWEEN_LINES:
             last = time.monotonic()
-            say(text)
+            log(text)
 
     return throttled
 
 
 @contextlib.contextmanager
-def _alone(folder: Folder, say: Say) -> Iterator[None]:
+def _alone(folder: Folder, log: Callable[[str], None]) -> Iterator[None]:
     """The system frees the lock when its process dies."""
     with contextlib.ExitStack() as stack:
         if folder.is_local:
@@ -155,6 +173,6 @@ def _alone(folder: Folder, say: Say) -> Iterator[None]:
             try:
                 stack.enter_context(lock.acquire(timeout=1))
             except filelock.Timeout:
-                say("waiting for another study, which is preparing the same data")
+                log("waiting for another study, which is preparing the same data")
                 stack.enter_context(lock.acquire())
         yield

@@ -1,25 +1,71 @@
-"""Tasks. Each package here lists its own in `TASKS`."""
+"""Tasks by name. Each package here lists its own in `TASKS`."""
 
 import functools
 import importlib
+import inspect
+import os
 import pkgutil
+from collections.abc import Mapping, Sequence
 
-from mce.errors import unknown
-from mce.plugins import load_class
-from mce.tasks.base import Task
+from mce.errors import InputError, unknown
+from mce.plugins import load_class, users_code
+from mce.tasks.base import Task, parts_of
+from mce.tasks.own.data import OwnData
+from mce.tasks.own.manifest import Manifest
+from mce.tasks.parts import TaskParts
+from mce.tasks.source import Source
 
 
 @functools.cache
-def built_in_tasks() -> dict[str, Task]:
-    packages = [module.name for module in pkgutil.iter_modules(__path__) if module.ispkg]
-    modules = [importlib.import_module(f"{__name__}.{name}") for name in packages]
-    return {name: task for module in modules for name, task in module.TASKS.items()}
+def built_in_tasks() -> dict[str, TaskParts]:
+    tasks = {}
+    for module in pkgutil.iter_modules(__path__):
+        if module.ispkg:
+            tasks.update(importlib.import_module(f"{__name__}.{module.name}").TASKS)
+    return tasks
 
 
-def get_task(name: str) -> Task:
+def get_task(name: str) -> TaskParts:
     """A task by name, or a user's own by `package.module:Class`."""
     if ":" in name:
-        return load_class(name, Task)()  # type: ignore[type-abstract]
+        return _users_task(load_class(name, Task))  # type: ignore[type-abstract]
     if name not in built_in_tasks():
         raise unknown("task", name, built_in_tasks())
     return built_in_tasks()[name]
+
+
+def find_source(
+    name: str,
+    preset: str,
+    data: "Manifest | None" = None,
+    columns: Mapping[str, Sequence[str]] | None = None,
+) -> Source:
+    """Find and check a task's data. `columns` holds `--input`, `--label` and the like."""
+    task = get_task(name).data
+    if isinstance(task, OwnData):
+        return task.source(preset, data, columns)
+    for flag in columns or ():
+        raise InputError(f"--{flag} names a column for the tasks image, text and table only.")
+    if not isinstance(data, str | os.PathLike | None):
+        raise InputError(f"{name} takes a path as its data. For frames, use image, text or table.")
+    with users_code(f"{type(task).__name__}.source"):
+        source = task.source(preset, None if data is None else os.fspath(data))
+    if not isinstance(source, Source):
+        raise InputError(f"The `source` of {name} must end by returning a mce.tasks.base.Source.")
+    return source
+
+
+@functools.cache
+def _users_task(cls: type[Task]) -> TaskParts:
+    """Once for each class, so that a module that is reloaded gives a new task."""
+    if inspect.isabstract(cls):
+        missing = " and ".join(sorted(cls.__abstractmethods__))
+        raise InputError(f"The task {cls.__name__} lacks {missing}. See docs/extending.md.")
+    try:
+        inspect.signature(cls).bind()
+    except TypeError as error:
+        raise InputError(
+            f"The task {cls.__name__} is made with no arguments ({error}). Give them defaults."
+        ) from None
+    with users_code(f"{cls.__name__}()"):
+        return parts_of(cls())

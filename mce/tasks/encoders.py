@@ -1,11 +1,13 @@
 """Transformers' models and tokenizers: by name, from a folder, or with random weights."""
 
+from __future__ import annotations
+
 import contextlib
 import functools
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -15,6 +17,9 @@ from mce.errors import InputError, first_line
 from mce.tasks.files import DataFile, fingerprint
 from mce.tasks.whole_model import require_whole
 
+if TYPE_CHECKING:
+    from transformers import PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
+
 RANDOM = "random-"
 SPECIAL = ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]")
 MOST_WORDS = 30_000
@@ -22,7 +27,7 @@ MOST_WORDS = 30_000
 KNOWN_ENCODERS = ("bert-base-uncased", "google/bert_uncased_L-2_H-128_A-2")
 
 
-def tokenizer(encoder: str, words: Sequence[str]) -> Any:
+def tokenizer(encoder: str, words: Sequence[str]) -> PreTrainedTokenizerBase:
     """The encoder's own. One with random weights has none, and gets the first of `words`."""
     if not encoder.startswith(RANDOM):
         return _pretrained_tokenizer(encoder)
@@ -32,7 +37,7 @@ def tokenizer(encoder: str, words: Sequence[str]) -> Any:
     return BertTokenizer(vocab={word: index for index, word in enumerate(kept)})
 
 
-def tokenize(tokenizer: Any, most: int, *texts: list[str]) -> dict[str, Tensor]:
+def tokenize(tokenizer: PreTrainedTokenizerBase, most: int, *texts: list[str]) -> dict[str, Tensor]:
     """Sentences or pairs of them, padded to the longest."""
     found = tokenizer(*texts, padding=True, truncation=True, max_length=most)
     if not found["input_ids"][0]:  # empty texts, to which a decoder's tokenizer adds nothing
@@ -40,7 +45,7 @@ def tokenize(tokenizer: Any, most: int, *texts: list[str]) -> dict[str, Tensor]:
     return {name: torch.from_numpy(np.array(values)) for name, values in found.items()}
 
 
-def pretrained(auto_class: str, encoder: str, **options: Any) -> Any:
+def pretrained(auto_class: str, encoder: str, **options: object) -> PreTrainedModel:
     """Whole, in float32. A folder's weights must be safetensors, since any others are a pickle."""
     import transformers
 
@@ -59,7 +64,9 @@ def pretrained(auto_class: str, encoder: str, **options: Any) -> Any:
     return model
 
 
-def classifier(auto_class: str, encoder: str, config: Any, classes: int, weights: bool) -> Any:
+def classifier(
+    auto_class: str, encoder: str, config: PreTrainedConfig, classes: int, weights: bool
+) -> PreTrainedModel:
     """With a head for `classes`. Without `weights` it is only the shape, for weights to come."""
     import transformers
 
@@ -70,7 +77,9 @@ def classifier(auto_class: str, encoder: str, config: Any, classes: int, weights
         return getattr(transformers, auto_class).from_config(config, dtype=torch.float32)
 
 
-def text_classifier(encoder: str, classes: int, words: int, saved: str | None = None) -> Any:
+def text_classifier(
+    encoder: str, classes: int, words: int, saved: str | None = None
+) -> PreTrainedModel:
     """`saved` is a folder with the configuration that the model was trained with."""
     if not encoder.startswith(RANDOM):
         config = read_config(saved) if saved else text_config(encoder)
@@ -85,11 +94,11 @@ def text_classifier(encoder: str, classes: int, words: int, saved: str | None = 
 class TokenReader(nn.Module):
     """Gives an encoder its tokens. The entry `words` is the low-capacity model's."""
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: PreTrainedModel) -> None:
         super().__init__()
         self.model = model
 
-    def forward(self, inputs: Mapping[str, Any]) -> Tensor:
+    def forward(self, inputs: Mapping[str, Tensor]) -> Tensor:
         tokens = {name: value for name, value in inputs.items() if name != "words"}
         if self.model.config.is_encoder_decoder and hasattr(self.model, "classification_head"):
             return _classify_at_the_end(self.model, tokens["input_ids"], tokens["attention_mask"])
@@ -97,7 +106,7 @@ class TokenReader(nn.Module):
         return logits
 
 
-def _classify_at_the_end(model: Any, ids: Tensor, mask: Tensor) -> Tensor:
+def _classify_at_the_end(model: PreTrainedModel, ids: Tensor, mask: Tensor) -> Tensor:
     """As T5 and BART do, from the last end token.
 
     Their own `forward` refuses a text that spells out "</s>", and its export does not load.
@@ -138,7 +147,7 @@ def check_text_encoder(encoder: str, tokens: int, random_sizes: Sequence[str] = 
         )
 
 
-def _check_fit(encoder: str, tokenizer: Any, config: Any) -> None:
+def _check_fit(encoder: str, tokenizer: PreTrainedTokenizerBase, config: PreTrainedConfig) -> None:
     if getattr(config, "summary_type", None) == "last":
         raise InputError(
             f"{encoder} reads a batch's last position, and mce pads on the right. Choose another."
@@ -155,7 +164,7 @@ def _check_fit(encoder: str, tokenizer: Any, config: Any) -> None:
         )
 
 
-def text_config(encoder: str) -> Any:
+def text_config(encoder: str) -> PreTrainedConfig:
     """A decoder classifies from the last token that is not padding, so it must know which is."""
     config = read_config(encoder)
     if _is_decoder(config):
@@ -176,7 +185,7 @@ def text_revision(encoder: str) -> int:
     return int(own != _pretrained_tokenizer(encoder).pad_token_id)
 
 
-def _is_decoder(config: Any) -> bool:
+def _is_decoder(config: PreTrainedConfig) -> bool:
     from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, MODEL_FOR_MASKED_LM_MAPPING
 
     kind = type(config)
@@ -185,14 +194,14 @@ def _is_decoder(config: Any) -> bool:
     )
 
 
-def saved_files(part: Any) -> dict[str, bytes]:
+def saved_files(part: PreTrainedTokenizerBase | PreTrainedConfig) -> dict[str, bytes]:
     """Of a tokenizer or a configuration."""
     with tempfile.TemporaryDirectory() as folder:
         part.save_pretrained(folder)
         return {file.name: file.read_bytes() for file in Path(folder).iterdir()}
 
 
-def read_config(encoder: str) -> Any:
+def read_config(encoder: str) -> PreTrainedConfig:
     from transformers import AutoConfig
 
     with loading(encoder):
@@ -208,7 +217,7 @@ def folder_hash(encoder: str) -> str:
 
 
 @functools.cache
-def _pretrained_tokenizer(encoder: str) -> Any:
+def _pretrained_tokenizer(encoder: str) -> PreTrainedTokenizerBase:
     from transformers import AutoTokenizer
 
     with loading(encoder):

@@ -15,7 +15,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import IO, Any
+from typing import IO
 
 from mce.errors import InputError, MissingDataError
 from mce.remote import DataPath, data_path
@@ -43,15 +43,15 @@ class DataFile:
         return name.removesuffix(".gz").removesuffix(".gzip")
 
     @contextlib.contextmanager
-    def binary(self) -> Iterator[IO[bytes]]:
+    def binary(self) -> Iterator[io.BufferedReader]:
         try:
             with contextlib.ExitStack() as stack:
-                file: Any = stack.enter_context(self.path.open("rb"))
+                file = stack.enter_context(self.path.open("rb"))
                 if self.member:
                     archive = stack.enter_context(zipfile.ZipFile(file))
                     file = io.BufferedReader(stack.enter_context(archive.open(self.member)))
                 if file.peek(2).startswith(b"\x1f\x8b"):
-                    file = stack.enter_context(gzip.open(file))
+                    file = io.BufferedReader(stack.enter_context(gzip.open(file)))
                 yield file
         except (EOFError, zlib.error, zipfile.BadZipFile, gzip.BadGzipFile) as error:
             raise InputError(f"{self} is damaged or cut short ({error}). Get it again.") from error
@@ -60,7 +60,7 @@ class DataFile:
     def text(self) -> Iterator[IO[str]]:
         """UTF-8, or UTF-16 with its mark. Any line ending reads as a newline."""
         with self.binary() as file:
-            wide = file.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)  # type: ignore[attr-defined]
+            wide = file.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
             try:
                 yield io.TextIOWrapper(file, "utf-16" if wide else "utf-8-sig")
             except UnicodeError as error:
@@ -138,15 +138,15 @@ class Download:
     def file(self, member: str = "") -> DataFile:
         return DataFile(self.path, member, self.checksum)
 
-    def fetch(self, say: Callable[[str], None]) -> None:
+    def fetch(self, log: Callable[[str], None]) -> None:
         if self.cached:
             return
-        say(f"downloading {self.url}")
+        log(f"downloading {self.url}")
         self.path.parent.mkdir(parents=True, exist_ok=True)
         partial = self.path.with_name(f".{uuid.uuid4().hex}.partial")
         try:
             with partial.open("wb") as file:
-                problem = self._receive(file, say)
+                problem = self._receive(file, log)
             if problem:
                 raise MissingDataError(
                     f"Could not download {self.url} ({problem}). "
@@ -156,22 +156,22 @@ class Download:
         finally:
             partial.unlink(missing_ok=True)
 
-    def _receive(self, file: IO[bytes], say: Callable[[str], None]) -> str:
+    def _receive(self, file: IO[bytes], log: Callable[[str], None]) -> str:
         found, last = hashlib.sha256(), time.monotonic()
         try:
             with urllib.request.urlopen(self.url, timeout=30) as response:
-                while chunk := response.read(CHUNK):
+                for chunk in iter(lambda: response.read(CHUNK), b""):
                     file.write(chunk)
                     found.update(chunk)
                     if time.monotonic() - last > 15:
                         last = time.monotonic()
-                        say(f"{self.path.name}: {file.tell() / 1e6:,.0f} MB downloaded")
+                        log(f"{self.path.name}: {file.tell() / 1e6:,.0f} MB downloaded")
         except (OSError, http.client.HTTPException) as error:
             return str(error)
         return "" if found.hexdigest() == self.checksum else "its checksum is wrong"
 
 
-def fingerprint(*parts: Any) -> str:
+def fingerprint(*parts: object) -> str:
     """Of files, by their content, and of plain values."""
     texts = [part.digest() if isinstance(part, DataFile) else repr(part) for part in parts]
     return hashlib.sha256("\n".join(texts).encode()).hexdigest()[:20]

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +18,7 @@ from mce.training.examples import Batch, Examples
 # So are the files, because each read parses a footer that lists every group.
 ROW_GROUP_BYTES = 2**16
 ROW_GROUPS_PER_FILE = 128
+T = TypeVar("T")
 
 
 def write_split(folder: Folder, tables: Iterable[pa.Table]) -> list[int]:
@@ -90,7 +91,7 @@ class ParquetTable:
 
         return pa.concat_tables(self._each(part, np.unique(files))).take(order)
 
-    def _each(self, function: Callable[[int], Any], files: Iterable[int]) -> list[Any]:
+    def _each(self, function: Callable[[int], T], files: Iterable[int]) -> list[T]:
         if self.folder.is_local:
             return [function(index) for index in files]
         with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:

@@ -2,16 +2,25 @@
 
 import copy
 import re
-from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, TypedDict
 
 import torch
 
 from mce.errors import InputError
 
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel
 
-def require_whole(name: str, model: Any, report: Mapping[str, Any], new_head: bool) -> None:
-    """`report` is what `from_pretrained` gives for `output_loading_info`."""
+
+class LoadingInfo(TypedDict):
+    """What `from_pretrained` gives for `output_loading_info`."""
+
+    missing_keys: set[str]
+    unexpected_keys: set[str]
+    mismatched_keys: set[tuple[str, torch.Size, torch.Size]]
+
+
+def require_whole(name: str, model: "PreTrainedModel", report: LoadingInfo, new_head: bool) -> None:
     resized = {key for key, *_ in report["mismatched_keys"]}
     random = {key for key in report["missing_keys"] if not key.endswith("num_batches_tracked")}
     random |= resized
@@ -39,7 +48,7 @@ def require_whole(name: str, model: Any, report: Mapping[str, Any], new_head: bo
         )
 
 
-def _class_tensors(model: Any) -> set[str]:
+def _class_tensors(model: "PreTrainedModel") -> set[str]:
     """Those whose shape follows the number of classes. Some models keep them in their body."""
     config = copy.deepcopy(model.config)
     config.num_labels += 1

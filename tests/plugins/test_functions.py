@@ -174,9 +174,10 @@ def test_a_local_module_counts_by_its_file_and_must_be_reloaded(notebook, tmp_pa
         assert str(file) in plugins.uninstalled_code()
         file.write_text(file.read_text().replace("Linear(i, c)", "Linear(i, c, False)"))
         with pytest.raises(InputError, match=r"importlib\.reload\(my_layers\)"):
-            plugins.require_unedited()
+            name_after(notebook, cell)
+        with pytest.raises(InputError, match="edited since"):
+            plugins.require_unedited("mce", "my_layers:linear")
         importlib.reload(module)
-        plugins.require_unedited()
         assert name_after(notebook, cell) != before
     finally:
         del sys.modules["my_layers"]

@@ -1,5 +1,6 @@
 """A user's task keeps its runs through any edit to its metrics, and through no other."""
 
+import json
 import sys
 import tarfile
 from pathlib import Path
@@ -70,8 +71,9 @@ def test_what_training_uses_changes_the_hash_even_if_the_metrics_use_it_too(code
 def test_the_releases_runs_are_found_if_metrics_were_added_before_upgrading(code_of, tmp_path):
     with tarfile.open(RELEASE / "written.tar.gz") as archive:
         archive.extractall(tmp_path, filter="data")
-    store, method = Store(Folder.open(tmp_path / "stores/own")), "own_methods:Product"
-    released = store.find(store.study().arms[0].runs[0], True).spec
-    assert released.method == method
+    method = "own_methods:Product"
+    records = (tmp_path / "stores/own").glob("store/runs/*/tested.json")
+    specs = [json.loads(file.read_text())["spec"] for file in records]
+    (released,) = (spec["code"] for spec in specs if spec["method"] == method)
     text = SCORED.replace("\n\n\nLEVEL = 0.9", "").replace("LEVEL", "0.9")
-    assert code_of(text, "stores/own", method) == released.code
+    assert code_of(text, "stores/own", method) == released

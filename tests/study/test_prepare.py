@@ -15,7 +15,7 @@ from mce.study.prepare import derive, prepare
 from mce.tasks import get_task
 from mce.tasks.files import Download
 from tests.tasks.prepared import prepared
-from tests.toy import Toy
+from tests.toy import TOY, Toy
 
 
 def counted(built, stop_at=None):
@@ -36,9 +36,9 @@ def counted(built, stop_at=None):
 def test_an_interruption_costs_one_table(tmp_path):
     data, built = StoredData(Folder.open(tmp_path)), []
     with pytest.raises(KeyboardInterrupt):
-        prepare(data, Toy(), counted(built, stop_at="ood_dev"), print)
+        prepare(data, get_task(TOY[1]), counted(built, stop_at="ood_dev"), print)
     assert data.ready() is None
-    prepare(data, Toy(), counted(built), print)
+    prepare(data, get_task(TOY[1]), counted(built), print)
     assert built == ["train", "id_dev", "ood_dev", "ood_dev", "id_test", "ood_test"]
     assert set(data.split_sizes().values()) == {301}
 
@@ -46,7 +46,7 @@ def test_an_interruption_costs_one_table(tmp_path):
 def test_concurrent_studies_prepare_once(tmp_path):
     data, built = StoredData(Folder.open(tmp_path)), []
     with ThreadPoolExecutor(3) as pool:
-        list(pool.map(lambda _: prepare(data, Toy(), counted(built), print), range(3)))
+        list(pool.map(lambda _: prepare(data, get_task(TOY[1]), counted(built), print), range(3)))
     assert len(built) == 5
 
 

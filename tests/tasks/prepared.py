@@ -12,3 +12,9 @@ def prepared(task, out, data=None):
     store = Store(Folder.open(out))
     prepare_data(plan, store, Layout(), print)
     return store.data(plan.sources[task].fingerprint)
+
+
+def recipe_for(classes):
+    """One that suits both images and text."""
+    common = {"labels": list(map(str, range(classes))), "inputs": ["input"], "weak_steps": 1}
+    return common | {"words": [], "side": 32, "content": ""}

@@ -7,14 +7,14 @@ import torchvision
 from PIL import Image
 
 from mce import InputError
-from mce.tasks import get_task
 from mce.tasks.animals.imagenet import CLASSES, WORDNET, animal_of, find_photos
 from mce.tasks.animals.models import Crop, MaxConvolution, ResNet, ResNetConfig
 from mce.tasks.animals.patches import SUBSETS, PatchNet
 from mce.tasks.animals.splits import SCALES, draw
+from mce.tasks.animals.task import AnimalsData, PreparedAnimals
 from tests.tasks.prepared import prepared
 
-TASK = get_task("imagenet-animals")
+DATA, TASK = AnimalsData(), PreparedAnimals(ResNetConfig())
 
 
 @pytest.mark.parametrize(
@@ -66,14 +66,14 @@ def imagenet(root):
 
 
 def test_an_imagenet_folder_reads_with_its_oddities(tmp_path):
-    source = TASK.source("smoke", imagenet(tmp_path))
+    source = DATA.source("smoke", imagenet(tmp_path))
     for split, build in source.splits.items():
         batch = TASK.decode(*build())
         assert len(batch.labels) == 6 * SCALES["smoke"].per_class[split]
         assert (batch.inputs.flatten(1) - 40 * batch.labels[:, None]).abs().max() <= 3
     photo = next(tmp_path.glob("**/train/*/0.JPEG"))
     photo.write_bytes(photo.read_bytes()[:200])
-    changed = TASK.source("smoke", str(tmp_path))
+    changed = DATA.source("smoke", str(tmp_path))
     assert changed.fingerprint != source.fingerprint
     with pytest.raises(InputError, match=rf"Cannot read the image.*{photo.parent.name}/0\.JPEG"):
         [list(build()) for build in changed.splits.values()]
@@ -102,7 +102,7 @@ def test_the_high_head_is_torchvisions_resnet_and_the_trunk_runs_once():
     images = torch.randint(256, (2, 32, 32, 3), dtype=torch.uint8)
     theirs = torchvision.models.resnet18(num_classes=6).eval()
     theirs.load_state_dict(model.net.state_dict())
-    TASK.pair(model, ResNetConfig())
+    TASK.pair(model)
     model.net.conv1.register_forward_hook(lambda *_: calls.append(1))
     torch.testing.assert_close(model(images)[0], theirs(Crop().eval()(images)))
     assert calls == [1]
@@ -110,7 +110,7 @@ def test_the_high_head_is_torchvisions_resnet_and_the_trunk_runs_once():
 
 @pytest.mark.parametrize("stage", [1, 2, 3])
 def test_the_branch_reads_the_trunk_up_to_its_stage(stage):
-    model, _ = TASK.pair(ResNet(4), ResNetConfig(channels=4, low_branch=stage))
+    model, _ = PreparedAnimals(ResNetConfig(channels=4, low_branch=stage)).pair(ResNet(4))
     model(torch.randint(256, (4, 32, 32, 3), dtype=torch.uint8))[1].sum().backward()
     layers = [getattr(model.net, f"layer{number}") for number in range(1, 5)]
     assert [layer[1].conv2.weight.grad is not None for layer in layers] == [

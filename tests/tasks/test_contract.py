@@ -83,9 +83,9 @@ def case(request, tmp_path_factory):
     sys.modules.pop("photos", None)
 
 
-def ensemble(task, config):
+def ensemble(task):
     with seeded(0):
-        high, low = task.pair(task.high(config), config)
+        high, low = task.pair(task.high())
     return [model.eval() for model in (high, low) if model is not None]
 
 
@@ -129,13 +129,22 @@ def test_a_reader_in_another_process_decodes_alike(case):
 
 def test_an_examples_logits_depend_on_the_seed_and_on_no_other_example(case):
     task, rows = case.open(), case.rows(3)
-    config = get_task(case.name).Config.pick(case.spec.settings)
-    together = logits(ensemble(task, config), task.decode(rows).inputs)
-    models = ensemble(case.open(), config)
+    together = logits(ensemble(task), task.decode(rows).inputs)
+    models = ensemble(case.open())
     alone = torch.cat([logits(models, task.decode(rows.slice(i, 1)).inputs) for i in range(3)])
     assert together.shape[:2] == (3, 2)
     torch.testing.assert_close(together, alone, atol=1e-5, rtol=1e-4)
     assert not torch.equal(alone[0], alone[2])
+
+
+def test_a_prepared_task_names_its_classes_and_never_changes(case):
+    task = case.open()
+    classes = logits(ensemble(task), task.decode(case.rows(1)).inputs).shape[2]
+    assert len(set(task.labels())) == classes or not task.labels()
+    if get_task(case.name).models.likelihood == "softmax":
+        assert classes == case.source.classes and list(case.source.labels) == list(task.labels())
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        getattr(task, "task", task).config = None  # SHIM
 
 
 def test_a_run_is_scored_on_every_split(case):
@@ -149,7 +158,7 @@ def test_a_run_is_scored_on_every_split(case):
 @pytest.mark.parametrize("preset", PRESETS)
 def test_the_protocol_names_only_settings_that_exist(case, preset):
     known = resolve_settings(case.name, "mce", preset, {})
-    assert get_task(case.name).defaults(preset, "mce").keys() <= known.keys()
+    assert get_task(case.name).protocol.defaults(preset, "mce").keys() <= known.keys()
 
 
 def test_a_column_that_it_does_not_have_is_refused(case):

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from mce import InputError
-from mce.tasks import get_task
+from mce.tasks import find_source
 from mce.tasks.own import sheet
 from tests.tasks.own_files import write_csv, write_data
 from tests.tasks.prepared import prepared
@@ -39,7 +39,7 @@ def parquet():
 
 
 def source(path, kind="table", **columns):
-    return get_task(kind).with_columns(columns).source("smoke", str(path))
+    return find_source(kind, "smoke", path, columns)
 
 
 def examples(found):

@@ -12,10 +12,10 @@ import torch
 
 from mce import InputError
 from mce.study.spec import resolve_settings
-from mce.tasks import get_task
 from mce.tasks.mnist import digits
 from mce.tasks.mnist.bias import COLOURS, PAINTERS
 from mce.tasks.mnist.models import Convolution
+from mce.tasks.mnist.task import BiasedMNIST
 from tests.processes import ROOT
 
 VARIANTS = ["background", "patch", "split"]
@@ -24,7 +24,7 @@ FULL = ROOT.parent / "shared/data/mnist"
 
 @functools.cache
 def splits(variant):
-    task = get_task(f"mnist-{variant}")
+    task = BiasedMNIST(variant)
     return {
         name: task.decode(build()[0]) for name, build in task.source("quick", None).splits.items()
     }
@@ -93,7 +93,7 @@ def test_the_paper_preset_is_the_papers():
 
 @pytest.mark.skipif(not FULL.exists(), reason="needs MNIST's files")
 def test_the_paper_preset_reads_the_published_files():
-    source = get_task("mnist-split").source("paper", str(FULL))
+    source = BiasedMNIST("split").source("paper", str(FULL))
     sizes = [len(source.splits[name]()[0]) for name in ("train", "id_dev", "ood_test")]
     assert sizes == [1600, 8000, 8000]
 

@@ -17,7 +17,7 @@ from mce.tasks.mnli.made_up import made_up_pairs
 from mce.tasks.mnli.pairs import LABELS, read_pairs
 from mce.tasks.mnli.sources import PARTS, locate
 from mce.tasks.mnli.vectors import FileVectors, read_vectors
-from mce.tasks.words import split_words
+from mce.tasks.word_splitting import split_words
 from tests.tasks.prepared import prepared
 
 PAIRS = [
@@ -123,7 +123,7 @@ def data(tmp_path_factory):
 def test_an_empty_sentence_has_finite_logits(data):
     task = data.open(get_task("mnli"), {"encoder": "random-tiny"})
     rows = pa.table({"premise": ["", "The judge saw"], "hypothesis": ["Yes", ""], "label": [0, 1]})
-    assert task.low(task.config)(task.decode(rows).inputs).isfinite().all()
+    assert task.pair(task.high())[1](task.decode(rows).inputs).isfinite().all()
 
 
 def test_hard_is_what_the_hypothesis_alone_gets_wrong(data):
@@ -138,7 +138,7 @@ def test_hard_is_what_the_hypothesis_alone_gets_wrong(data):
 def test_hans_counts_neutral_and_contradiction_alike():
     guesses = torch.tensor([[0.4, 0.3, 0.3], [0.1, 0.8, 0.1], [0.1, 0.1, 0.8], [0.4, 0.3, 0.3]])
     labels, groups = torch.tensor([0, 1, 1, 1]), torch.tensor([0, 0, 2, 2])
-    found = get_task("mnli").metrics(Predictions(guesses.log(), labels, groups=groups))
+    found = get_task("mnli").protocol.metrics(Predictions(guesses.log(), labels, groups=groups))
     assert found.pop("nll") == pytest.approx(-torch.tensor([0.4, 0.9, 0.9, 0.6]).log().mean())
     assert found == {
         "accuracy": 0.75,
@@ -150,7 +150,7 @@ def test_hans_counts_neutral_and_contradiction_alike():
 
 def test_a_sweep_on_files_with_an_encoder_folder(cli, no_figures, data, tmp_path):
     opened = data.open(get_task("mnli"), {"encoder": "random-tiny"})
-    for part in (opened.high(opened.config).model, opened.tokenizer):
+    for part in (opened.high().model, opened.tokenizer):
         part.save_pretrained(tmp_path / "bert")
     for part in PARTS:
         rows = made_up_pairs(part, 90).to_pylist()

@@ -15,6 +15,7 @@ from mce.tasks.own.transformers_models import preprocessing
 from mce.tasks.vqa.models import RANDOM_SIZES, Lxmert
 from tests.tasks import checkpoints
 from tests.tasks.checkpoints import SIZES, edit_config, photos
+from tests.tasks.prepared import recipe_for
 
 
 @pytest.fixture(autouse=True)
@@ -24,16 +25,14 @@ def seeded():
 
 def opened(kind, folder, classes=3, **settings):
     """The task and its high-capacity model."""
-    task = get_task(kind)
-    config = task.Config(model=str(folder), **settings)
-    task.check(config.model_dump())
-    recipe = {"labels": list(range(classes)), "words": [], "inputs": ["text"]}
-    task = task.open(Prepared({}, recipe), config)
-    return task, task.high(config).eval()
+    models, settings = get_task(kind).models, {"model": str(folder), **settings}
+    models.check(settings)
+    task = models.bind(Prepared({}, recipe_for(classes)), settings)
+    return task, task.high().eval()
 
 
 def revision(kind, folder):
-    return get_task(kind).revision({"model": str(folder), "pretrained": False})
+    return get_task(kind).models.revision({"model": str(folder), "pretrained": False})
 
 
 @pytest.mark.parametrize(
@@ -70,7 +69,7 @@ def test_a_folder_with_no_processor_gets_imagenets_scaling_and_a_warning(tmp_pat
     (checkpoints.vit(tmp_path) / "preprocessor_config.json").unlink()
     task, model = opened("image", tmp_path, image_size=32)
     assert model.scaling == IMAGENET and revision("image", tmp_path) == 0
-    assert "has no image processor" in task.cautions(task.config.model_dump())[0]
+    assert "has no image processor" in get_task("image").models.check(task.config.model_dump())[0]
 
 
 @pytest.mark.parametrize("side", [32, 16, 40])

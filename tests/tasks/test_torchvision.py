@@ -15,6 +15,7 @@ from mce.tasks.base import Prepared
 from mce.tasks.images import normalised
 from mce.tasks.own.torchvision_models import preprocessing, revision
 from tests.tasks.checkpoints import photos
+from tests.tasks.prepared import recipe_for
 
 # The smallest of each family, and a side that it takes.
 FAMILIES = {
@@ -102,9 +103,8 @@ def publish(name):
 
 
 def ours(name, side, pretrained=True):
-    task = get_task("image")
-    config = task.Config(model=name, pretrained=pretrained, image_size=side)
-    return task.open(Prepared({}, {"labels": list(range(CLASSES))}), config).high(config)
+    settings = {"model": name, "pretrained": pretrained, "image_size": side}
+    return get_task("image").models.bind(Prepared({}, recipe_for(CLASSES)), settings).high()
 
 
 def head_and_features(model, inputs):

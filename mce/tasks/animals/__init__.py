@@ -1,5 +1,5 @@
 """Six kinds of animal from ImageNet (section 4.4)."""
 
-from mce.tasks.animals.task import Animals
+from mce.tasks.animals.task import ANIMALS
 
-TASKS = {"imagenet-animals": Animals()}
+TASKS = {"imagenet-animals": ANIMALS}

@@ -1,6 +1,6 @@
 """ResNet-18, and the low-capacity branch that shares its trunk."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import torch
 from pydantic import Field
@@ -9,6 +9,9 @@ from torch import Tensor, nn
 from mce.settings import Settings
 from mce.tasks.animals.imagenet import CLASSES
 from mce.tasks.images import normalised
+
+if TYPE_CHECKING:
+    import torchvision
 
 FULL_WIDTH = 64
 
@@ -70,7 +73,7 @@ class ResNet(nn.Module):
             nn.Linear(size, len(CLASSES)),
         )
 
-    def forward(self, images: Tensor) -> Any:
+    def forward(self, images: Tensor) -> Tensor | tuple[Tensor, Tensor]:
         net, low = self.net, None
         hidden = net.maxpool(net.relu(net.bn1(net.conv1(self.crop(images)))))
         for stage, layer in enumerate((net.layer1, net.layer2, net.layer3, net.layer4), 1):
@@ -81,7 +84,7 @@ class ResNet(nn.Module):
         return high if low is None else (high, low)
 
 
-def _resnet18(channels: int) -> Any:
+def _resnet18(channels: int) -> "torchvision.models.ResNet":
     """Never with ImageNet's weights, which have seen the test photos."""
     from torchvision.models.resnet import BasicBlock, resnet18
 

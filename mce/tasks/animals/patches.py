@@ -1,7 +1,6 @@
 """The bias-only model, which classifies each 9×9 patch alone, and the splits that it defines."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -11,8 +10,9 @@ from mce.core.likelihood import weighted_mean
 from mce.methods.base import Outputs, Targets
 from mce.methods.none import Plain
 from mce.tasks.animals.imagenet import CLASSES
-from mce.tasks.animals.models import Crop
-from mce.tasks.base import BiasModel, Fit
+from mce.tasks.animals.models import Crop, ResNetConfig
+from mce.tasks.parts import Fit
+from mce.tasks.source import BiasModel
 from mce.training.examples import Examples
 
 # The photos of a split on which fewer than this share of the patches are right.
@@ -54,8 +54,8 @@ class PatchNet(nn.Module):
         super().__init__()
         layers, size = [*_convolution(3, channels, 3, 1), nn.ReLU()], channels
         for stage, (kernel, stride) in enumerate([(3, 2), (3, 2), (1, 2), (1, 1)]):
-            layers.append(Block(size, size := channels << stage, kernel, stride))
-            layers.append(Block(size, size))
+            inputs, size = size, channels * 2**stage
+            layers += [Block(inputs, size, kernel, stride), Block(size, size)]
         self.crop, self.patches = Crop(), nn.Sequential(*layers, nn.Conv2d(size, len(CLASSES), 1))
 
     def forward(self, images: Tensor) -> Tensor:
@@ -74,10 +74,10 @@ class EachPatch(Plain):
 
 
 def derive_misleading(
-    splits: Mapping[str, Examples], recipe: Mapping[str, Any], fit: Fit
+    splits: Mapping[str, Examples], recipe: Mapping[str, object], fit: Fit
 ) -> BiasModel:
     settings = {**recipe, "method": f"{__name__}:{EachPatch.__name__}"}
-    channels = settings.pop("channels")
+    channels = ResNetConfig.parse({"channels": settings.pop("channels")}).channels
     log_q = fit(lambda: PatchNet(channels), splits, settings)
     right = {
         name: log_q[name].exp().gather(1, torch.tensor(examples.labels())[:, None])[:, 0]

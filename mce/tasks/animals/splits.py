@@ -1,9 +1,10 @@
 """The draw of photos at each preset, stored as square JPEGs."""
 
 import functools
+import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,9 +13,9 @@ from mce.errors import InputError
 from mce.remote import DataPath, reader_pool
 from mce.storage import Folder
 from mce.tasks.animals.imagenet import CLASSES, find_photos
-from mce.tasks.base import Builder, Source
 from mce.tasks.files import DataFile, fingerprint
 from mce.tasks.images import packed, read_images
+from mce.tasks.source import Builder, Source
 from mce.training.seeds import generator
 
 # Raise this when the same photos would give other examples, or other patch classifiers.
@@ -34,10 +35,10 @@ SCALES = {
 }
 
 
-def animals_source(preset: str, path: str | None, patches: dict[str, Any]) -> Source:
+def animals_source(preset: str, path: str | None, patches: dict[str, object]) -> Source:
     """`patches` holds the settings of the patch classifier."""
     side, counts = SCALES[preset]
-    identity: list[Any] = ["imagenet-animals", RECIPE, side, patches]
+    identity: list[object] = ["imagenet-animals", RECIPE, side, patches]
     splits: dict[str, Builder]
     if preset == "smoke" and path is None:
         origin = "made-up pictures"
@@ -48,7 +49,7 @@ def animals_source(preset: str, path: str | None, patches: dict[str, Any]) -> So
         splits = {n: functools.partial(_prepared, root, part, side) for n, part in drawn.items()}
         files = [root / name for part in drawn.values() for name, _ in part]
         identity += [drawn, [_size(file) for file in files]]
-        identity += map(DataFile, files[:: -(-len(files) // PHOTOS_HASHED)])
+        identity += map(DataFile, files[:: math.ceil(len(files) / PHOTOS_HASHED)])
     sizes = "{train:,} train, {id_dev:,} dev and {id_test:,} test a class".format(**counts)
     if counts != SCALES[preset].per_class:
         sizes += ", which is all that the smallest class allows and fewer than the preset's"
@@ -60,6 +61,7 @@ def animals_source(preset: str, path: str | None, patches: dict[str, Any]) -> So
         recipe=patches,
         derives=True,
         streamed=preset == "paper",
+        labels=CLASSES,
     )
 
 
@@ -68,7 +70,8 @@ def draw(
 ) -> tuple[dict[str, int], dict[str, list[tuple[str, int]]]]:
     """Disjoint, balanced splits. They shrink in proportion if a class has too few photos."""
     smallest = min(photos, key=lambda name: len(photos[name]))
-    if (most := len(photos[smallest])) < FEWEST:
+    most = len(photos[smallest])
+    if most < FEWEST:
         raise InputError(f"The class {smallest} has {most} photos. Each needs at least {FEWEST}.")
     total = sum(wanted.values())
     counts = {name: count * min(most, total) // total for name, count in wanted.items()}

@@ -1,10 +1,10 @@
-"""The splits and the protocol of biased MNIST."""
+"""Biased MNIST, written as a user's task is: in one class."""
 
 import functools
 import hashlib
 import io
 import math
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -13,12 +13,13 @@ from PIL import Image
 from torch import nn
 
 from mce.methods import get_method
-from mce.methods.mce import MCE
-from mce.tasks.base import Source, Task, fractions
+from mce.settings import Settings
+from mce.tasks.base import Source, Task
 from mce.tasks.mnist import paper
 from mce.tasks.mnist.bias import AGREEMENT, PAINTERS, choose_marks
 from mce.tasks.mnist.digits import bundled_digits, full_digits
 from mce.tasks.mnist.models import ModelConfig, high_capacity, low_capacity
+from mce.tasks.parts import fractions
 from mce.training.examples import Batch
 from mce.training.seeds import generator
 
@@ -91,18 +92,20 @@ class BiasedMNIST(Task):
         flat = np.frombuffer(column.buffers()[1], np.uint8, len(rows) * size, column.offset * size)
         return flat.reshape(-1, self.side, self.side, 3)
 
-    def high(self, config: ModelConfig) -> nn.Module:
+    def high(self, config: Settings) -> nn.Module:
+        assert isinstance(config, ModelConfig)
         return high_capacity(config, self.side, self.classes)
 
-    def low(self, config: ModelConfig) -> nn.Module:
+    def low(self, config: Settings) -> nn.Module:
+        assert isinstance(config, ModelConfig)
         return low_capacity(config, self.side, self.classes)
 
-    def defaults(self, preset: str, method: str) -> dict[str, Any]:
+    def defaults(self, preset: str, method: str) -> dict[str, object]:
         if preset == "paper":
-            settings: dict[str, Any] = {"batch_size": 1000, "max_steps": 2000}
+            settings: dict[str, object] = {"batch_size": 1000, "max_steps": 2000}
         elif preset == "smoke":
             settings = {"batch_size": 200, "max_steps": 6, "check_every": 3}
-        elif issubclass(get_method(method), MCE):
+        elif get_method(method).needs_large_batches:
             # The inner classifier needs large batches, and converges in few steps.
             settings = {"batch_size": 1000, "max_steps": 80, "check_every": 20, "patience": None}
         else:
@@ -114,7 +117,8 @@ class BiasedMNIST(Task):
         return settings
 
     def published(self, method: str, tuned: bool) -> dict[str, float]:
-        if (row := (paper.TUNED if tuned else paper.TABLE_1).get(method)) is None:
+        row = (paper.TUNED if tuned else paper.TABLE_1).get(method)
+        if row is None:
             return {}
         return fractions(("ood_test", "id_test"), row[paper.VARIANTS.index(self.variant)])
 

@@ -2,4 +2,4 @@
 
 from mce.tasks.mnli.task import MNLI
 
-TASKS = {"mnli": MNLI()}
+TASKS = {"mnli": MNLI}

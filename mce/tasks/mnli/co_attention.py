@@ -1,13 +1,12 @@
 """The low-capacity model of appendix B.3.1: a bag of words with co-attention."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mce.tasks.words import split_words
+from mce.tasks.word_splitting import split_words
 
 CHARACTERS, CHARACTER_SIZE, FILTERS, FILTER_WIDTH = 16, 24, 100, 5
 
@@ -43,7 +42,7 @@ class CoAttention(nn.Module):
         self.compare = _layer(3 * width, width, dropout)
         self.classify = nn.Sequential(nn.Dropout(dropout), nn.Linear(2 * width, 3))
 
-    def forward(self, inputs: Mapping[str, Any]) -> Tensor:
+    def forward(self, inputs: Mapping[str, Mapping[str, Tensor]]) -> Tensor:
         batch = inputs["words"]
         spelt = self.characters(batch["characters"].long()).transpose(1, 2)
         spelt = self.filters(spelt).relu().amax(2)

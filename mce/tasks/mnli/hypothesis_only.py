@@ -8,9 +8,10 @@ import pyarrow as pa
 import torch
 from torch import Tensor, nn
 
-from mce.tasks.base import BiasModel, Fit
 from mce.tasks.parquet import ParquetTable, TableExamples
-from mce.tasks.words import split_words
+from mce.tasks.parts import Fit
+from mce.tasks.source import BiasModel
+from mce.tasks.word_splitting import split_words
 from mce.training.examples import Batch
 
 BUCKETS = 1 << 18

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -20,14 +19,14 @@ FIELDS = {
     "hypothesis": ("sentence2", "hypothesis"),
     "label": ("gold_label", "label"),
 }
-Rows = Iterator[tuple[str, Mapping[str, Any]]]
+Rows = Iterator[tuple[str, Mapping[str, object]]]
 
 
 def read_pairs(files: Sequence[DataFile], hans: bool = False) -> tuple[pa.Table, int]:
     """The labelled pairs, and the number that had no gold label."""
     fields = FIELDS | ({"heuristic": ("heuristic",)} if hans else {})
     choices = {"label": HANS_LABELS if hans else LABELS, "heuristic": HEURISTICS}
-    columns, dropped = {name: list[Any]() for name in fields}, 0
+    columns, dropped = {name: list[str | int]() for name in fields}, 0
     for file in files:
         reader = {"parquet": _parquet, "jsonl": _jsonl}.get(file.name.rpartition(".")[2], _tabs)
         for where, row in reader(file):
@@ -42,19 +41,20 @@ def read_pairs(files: Sequence[DataFile], hans: bool = False) -> tuple[pa.Table,
     return pa.table(columns), dropped
 
 
-def _field(row: Mapping[str, Any], names: Sequence[str], where: str) -> Any:
+def _field(row: Mapping[str, object], names: Sequence[str], where: str) -> object:
     for name in names:
         if name in row:
             return row[name]
     raise InputError(f"{where} has no {' or '.join(names)}. Give the file as it is published.")
 
 
-def _checked(name: str, cell: Any, choices: Sequence[str] | None, where: str) -> str | int:
+def _checked(name: str, cell: object, choices: Sequence[str] | None, where: str) -> str | int:
     if choices is None:
         if not isinstance(cell, str):
             raise InputError(f"{where}: the {name} is {cell!r}, not text. Mend or remove the row.")
         return cell.encode(errors="replace").decode().strip()  # JSON can hold half a character
-    if (text := str(cell).strip().lower()) not in choices:
+    text = str(cell).strip().lower()
+    if text not in choices:
         raise InputError(
             f"{where}: the {name} is {cell!r}. Write it as one of: {', '.join(choices)}."
         )

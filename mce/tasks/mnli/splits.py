@@ -6,15 +6,17 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 import pyarrow as pa
+from pydantic import BaseModel
 
-from mce.tasks.base import Builder, Source
 from mce.tasks.files import fingerprint
 from mce.tasks.mnli import paper
 from mce.tasks.mnli.made_up import made_up_pairs
 from mce.tasks.mnli.pairs import LABELS, read_pairs
 from mce.tasks.mnli.sources import HANS, locate
 from mce.tasks.mnli.vectors import read_vectors
-from mce.tasks.words import split_words
+from mce.tasks.parts import TaskData
+from mce.tasks.source import Builder, Source
+from mce.tasks.word_splitting import split_words
 from mce.training.seeds import generator
 
 # Raise this when the same files would give other examples, or another Hard.
@@ -28,20 +30,35 @@ MOST_PAIRS = {
 Reader = Callable[[], tuple[pa.Table, int]]
 
 
-def mnli_source(preset: str, path: str | None) -> Source:
-    most = MOST_PAIRS[preset]
-    if preset == "smoke" and path is None:
-        made_up = {name: functools.partial(_made_up, name, count) for name, count in most.items()}
-        return Source(
-            fingerprint("mnli", RECIPE, most),
-            {n: functools.partial(_split, n, read, most[n]) for n, read in made_up.items()},
-            "made-up sentences",
-            len(LABELS),
-            side_tables={"words": functools.partial(_words, made_up["train"], [])},
-            recipe={"vectors": None},
-            derives=True,
-        )
+class MNLIRecipe(BaseModel, frozen=True):
+    """`vectors` is the name of the file of word vectors, if there was one."""
 
+    vectors: str | None = None
+
+
+class MNLIData(TaskData):
+    def source(self, preset: str, path: str | None) -> Source:
+        if preset == "smoke" and path is None:
+            return _made_up_source(MOST_PAIRS[preset])
+        return _published_source(preset, path)
+
+
+def _made_up_source(most: dict[str, int]) -> Source:
+    readers = {name: functools.partial(_made_up, name, count) for name, count in most.items()}
+    return Source(
+        fingerprint("mnli", RECIPE, most),
+        {name: functools.partial(_split, name, read, most[name]) for name, read in readers.items()},
+        "made-up sentences",
+        len(LABELS),
+        side_tables={"words": functools.partial(_words, readers["train"], [])},
+        recipe=MNLIRecipe().model_dump(),
+        derives=True,
+        labels=LABELS,
+    )
+
+
+def _published_source(preset: str, path: str | None) -> Source:
+    most = MOST_PAIRS[preset]
     files = locate(path, preset == "paper")
     named = {name: files.parts[part] for name, part in PARTS.items()}
     named |= {"hans": [files.hans]} if files.hans else {}
@@ -50,7 +67,8 @@ def mnli_source(preset: str, path: str | None) -> Source:
     if not files.vectors:
         notes.append("With no fastText or GloVe file, the word vectors are the encoder's own.")
     side: dict[str, Builder] = {"words": functools.partial(_words, readers["train"], notes)}
-    if vectors := files.vectors:
+    vectors = files.vectors
+    if vectors:
         side["vectors"] = lambda: [read_vectors(vectors, _counts(*readers.values()))]
     limit = f"at most {most['train']:,} training pairs" if most else "every labelled pair"
     return Source(
@@ -59,10 +77,11 @@ def mnli_source(preset: str, path: str | None) -> Source:
         f"{named['train'][0].name} and its dev sets: {limit}",
         len(LABELS),
         side_tables=side,
-        recipe={"vectors": vectors and vectors.name},
+        recipe=MNLIRecipe(vectors=vectors.name if vectors else None).model_dump(),
         downloads=files.downloads,
         derives=True,
         streamed=preset == "paper",
+        labels=LABELS,
     )
 
 

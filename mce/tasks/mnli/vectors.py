@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +11,9 @@ from torch import Tensor
 
 from mce.errors import InputError
 from mce.tasks.files import DataFile
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
 
 MOST_PIECES = 4
 
@@ -27,8 +30,10 @@ def read_vectors(file: DataFile, words: Collection[str]) -> pa.Table:
         for number, line in itertools.chain([] if header else [first], lines):
             count += 1
             word, _, rest = line.partition(" ")
-            # Some of GloVe's entries are several words.
-            if word in wanted and word not in found and len(values := rest.split()) <= size:
+            if word not in wanted or word in found:
+                continue
+            values = rest.split()
+            if len(values) <= size:  # some of GloVe's entries are several words
                 found[word] = _vector(values, size, f"{file}, line {number}")
     if header and count < int(cells[0]):
         raise InputError(
@@ -67,7 +72,7 @@ class FileVectors:
 class EncoderVectors:
     """The mean of a word's first pieces in an encoder's embeddings, scaled to unit variance."""
 
-    def __init__(self, embeddings: Tensor, tokenizer: Any) -> None:
+    def __init__(self, embeddings: Tensor, tokenizer: "PreTrainedTokenizerBase") -> None:
         self.table = np.pad((embeddings / embeddings.std()).numpy(), ((1, 0), (0, 0)))
         self.tokenizer = tokenizer
 

@@ -1,7 +1,7 @@
 """Users' own images, text and tables."""
 
-from mce.tasks.own.image import ImageTask
-from mce.tasks.own.table import TableTask
-from mce.tasks.own.text import TextTask
+from mce.tasks.own.image import IMAGE
+from mce.tasks.own.table import TABLE
+from mce.tasks.own.text import TEXT
 
-TASKS = {"image": ImageTask(), "text": TextTask(), "table": TableTask()}
+TASKS = {"image": IMAGE, "text": TEXT, "table": TABLE}

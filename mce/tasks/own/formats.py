@@ -7,7 +7,7 @@ import json
 import math
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from typing import Any
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -87,11 +87,13 @@ def decode(name: str, content: bytes) -> tuple[str, list[str]]:
     return text.replace("\r", "\n").rstrip("\x1a"), notes
 
 
-def from_object(name: str, rows: Any) -> Sheet:
+def from_object(name: str, rows: object) -> Sheet:
     """From an Arrow table, a data frame, a dict of columns or an iterable of dicts."""
     try:
         if isinstance(rows, Mapping) or hasattr(rows, "columns"):
-            return _arrow(name, pa.table(rows))
+            return from_arrow(name, pa.table(rows))
+        if not isinstance(rows, Iterable):
+            raise TypeError(f"it returned {rows!r:.40}")
         return from_records(name, enumerate(rows, 1))
     except (TypeError, pa.ArrowException) as error:
         raise InputError(
@@ -99,8 +101,9 @@ def from_object(name: str, rows: Any) -> Sheet:
         ) from error
 
 
-def from_records(name: str, records: Iterable[tuple[int, Any]]) -> Sheet:
-    columns, spelt, numbers = dict[str, list[str]](), dict[Any, list[str]](), list[int]()
+def from_records(name: str, records: Iterable[tuple[int, object]]) -> Sheet:
+    columns, spelt, numbers = dict[str, list[str]](), dict[object, list[str]](), list[int]()
+    types: dict[str, Literal["text", "float"]] = {}
     for number, record in records:
         if not isinstance(record, Mapping):
             raise InputError(f"{name} row {number} is not an object of named fields. Mend it.")
@@ -108,6 +111,8 @@ def from_records(name: str, records: Iterable[tuple[int, Any]]) -> Sheet:
             if (cells := spelt.get(key)) is None:
                 cells = spelt[key] = columns.setdefault(plain_name(str(key)), [])
                 check_size(name, 0, len(columns))
+                if isinstance(value, str | float):
+                    types[plain_name(str(key))] = "text" if isinstance(value, str) else "float"
             if len(cells) > len(numbers):
                 raise InputError(f"{name} row {number} has two fields called {key!r}. Rename one.")
             cells += [""] * (len(numbers) - len(cells))
@@ -117,18 +122,20 @@ def from_records(name: str, records: Iterable[tuple[int, Any]]) -> Sheet:
             check_size(name, len(numbers))
     padded = (cells + [""] * (len(numbers) - len(cells)) for cells in columns.values())
     try:
-        return Sheet.build(name, list(columns), map(pa.array, padded), numbers)
+        sheet = Sheet.build(name, list(columns), map(pa.array, padded), numbers)
     except UnicodeError as error:
         raise InputError(f"{name} holds half a character ({error}). Mend that text.") from error
+    sheet.types = types
+    return sheet
 
 
-def _text(value: Any) -> str:
+def _text(value: object) -> str:
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def _json(name: str, text: str) -> Iterator[tuple[int, Any]]:
+def _json(name: str, text: str) -> Iterator[tuple[int, object]]:
     number = 0
     try:
         if text.lstrip().startswith("["):
@@ -148,12 +155,12 @@ def _parquet(name: str, content: bytes) -> Sheet:
     try:
         file = pq.ParquetFile(pa.BufferReader(content))
         check_size(name, file.metadata.num_rows, len(file.schema_arrow))
-        return _arrow(name, file.read())
+        return from_arrow(name, file.read())
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"{name} is not a whole Parquet file ({error}). Save it again.") from error
 
 
-def _arrow(name: str, table: pa.Table) -> Sheet:
+def from_arrow(name: str, table: pa.Table) -> Sheet:
     names, columns, notes = [], [], []
     for title, column in zip(table.column_names, table.columns, strict=True):
         try:
@@ -161,6 +168,12 @@ def _arrow(name: str, table: pa.Table) -> Sheet:
             names.append(title)
         except pa.ArrowException:
             notes.append(f"The column {title!r} is not read: it holds neither text nor numbers.")
-    sheet = Sheet.build(name, names, columns, np.arange(1, len(table) + 1))  # type: ignore[arg-type]
+    sheet = Sheet.build(name, names, columns, np.arange(1, len(table) + 1))
     sheet.notes = notes
+    for field in table.schema:
+        kind = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
+        if pa.types.is_floating(kind):
+            sheet.types[plain_name(field.name)] = "float"
+        elif kind in (pa.string(), pa.large_string(), pa.string_view()):
+            sheet.types[plain_name(field.name)] = "text"
     return sheet

@@ -3,8 +3,9 @@
 import itertools
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
@@ -17,17 +18,41 @@ from mce.plugins import is_import_path
 from mce.tasks import encoders
 from mce.tasks.images import IMAGENET, Scaling, normalised, square
 from mce.tasks.own import torchvision_models, transformers_models
+from mce.tasks.own.data import OwnData
 from mce.tasks.own.partition import repeats
 from mce.tasks.own.pictures import MOST_SIDE, Pictures
+from mce.tasks.own.protocol import OwnProtocol
+from mce.tasks.own.recipe import CommonRecipe, Encode, Recipe
 from mce.tasks.own.sheet import Sheet
-from mce.tasks.own.task import Encode, OwnConfig, OwnTask, Recipe, Removal, shuffles
+from mce.tasks.own.task import OwnConfig, OwnModels, PreparedOwnTask, Removal, shuffles
+from mce.tasks.parts import TaskParts
+from mce.tasks.source import Prepared
 
-ROWS, COLUMNS = (
-    ("top", "upper", "lower", "bottom"),
-    ("left", "centre-left", "centre-right", "right"),
-)
+ROWS = ("top", "upper", "lower", "bottom")
+COLUMNS = ("left", "centre-left", "centre-right", "right")
 # In a saved model. Format 1 has none: it gave every model ImageNet's scaling.
 SCALING_FILE = "scaling.json"
+PRESETS: dict[str, dict[str, object]] = {
+    "smoke": {"model": "random-tiny", "image_size": 32, "lr": 0.01},
+    "quick": {
+        "image_size": 32,
+        "lr": 0.002,
+        "batch_size": 128,
+        "max_steps": 200,
+        "epochs": 30,
+        "check_every": 100,
+    },
+    "paper": {
+        "model": "microsoft/resnet-50",
+        "lr": 1e-4,
+        "precision": "mixed",
+        "batch_size": 256,
+        "micro_batch_size": 64,
+        "max_steps": 50_000,
+        "epochs": 20,
+        "check_every": 250,
+    },
+}
 
 
 class ImageConfig(OwnConfig):
@@ -36,85 +61,70 @@ class ImageConfig(OwnConfig):
     image_size: int = Field(224, ge=16, le=MOST_SIDE, description="the side that the models see")
 
 
+class ImageRecipe(Recipe):
+    """Images are stored as squares of this `side`. `content` is a hash of the files."""
+
+    kind: ClassVar[str] = "image"
+    side: int
+    content: str
+
+    @staticmethod
+    def identity(sheet: Sheet, inputs: Sequence[str]) -> pa.Array:
+        names = pc.replace_substring(sheet.columns[inputs[0]], "\\", "/")
+        names = pc.replace_substring_regex(names, r"^\./", "")
+        if not sheet.roots:
+            return names
+        # The same name under two folders is two images.
+        roots = [str(root) for root in sheet.roots]
+        numbers = pa.array([f"{roots.index(root)}/" for root in roots], names.type)
+        return pc.binary_join_element_wise(
+            numbers.take(sheet.file_of), names, pa.scalar("", names.type)
+        )
+
+    @classmethod
+    def learn(cls, common: CommonRecipe, sheet: Sheet, train: np.ndarray) -> Self:
+        side, content = _pictures(sheet, common.inputs[0]).sample()
+        return cls(**dict(common), side=side, content=content)
+
+    def inspect(self, sheet: Sheet, splits: dict[str, np.ndarray]) -> list[str]:
+        found = repeats(sheet, splits, _pictures(sheet, self.inputs[0]).check())
+        return [note for note in found if note not in sheet.notes]
+
+    def encoder(self, sheet: Sheet) -> Encode:
+        pictures = _pictures(sheet, self.inputs[0])
+        return lambda rows: {
+            "image": pictures.stored(rows, self.side),
+            "file": [pictures.names[row] for row in rows],
+        }
+
+
 class Normalised(nn.Module):
     """Takes bytes, N×S×S×3. `options` are keywords for the model's `forward`."""
 
-    def __init__(self, model: nn.Module, scaling: Scaling = IMAGENET, **options: Any) -> None:
+    def __init__(self, model: nn.Module, scaling: Scaling = IMAGENET, **options: bool) -> None:
         super().__init__()
         self.model, self.scaling, self.options = model, scaling, options
 
-    def forward(self, images: Tensor) -> Any:
+    def forward(self, images: Tensor) -> object:
         found = self.model(normalised(images, self.scaling), **self.options)
         return getattr(found, "logits", found)
 
 
-class ImageTask(OwnTask):
-    Config = ImageConfig
-    kind, rows_at_once = "image", 1024
-    presets: ClassVar[dict[str, dict[str, Any]]] = {
-        "smoke": {"model": "random-tiny", "image_size": 32, "lr": 0.01},
-        "quick": {"image_size": 32, "lr": 0.002}
-        | {"batch_size": 128, "max_steps": 200, "epochs": 30, "check_every": 100},
-        "paper": {"model": "microsoft/resnet-50", "lr": 1e-4, "precision": "mixed"}
-        | {"batch_size": 256, "micro_batch_size": 64, "max_steps": 50_000, "epochs": 20}
-        | {"check_every": 250},
-    }
-
-    def identity(self, sheet: Sheet, inputs: Sequence[str]) -> pa.Array:
-        return pc.replace_substring_regex(
-            pc.replace_substring(sheet.columns[inputs[0]], "\\", "/"), r"^\./", ""
-        )
-
-    def learn(self, sheet: Sheet, recipe: Recipe, train: np.ndarray) -> Recipe:
-        side, content = _pictures(sheet, recipe).sample()
-        return {"side": side, "content": content}
-
-    def inspect(self, sheet: Sheet, recipe: Recipe, splits: dict[str, np.ndarray]) -> list[str]:
-        found = repeats(sheet, splits, _pictures(sheet, recipe).check())
-        return [note for note in found if note not in sheet.notes]
-
-    def encoder(self, sheet: Sheet, recipe: Recipe) -> Encode:
-        pictures = _pictures(sheet, recipe)
-        return lambda rows: {
-            "image": pictures.stored(rows, recipe["side"]),
-            "file": [pictures.names[row] for row in rows],
-        }
+@dataclass(frozen=True)
+class PreparedImages(PreparedOwnTask[Tensor]):
+    recipe: ImageRecipe
+    config: ImageConfig
+    saved: str | None
 
     def inputs(self, rows: pa.Table) -> Tensor:
-        side = self.config.image_size
-        return torch.from_numpy(
-            np.stack([square(file, side) for file in rows["image"].to_pylist()])
-        )
+        squares = [square(file, self.config.image_size) for file in rows["image"].to_pylist()]
+        return torch.from_numpy(np.stack(squares))
 
-    def check(self, settings: Mapping[str, Any]) -> None:
-        if _is_transformers(name := settings["model"]):
-            encoders.check_folder(name)
-            encoders.read_config(name)
-            transformers_models.preprocessing(name)
-
-    def cautions(self, settings: Mapping[str, Any]) -> list[str]:
-        name, side = settings["model"], settings["image_size"]
-        _, own_side = _preprocessing(name, settings["pretrained"])
-        if own_side is None and _is_transformers(name):
-            return [f"{name} has no image processor, so it gets ImageNet's mean and deviation."]
-        if own_side is not None and side < min(own_side, MOST_SIDE):
-            return [
-                f"{name} was pretrained at {own_side} pixels, and sees {side} here. "
-                f"It may do better with --set image_size={min(own_side, MOST_SIDE)}."
-            ]
-        return []
-
-    def revision(self, settings: Mapping[str, Any]) -> int:
-        name = settings["model"]
-        if _is_transformers(name):
-            return transformers_models.revision(name)
-        return torchvision_models.revision(name) if settings["pretrained"] else 0
-
-    def high(self, config: ImageConfig) -> nn.Module:
+    def high(self) -> nn.Module:
+        config, classes, saved = self.config, len(self.recipe.labels), self.saved
         name, side = config.model, config.image_size
-        classes, saved = len(self.recipe["labels"]), self.recipe.get("saved")
-        if (own := self.own_model(name, side)) is not None:
-            return Normalised(own)
+        if is_import_path(name):
+            return Normalised(self._users_model(name, side))
         if name == "random-tiny":
             layers = [nn.Conv2d(3, 8, 5, 2), nn.ReLU(), nn.AdaptiveAvgPool2d(2), nn.Flatten()]
             return Normalised(nn.Sequential(*layers, nn.Linear(32, classes)))
@@ -129,12 +139,12 @@ class ImageTask(OwnTask):
             torchvision_models.load_published(model, name, side)
         return Normalised(model, scaling or IMAGENET)
 
-    def low(self, config: ImageConfig) -> nn.Module:
+    def low(self) -> nn.Module:
         """Each cell of an 8×8 grid gives its mean colour, and the cells' evidence adds."""
-        if (own := self.own_model(config.low_model, config.image_size)) is not None:
-            return Normalised(own)
+        if self.config.low_model is not None:
+            return Normalised(self._users_model(self.config.low_model, self.config.image_size))
         cells = [nn.AdaptiveAvgPool2d(8), nn.Conv2d(3, 8, 1), nn.ReLU(), nn.Flatten()]
-        return Normalised(nn.Sequential(*cells, nn.Linear(8**3, len(self.recipe["labels"]))))
+        return Normalised(nn.Sequential(*cells, nn.Linear(8**3, len(self.recipe.labels))))
 
     def files(self) -> dict[str, bytes]:
         name = self.config.model
@@ -158,16 +168,47 @@ class ImageTask(OwnTask):
     def sample_inputs(self, pruned: bool) -> Tensor:
         return torch.zeros(3, self.config.image_size, self.config.image_size, 3, dtype=torch.uint8)
 
-    def show(self, row: dict[str, Any]) -> bytes:
-        return bytes(row["image"])
+    def show(self, row: Mapping[str, object]) -> bytes:
+        assert isinstance(row["image"], bytes)
+        return row["image"]
 
 
-def _pictures(sheet: Sheet, recipe: Recipe) -> Pictures:
+class ImageModels(OwnModels):
+    Config = ImageConfig
+    weak_settings: ClassVar[dict[str, object]] = {"image_size": 32}
+    weak_in_memory = False
+
+    def bind(self, prepared: Prepared, settings: Mapping[str, object]) -> PreparedImages:
+        recipe = ImageRecipe.model_validate(prepared.recipe)
+        return PreparedImages(recipe, ImageConfig.pick(settings), prepared.saved)
+
+    def check(self, settings: Mapping[str, object]) -> list[str]:
+        config = ImageConfig.pick(settings)
+        name, side = config.model, config.image_size
+        if _is_transformers(name):
+            encoders.check_folder(name)
+        _, own_side = _preprocessing(name, config.pretrained)
+        if own_side is None and _is_transformers(name):
+            return [f"{name} has no image processor, so it gets ImageNet's mean and deviation."]
+        if own_side is not None and side < min(own_side, MOST_SIDE):
+            return [
+                f"{name} was pretrained at {own_side} pixels, and sees {side} here. "
+                f"It may do better with --set image_size={min(own_side, MOST_SIDE)}."
+            ]
+        return []
+
+    def revision(self, settings: Mapping[str, object]) -> int:
+        config = ImageConfig.pick(settings)
+        if _is_transformers(config.model):
+            return transformers_models.revision(config.model)
+        return torchvision_models.revision(config.model) if config.pretrained else 0
+
+
+def _pictures(sheet: Sheet, column: str) -> Pictures:
     """Found once for each sheet."""
     if "pictures" not in sheet.memory:
-        sheet.memory["pictures"] = Pictures(sheet, recipe["inputs"][0])
-    found: Pictures = sheet.memory["pictures"]
-    return found
+        sheet.memory["pictures"] = Pictures(sheet, column)
+    return sheet.memory["pictures"]
 
 
 def _is_transformers(name: str) -> bool:
@@ -186,3 +227,8 @@ def _preprocessing(name: str, pretrained: bool) -> tuple[Scaling, int | None]:
 def _saved_scaling(folder: str) -> Scaling | None:
     file = Path(folder, SCALING_FILE)
     return Scaling(**json.loads(file.read_bytes())) if file.exists() else None
+
+
+IMAGE = TaskParts(
+    OwnData(ImageRecipe, small=False, rows_at_once=1024), ImageModels(), OwnProtocol(PRESETS)
+)

@@ -3,14 +3,18 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 
 from mce.errors import InputError
 from mce.tasks.own.sheet import Sheet, distinct
+from mce.tasks.source import Label
 
 MOST_CLASSES, MOST_GROUPS = 1_000, 2_000
 EMPTY = ("", "nan", "null", "n/a", "#n/a")
+WHOLE, DECIMAL = r"0|-?[1-9][0-9]{0,17}", r"-?(0|[1-9][0-9]{0,8})\.[0-9]{0,5}[1-9]"
+LabelType = Literal["text", "integer", "float", "boolean"]
 
 
 def read_labels(sheet: Sheet, column: str) -> tuple[list[str], np.ndarray]:
@@ -35,6 +39,45 @@ def read_groups(
             )
         names = [f"{names[p // len(values)]}, {column}={values[p % len(values)]}" for p in pairs]
     return names, groups
+
+
+def label_type(names: Sequence[str], declared: LabelType | None) -> LabelType | None:
+    """The type that the data declared, if the labels' text would suggest another."""
+    if declared == "float" and not all(map(_is_float, names)):  # some rows are of another type
+        return None
+    return None if declared == _apparent_type(names) else declared
+
+
+def typed_labels(names: Sequence[str], kind: LabelType | None) -> list[Label]:
+    """Labels as the values that they were.
+
+    >>> typed_labels(["0", "1"], None), typed_labels(["0", "1"], "text")
+    ([0, 1], ['0', '1'])
+    """
+    match kind or _apparent_type(names):
+        case "integer":
+            return [int(name) for name in names]
+        case "float":
+            return [float(name) for name in names]
+        case "boolean":
+            return [name.lower() == "true" for name in names]
+        case _:
+            return list(names)
+
+
+def _apparent_type(names: Sequence[str]) -> LabelType:
+    """Labels such as 007 and 1.10 stay text, since as numbers they would be spelt otherwise."""
+    if all(name.lower() in ("true", "false") for name in names):
+        return "boolean"
+    if all(re.fullmatch(WHOLE, name) for name in names):
+        return "integer"
+    if all(re.fullmatch(WHOLE, name) or re.fullmatch(DECIMAL, name) for name in names):
+        return "float"
+    return "text"
+
+
+def _is_float(text: str) -> bool:
+    return re.fullmatch(r"-?[0-9.]+(e[-+]?[0-9]+)?", text) is not None
 
 
 def tidy(text: str) -> str:

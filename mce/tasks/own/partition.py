@@ -3,8 +3,8 @@
 import numpy as np
 
 from mce.errors import InputError
-from mce.tasks.base import SPLITS
 from mce.tasks.own.sheet import Sheet, distinct, plain_name
+from mce.tasks.source import SPLITS
 from mce.training.seeds import generator
 
 SPLIT_WORDS = {

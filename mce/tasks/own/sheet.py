@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Literal, TypedDict
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +13,9 @@ import pyarrow.compute as pc
 
 from mce.errors import InputError
 from mce.remote import DataPath
+
+if TYPE_CHECKING:
+    from mce.tasks.own.pictures import Pictures
 
 MOST_ROWS, MOST_COLUMNS, ROWS_NAMED = 5_000_000, 10_000, 10
 
@@ -39,9 +42,20 @@ def distinct(column: pa.Array, tidy: Callable[[str], str]) -> tuple[list[str], n
     return list(numbers), np.array(renumbered, np.int64)[encoded.indices.to_numpy()]
 
 
+class Memory(TypedDict, total=False):
+    """What a task has worked out from the rows, and needs again."""
+
+    numbers: dict[str, np.ndarray]
+    pictures: "Pictures"
+
+
 @dataclass
 class Sheet:
-    """Row i is line or record `rows[i]` of `files[file_of[i]]`. Image paths start at `root`."""
+    """Row i is line or record `rows[i]` of `files[file_of[i]]`.
+
+    Image paths start at `root`, or if the files lie in different folders, at each one's `roots`.
+    `types` has the columns that a format with types, such as Parquet, held as text or as floats.
+    """
 
     columns: dict[str, pa.Array]
     rows: np.ndarray
@@ -50,12 +64,17 @@ class Sheet:
     root: DataPath = field(default_factory=Path)
     delimiter: str = ""
     notes: list[str] = field(default_factory=list)
-    # What a task has worked out from the rows, and needs again.
-    memory: dict[str, Any] = field(default_factory=dict)
+    roots: list[DataPath] = field(default_factory=list)
+    types: dict[str, Literal["text", "float"]] = field(default_factory=dict)
+    memory: Memory = field(default_factory=lambda: Memory())
 
     @classmethod
     def build(
-        cls, file: str, names: Sequence[str], columns: Iterable[pa.Array], rows: Sequence[int]
+        cls,
+        file: str,
+        names: Sequence[str],
+        columns: Iterable[pa.Array],
+        rows: Sequence[int] | np.ndarray,
     ) -> "Sheet":
         """Cells are trimmed. A column with neither a name nor a value is left out."""
         check_size(file, len(rows), len(names))

@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from typing import Any, ClassVar, Self
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
@@ -13,19 +14,76 @@ from torch import Tensor, nn
 
 from mce.plugins import is_import_path
 from mce.tasks import encoders
-from mce.tasks.base import Prepared
+from mce.tasks.own.data import OwnData
+from mce.tasks.own.protocol import OwnProtocol
+from mce.tasks.own.recipe import CommonRecipe, Encode, Recipe
 from mce.tasks.own.sheet import Sheet
-from mce.tasks.own.task import Encode, OwnConfig, OwnTask, Recipe, Removal
-from mce.tasks.words import split_words
+from mce.tasks.own.task import OwnConfig, OwnModels, PreparedOwnTask, Removal
+from mce.tasks.parts import TaskParts
+from mce.tasks.source import Prepared
+from mce.tasks.word_splitting import split_words
 from mce.training.seeds import generator
 
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
+
 MOST_CHARACTERS, MOST_WORDS, ROWS_COUNTED = 100_000, 20_000, 20_000
-LEAST_USES, WORDS_TRIED = 5, 3_000
+LEAST_USES, WORDS_TRIED, CHARACTERS_SHOWN = 5, 3_000, 400
+PRESETS: dict[str, dict[str, object]] = {
+    "smoke": {"model": "random-tiny", "lr": 0.003},
+    "quick": {
+        "model": "google/bert_uncased_L-2_H-128_A-2",
+        "lr": 3e-4,
+        "max_tokens": 64,
+        "batch_size": 128,
+        "max_steps": 250,
+        "epochs": 10,
+        "check_every": 125,
+    },
+    "paper": {
+        "lr": 5e-5,
+        "batch_size": 256,
+        "micro_batch_size": 32,
+        "precision": "mixed",
+        "max_steps": 50_000,
+        "epochs": 3,
+        "clip_norm": 1.0,
+        "check_every": 500,
+    },
+}
 
 
 class TextConfig(OwnConfig):
     model: str = Field("bert-base-uncased", description="a name, a folder or an import path")
     max_tokens: int = Field(128, ge=8, description="the encoder reads no further")
+
+
+class TextRecipe(Recipe):
+    """`words` are those that the low-capacity model knows, the commonest first."""
+
+    kind: ClassVar[str] = "text"
+    words: list[str]
+
+    @classmethod
+    def learn(cls, common: CommonRecipe, sheet: Sheet, train: np.ndarray) -> Self:
+        rows, counts = generator(0, "words").permutation(train)[:ROWS_COUNTED], Counter[str]()
+        for name in common.inputs:
+            for text in sheet.columns[name].take(rows).to_pylist():
+                counts.update(_words(text[:MOST_CHARACTERS]))
+        words = [word for word, count in counts.most_common(MOST_WORDS) if count > 1]
+        return cls(**dict(common), words=words)
+
+    def encoder(self, sheet: Sheet) -> Encode:
+        for name in self.inputs:
+            lengths = np.asarray(pc.utf8_length(sheet.columns[name]))
+            problem = f"{name!r} is over the limit of {MOST_CHARACTERS:,} characters"
+            sheet.refuse(lengths > MOST_CHARACTERS, name, problem, "Shorten it.")
+            empty = np.flatnonzero(lengths == 0)
+            if len(empty):
+                listed = sheet.listing(empty, lambda _: "")
+                sheet.notes.append(f"Warning: {name!r} is empty in {listed}.")
+        columns = [sheet.columns[name] for name in self.inputs]
+        return lambda rows: {f"text{n}": column.take(rows) for n, column in enumerate(columns)}
 
 
 class Reads(nn.Module):
@@ -35,7 +93,7 @@ class Reads(nn.Module):
         super().__init__()
         self.model, self.names = model, names
 
-    def forward(self, inputs: Mapping[str, Tensor]) -> Any:
+    def forward(self, inputs: Mapping[str, Tensor]) -> object:
         found = self.model(*(inputs[name] for name in self.names))
         return getattr(found, "logits", found)
 
@@ -53,120 +111,114 @@ class BagOfWords(nn.Module):
         return logits
 
 
-class TextTask(OwnTask):
-    Config = TextConfig
-    kind, small = "text", True
-    presets: ClassVar[dict[str, dict[str, Any]]] = {
-        "smoke": {"model": "random-tiny", "lr": 0.003},
-        "quick": {"model": "google/bert_uncased_L-2_H-128_A-2", "lr": 3e-4, "max_tokens": 64}
-        | {"batch_size": 128, "max_steps": 250, "epochs": 10, "check_every": 125},
-        "paper": {"lr": 5e-5, "batch_size": 256, "micro_batch_size": 32, "precision": "mixed"}
-        | {"max_steps": 50_000, "epochs": 3, "clip_norm": 1.0, "check_every": 500},
-    }
-    tokenizer: Any
-    numbers: dict[str, int]
+@dataclass(frozen=True)
+class PreparedText(PreparedOwnTask[dict[str, Tensor]]):
+    """`numbers` gives each of the recipe's words its place, from 1."""
 
-    def learn(self, sheet: Sheet, recipe: Recipe, train: np.ndarray) -> Recipe:
-        rows, counts = generator(0, "words").permutation(train)[:ROWS_COUNTED], Counter[str]()
-        for name in recipe["inputs"]:
-            for text in sheet.columns[name].take(rows).to_pylist():
-                counts.update(_words(text[:MOST_CHARACTERS]))
-        return {"words": [word for word, count in counts.most_common(MOST_WORDS) if count > 1]}
-
-    def encoder(self, sheet: Sheet, recipe: Recipe) -> Encode:
-        for name in recipe["inputs"]:
-            lengths = np.asarray(pc.utf8_length(sheet.columns[name]))
-            problem = f"{name!r} is over the limit of {MOST_CHARACTERS:,} characters"
-            sheet.refuse(lengths > MOST_CHARACTERS, name, problem, "Shorten it.")
-            if len(empty := np.flatnonzero(lengths == 0)):
-                sheet.notes.append(
-                    f"Warning: {name!r} is empty in {sheet.listing(empty, lambda _: '')}."
-                )
-        columns = [sheet.columns[name] for name in recipe["inputs"]]
-        return lambda rows: {f"text{n}": column.take(rows) for n, column in enumerate(columns)}
-
-    def check(self, settings: Mapping[str, Any]) -> None:
-        if not is_import_path(settings["model"]):
-            encoders.check_text_encoder(settings["model"], settings["max_tokens"])
-
-    def revision(self, settings: Mapping[str, Any]) -> int:
-        name = settings["model"]
-        return 0 if is_import_path(name) else encoders.text_revision(name)
-
-    def open(self, prepared: Prepared, config: TextConfig) -> Self:
-        opened, words = super().open(prepared, config), prepared.recipe["words"]
-        opened.tokenizer = encoders.tokenizer(opened._tokenizer_name(), words)
-        opened.numbers = {word: number for number, word in enumerate(words, 1)}
-        return opened
+    recipe: TextRecipe
+    config: TextConfig
+    saved: str | None
+    tokenizer: "PreTrainedTokenizerBase"
+    numbers: Mapping[str, int]
 
     def inputs(self, rows: pa.Table) -> dict[str, Tensor]:
         """`words` numbers each distinct known word from 1; a second text's follow the first's."""
-        texts = [rows[f"text{n}"].to_pylist() for n in range(len(self.recipe["inputs"]))]
-        bags = [
-            [
-                side * len(self.numbers) + self.numbers[word]
-                for side, text in enumerate(example)
-                for word in _words(text)
-                if word in self.numbers
-            ]
-            for example in zip(*texts, strict=True)
-        ]
+        texts = [rows[name].to_pylist() for name in self._stored_columns()]
+        bags: list[list[int]] = [[] for _ in range(len(rows))]
+        for side, column in enumerate(texts):
+            offset = side * len(self.numbers)
+            for bag, text in zip(bags, column, strict=True):
+                bag += [
+                    offset + self.numbers[word] for word in _words(text) if word in self.numbers
+                ]
         words = np.zeros((len(bags), max(2, *map(len, bags))), np.int64)
         for row, bag in zip(words, bags, strict=True):
             row[: len(bag)] = bag
         tokens = encoders.tokenize(self.tokenizer, self.config.max_tokens, *texts)
         return tokens | {"words": torch.from_numpy(words)}
 
-    def high(self, config: TextConfig) -> nn.Module:
-        if (own := self.own_model(config.model, len(self.tokenizer))) is not None:
-            return Reads(own, "input_ids", "attention_mask")
-        classes, saved = len(self.recipe["labels"]), self.recipe.get("saved")
-        model = encoders.text_classifier(config.model, classes, len(self.tokenizer), saved)
+    def high(self) -> nn.Module:
+        name, size = self.config.model, len(self.tokenizer)
+        if is_import_path(name):
+            return Reads(self._users_model(name, size), "input_ids", "attention_mask")
+        model = encoders.text_classifier(name, len(self.recipe.labels), size, self.saved)
         return encoders.TokenReader(model)
 
-    def low(self, config: TextConfig) -> nn.Module:
-        size = 1 + len(self.numbers) * len(self.recipe["inputs"])
-        own = self.own_model(config.low_model, size)
-        return Reads(own or BagOfWords(size, len(self.recipe["labels"])), "words")
+    def low(self) -> nn.Module:
+        size = 1 + len(self.numbers) * len(self.recipe.inputs)
+        if self.config.low_model is not None:
+            return Reads(self._users_model(self.config.low_model, size), "words")
+        return Reads(BagOfWords(size, len(self.recipe.labels)), "words")
 
     def files(self) -> dict[str, bytes]:
-        name = self._tokenizer_name()
+        name = _tokenizer_name(self.config.model, self.saved)
         files = encoders.saved_files(self.tokenizer)
         if not name.startswith(encoders.RANDOM):
             files |= encoders.saved_files(encoders.text_config(name))
         return files
 
-    def removals(self, inputs: Mapping[str, Tensor]) -> Iterator[Removal]:
-        words, names = inputs["words"], self.recipe["inputs"]
+    def removals(self, inputs: dict[str, Tensor]) -> Iterator[Removal]:
+        words = inputs["words"]
         uses = Counter(words[words > 0].tolist())
         for number, count in uses.most_common(WORDS_TRIED):
-            if count >= LEAST_USES:
-                rows = (words == number).any(1).nonzero()[:, 0]
-                side, place = divmod(number - 1, len(self.numbers))
-                name = f"the word “{self.recipe['words'][place]}”" + f" in {names[side]}" * (
-                    len(names) > 1
-                )
-                yield Removal(
-                    name, rows.numpy(), [{"words": words[rows] * (words[rows] != number)}]
-                )
+            if count < LEAST_USES:
+                break
+            side, place = divmod(number - 1, len(self.numbers))
+            name = f"the word “{self.recipe.words[place]}”"
+            if len(self.recipe.inputs) > 1:
+                name += f" in {self.recipe.inputs[side]}"
+            rows = (words == number).any(1).nonzero()[:, 0]
+            without = words[rows].masked_fill(words[rows] == number, 0)
+            yield Removal(name, rows.numpy(), [{"words": without}])
 
     def sample_inputs(self, pruned: bool) -> dict[str, Tensor]:
         texts = ["a b c d e", "a b", "c"]
-        inputs = self.inputs(
-            pa.table({f"text{n}": texts for n in range(len(self.recipe["inputs"]))})
+        inputs = self.inputs(pa.table(dict.fromkeys(self._stored_columns(), texts)))
+        if not pruned:
+            del inputs["words"]
+        return inputs
+
+    def show(self, row: Mapping[str, object]) -> str:
+        texts = [str(row[name]) for name in self._stored_columns()]
+        return "\n\n".join(
+            text if len(text) <= CHARACTERS_SHOWN else f"{text[:CHARACTERS_SHOWN]}…"
+            for text in texts
         )
-        return {name: tensor for name, tensor in inputs.items() if pruned or name != "words"}
 
-    def show(self, row: dict[str, Any]) -> str:
-        texts = (row[f"text{n}"] for n in range(len(self.recipe["inputs"])))
-        return "\n\n".join(text[:400] + "…" * (len(text) > 400) for text in texts)
+    def _stored_columns(self) -> list[str]:
+        return [f"text{n}" for n in range(len(self.recipe.inputs))]
 
-    def _tokenizer_name(self) -> str:
-        """A user's own model gets the tokenizer of a random one: the training set's words."""
-        if is_import_path(name := self.config.model) or name.startswith(encoders.RANDOM):
-            return encoders.RANDOM
-        return str(self.recipe.get("saved") or name)
+
+class TextModels(OwnModels):
+    Config = TextConfig
+    weak_settings: ClassVar[dict[str, object]] = {"model": "random-tiny"}
+
+    def bind(self, prepared: Prepared, settings: Mapping[str, object]) -> PreparedText:
+        recipe, config = TextRecipe.model_validate(prepared.recipe), TextConfig.pick(settings)
+        tokenizer = encoders.tokenizer(_tokenizer_name(config.model, prepared.saved), recipe.words)
+        numbers = {word: number for number, word in enumerate(recipe.words, 1)}
+        return PreparedText(recipe, config, prepared.saved, tokenizer, numbers)
+
+    def check(self, settings: Mapping[str, object]) -> list[str]:
+        config = TextConfig.pick(settings)
+        if not is_import_path(config.model):
+            encoders.check_text_encoder(config.model, config.max_tokens)
+        return []
+
+    def revision(self, settings: Mapping[str, object]) -> int:
+        name = TextConfig.pick(settings).model
+        return 0 if is_import_path(name) else encoders.text_revision(name)
+
+
+def _tokenizer_name(model: str, saved: str | None) -> str:
+    """A user's own model gets the tokenizer of a random one: the training set's words."""
+    if is_import_path(model) or model.startswith(encoders.RANDOM):
+        return encoders.RANDOM
+    return saved or model
 
 
 def _words(text: str) -> list[str]:
     return list(dict.fromkeys(split_words(text.lower())))
+
+
+TEXT = TaskParts(OwnData(TextRecipe), TextModels(), OwnProtocol(PRESETS))

@@ -1,7 +1,5 @@
 """torchvision's classifiers, from scratch or from their published weights."""
 
-from typing import Any
-
 from torch import nn
 
 from mce.errors import InputError, first_line
@@ -35,7 +33,7 @@ def build(name: str, classes: int, side: int, as_published: bool) -> nn.Module:
     """With random weights. `as_published` makes it ready for `load_published`."""
     from torchvision import models
 
-    options: dict[str, Any] = {}
+    options: dict[str, int | bool] = {}
     if name.startswith("vit_"):
         options["image_size"] = side
     if name in ("googlenet", "inception_v3"):

@@ -3,7 +3,6 @@
 import functools
 import inspect
 from pathlib import Path
-from typing import Any
 
 import torch
 from PIL import Image
@@ -21,7 +20,7 @@ BLACK, WHITE, ORANGE = (0, 0, 0), (255, 255, 255), (230, 120, 20)
 
 def build(
     name: str, classes: int, side: int, saved: str | None
-) -> tuple[nn.Module, dict[str, Any]]:
+) -> tuple[nn.Module, dict[str, bool]]:
     """The model, and the keywords with which it takes images of this side."""
     config = encoders.read_config(saved or name)
     is_timm = config.model_type == "timm_wrapper"
@@ -42,13 +41,13 @@ def build(
     return model, {}
 
 
-def _resize_timm(model: Any, side: int) -> None:
+def _resize_timm(model: nn.Module, side: int) -> None:
     """Only a model that would refuse this side. The others are left as they are."""
-    patches: Any = getattr(model, "patch_embed", None)
-    if not (getattr(patches, "strict_img_size", False) and hasattr(model, "set_input_size")):
+    patches, resize = getattr(model, "patch_embed", None), getattr(model, "set_input_size", None)
+    if patches is None or resize is None or not getattr(patches, "strict_img_size", False):
         return
     if patches.img_size not in (None, (side, side)):
-        model.set_input_size(img_size=(side, side))
+        resize(img_size=(side, side))
 
 
 def revision(name: str) -> int:

@@ -2,4 +2,4 @@
 
 from mce.tasks.vqa.task import VQA
 
-TASKS = {"vqa-cp": VQA()}
+TASKS = {"vqa-cp": VQA}

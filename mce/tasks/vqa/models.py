@@ -1,6 +1,7 @@
 """LXMERT, and the low-capacity branch of appendix B.2.1."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import torch
 from pydantic import Field
@@ -10,10 +11,13 @@ from mce.errors import InputError
 from mce.settings import Settings
 from mce.tasks import encoders
 
+if TYPE_CHECKING:
+    from transformers import LxmertModel
+
 _SMALL = {"num_attention_heads": 2, "l_layers": 1, "r_layers": 1, "x_layers": 1}
 _SMALL_AND_PLAIN = _SMALL | {"hidden_dropout_prob": 0, "attention_probs_dropout_prob": 0}
 # Changes to transformers' default configuration, which is that of the published model.
-RANDOM_SIZES: dict[str, dict[str, Any]] = {
+RANDOM_SIZES: dict[str, Mapping[str, float]] = {
     "tiny": _SMALL | {"hidden_size": 16, "intermediate_size": 32},
     "small": _SMALL_AND_PLAIN
     | {"hidden_size": 48, "intermediate_size": 96, "initializer_range": 0.1},
@@ -62,14 +66,16 @@ class Lxmert(nn.Module):
             found.vision_hidden_states[config.r_layers - 1].mean(1),
         ]
 
-    def forward(self, tokens: dict[str, Tensor], boxes: Tensor, features: Tensor) -> Any:
+    def forward(
+        self, tokens: dict[str, Tensor], boxes: Tensor, features: Tensor
+    ) -> Tensor | tuple[Tensor, Tensor]:
         both, question, image = self.states(tokens, boxes, features)
         if self.branch is None:
             return self.head(both)
         return self.head(both), self.branch(torch.cat([question, image, question * image], 1))
 
 
-def _encoder(name: str, words: int, feature_size: int) -> Any:
+def _encoder(name: str, words: int, feature_size: int) -> "LxmertModel":
     from transformers import LxmertConfig, LxmertModel
 
     if name.startswith(encoders.RANDOM):
@@ -78,7 +84,8 @@ def _encoder(name: str, words: int, feature_size: int) -> Any:
     encoder = encoders.pretrained("AutoModel", name)
     if not isinstance(encoder, LxmertModel):
         raise InputError(f"{name} is not an LXMERT. Name one with --set lxmert=NAME.")
-    if (expected := encoder.config.visual_feat_dim) != feature_size:
+    expected = encoder.config.visual_feat_dim
+    if expected != feature_size:
         raise InputError(
             f"{name} reads {expected} features a region, and the data has {feature_size}. "
             "Give bottom-up features as --data, or use --set lxmert=random-small."

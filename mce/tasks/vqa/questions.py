@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict
 
 from mce.errors import InputError
 from mce.tasks.files import DataFile
@@ -22,6 +22,17 @@ class Question(NamedTuple):
     scores: dict[str, float]
 
 
+class Record(TypedDict):
+    """A question or its annotation, as published. Each has only some of these fields."""
+
+    question_id: int
+    question: str
+    image_id: int
+    question_type: str
+    answer_type: str
+    answers: list[str]
+
+
 def read_questions(questions: DataFile, annotations: DataFile) -> list[Question]:
     """In the order of their ids."""
     try:
@@ -31,13 +42,13 @@ def read_questions(questions: DataFile, annotations: DataFile) -> list[Question]
     found = {}
     for number, row in enumerate(_records(annotations, "annotations"), 1):
         try:
-            question = _question(row, asked.get(row["question_id"]))
+            question = _question(row, asked.get(row["question_id"], ""))
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise InputError(
                 f"Record {number} of {annotations} is not a VQA annotation "
                 f"({type(error).__name__}: {error}). Give the file as it is published."
             ) from error
-        if not isinstance(question.text, str):
+        if not isinstance(asked.get(row["question_id"]), str):
             raise InputError(f"{questions} lacks question {question.id}. Give the matching file.")
         found[question.id] = question
     if len(found) < len(asked):
@@ -52,10 +63,10 @@ def read_vocabulary(file: DataFile) -> list[str]:
     answers = _records(file, "answers")
     if not all(isinstance(answer, str) for answer in answers):
         raise InputError(f"{file} is not a list of answers. Get it again, or move it.")
-    return list(dict.fromkeys(map(normalise, answers)))
+    return list(dict.fromkeys(normalise(str(answer)) for answer in answers))
 
 
-def _question(row: dict[str, Any], text: Any) -> Question:
+def _question(row: Record, text: str) -> Question:
     if len(row["answers"]) < 4:
         raise ValueError("the accuracy needs at least four answers")
     return Question(
@@ -68,7 +79,7 @@ def _question(row: dict[str, Any], text: Any) -> Question:
     )
 
 
-def _records(file: DataFile, key: str) -> Sequence[Any]:
+def _records(file: DataFile, key: str) -> Sequence[Record]:
     """VQA-CP's files are a list, and VQA's hold that list under `key`."""
     with file.text() as text:
         try:
@@ -81,6 +92,6 @@ def _records(file: DataFile, key: str) -> Sequence[Any]:
     return records
 
 
-def _answer_alone(record: dict[str, Any]) -> Any:
+def _answer_alone(record: dict[str, object]) -> object:
     """Four million small dicts would take gigabytes."""
     return record["answer"] if "answer" in record and "question_id" not in record else record

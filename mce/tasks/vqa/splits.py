@@ -11,8 +11,9 @@ from scipy.special import logit
 
 from mce.core.clustered import OWN_CLUSTERS
 from mce.errors import InputError
-from mce.tasks.base import SPLITS, Source
 from mce.tasks.files import fingerprint
+from mce.tasks.parts import TaskData
+from mce.tasks.source import SPLITS, Source
 from mce.tasks.vqa.corpus import Corpus, published_corpus
 from mce.tasks.vqa.easy import easy_corpus
 from mce.tasks.vqa.questions import ANSWER_TYPES, Question
@@ -46,20 +47,21 @@ SCHEMA = pa.schema(
 )
 
 
-def vqa_source(preset: str, path: str | None) -> Source:
-    corpus = easy_corpus() if path is None and preset != "paper" else published_corpus(path)
-    tables = Tables(corpus, preset)
-    return Source(
-        fingerprint("vqa-cp", RECIPE, corpus.fingerprint, MOST[preset]),
-        {name: functools.partial(tables.split, name) for name in SPLITS},
-        corpus.name,
-        OWN_CLUSTERS + 1,
-        side_tables={
-            name: getattr(tables, name) for name in ("answers", "types", "words", "regions")
-        },
-        train_groups=len(ANSWER_TYPES),
-        streamed=preset == "paper",
-    )
+class VQAData(TaskData):
+    def source(self, preset: str, path: str | None) -> Source:
+        corpus = easy_corpus() if path is None and preset != "paper" else published_corpus(path)
+        tables = Tables(corpus, preset)
+        return Source(
+            fingerprint("vqa-cp", RECIPE, corpus.fingerprint, MOST[preset]),
+            {name: functools.partial(tables.split, name) for name in SPLITS},
+            corpus.name,
+            OWN_CLUSTERS + 1,
+            side_tables={
+                name: getattr(tables, name) for name in ("answers", "types", "words", "regions")
+            },
+            train_groups=len(ANSWER_TYPES),
+            streamed=preset == "paper",
+        )
 
 
 class Tables:

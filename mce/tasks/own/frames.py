@@ -1,0 +1,45 @@
+"""A pandas frame as a sheet, with the cells that it would have if it were saved as Parquet."""
+
+import os
+import sys
+from typing import TYPE_CHECKING, TypeGuard
+
+import pyarrow as pa
+
+from mce.errors import InputError
+from mce.tasks.own.formats import from_arrow
+from mce.tasks.own.sheet import Sheet, check_size
+
+if TYPE_CHECKING:
+    from pandas import DataFrame, Series
+
+
+def is_frame(data: object) -> TypeGuard["DataFrame"]:
+    """Without importing pandas, since nobody has a frame until it is imported."""
+    return "pandas" in sys.modules and isinstance(data, sys.modules["pandas"].DataFrame)
+
+
+def from_frame(name: str, frame: "DataFrame") -> Sheet:
+    """The index is not read, and rows count from 1."""
+    check_size(name, *frame.shape)
+    try:
+        columns = [_column(series) for _, series in frame.items()]
+    except UnicodeError as error:
+        raise InputError(f"{name} holds half a character ({error}). Mend that text.") from error
+    return from_arrow(name, pa.table(columns, names=[str(title) for title in frame.columns]))
+
+
+def _column(series: "Series") -> pa.Array:
+    """What Arrow cannot write as text, such as paths, bins or mixed types, is as in a CSV."""
+    from pandas.api.types import is_scalar
+
+    try:
+        column = pa.array(series, from_pandas=True)
+        column[:1].cast(pa.large_string())
+        return column
+    except (pa.ArrowException, OverflowError, TypeError):
+        pass
+    if not all(is_scalar(cell) or isinstance(cell, os.PathLike) for cell in series):
+        return pa.nulls(len(series), pa.struct([]))  # which is noted, and not read
+    cells = zip(series, series.isna(), strict=True)
+    return pa.array([None if missing else str(cell) for cell, missing in cells], pa.large_string())

@@ -1,0 +1,143 @@
+"""A task is three parts: its data, its models and its protocol.
+
+Once the data is prepared, the models and one run's settings make a `PreparedTask`.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import pyarrow as pa
+from torch import Tensor, nn
+
+from mce.metrics.predictions import Predictions
+from mce.metrics.scoring import classification_metrics
+from mce.settings import Settings
+from mce.tasks.parquet import ParquetTable
+from mce.tasks.source import BiasModel, Label, Prepared, Source
+from mce.training.examples import Batch, Examples
+
+# Trains the module that a function builds on the split `train`, with these `Trainer` keywords.
+# Returns its log-probabilities on each split.
+Fit = Callable[
+    [Callable[[], nn.Module], Mapping[str, Examples], Mapping[str, object]], dict[str, Tensor]
+]
+
+
+class TaskData(ABC):
+    """Where the examples come from."""
+
+    # Whether a single process may keep whole splits in memory between runs.
+    small: bool = False
+    # The dev splits to `illustrate`, each with its picture's caption.
+    captions: ClassVar[dict[str, str]] = {}
+
+    @abstractmethod
+    def source(self, preset: str, path: str | None) -> Source:
+        """Find and check the data. `path` is `--data`."""
+
+    def illustrate(self, rows: pa.Table) -> bytes | None:
+        """A PNG of sample examples that shows the bias."""
+        return None
+
+
+class PreparedTask(ABC):
+    """Decodes rows and builds models, for one run. It never changes, and is sent to readers."""
+
+    @abstractmethod
+    def decode(self, rows: pa.Table) -> Batch:
+        """Rows as tensors."""
+
+    @abstractmethod
+    def high(self) -> nn.Module:
+        """A new high-capacity model."""
+
+    @abstractmethod
+    def pair(self, high: nn.Module) -> tuple[nn.Module, nn.Module | None]:
+        """`high` and a new low-capacity model, or None if `high` now returns both heads."""
+
+    def labels(self) -> Sequence[Label]:
+        """What each of the logits stands for. Empty if the classes are just their numbers."""
+        return ()
+
+    def about(self) -> dict[str, str]:
+        """Facts about the models, for each run's record."""
+        return {}
+
+
+class TaskModels(ABC):
+    """The high- and low-capacity models, and any bias-only model. `settings` are a run's."""
+
+    # The models' settings. Those named `low_*` are dropped for methods with no such model.
+    Config: ClassVar[type[Settings]] = Settings
+    # Under "sigmoid", `label` is a row's best answer or -1, the list columns `answers` and `scores`
+    # hold its targets, and `Source.classes` counts the answer clusters.
+    likelihood: ClassVar[str] = "softmax"
+
+    @abstractmethod
+    def bind(self, prepared: Prepared, settings: Mapping[str, object]) -> PreparedTask:
+        """Load what decoding and the models need, such as a tokenizer."""
+
+    def check(self, settings: Mapping[str, object]) -> list[str]:
+        """Refuse, before any long work, models that cannot be built. Returns any warnings."""
+        return []
+
+    def weights_hash(self, settings: Mapping[str, object]) -> str:
+        """For the run key: a hash of any user's files from which the models start."""
+        return ""
+
+    def revision(self, settings: Mapping[str, object]) -> int:
+        """For the run key: raise it for the settings whose results a change to the code moves."""
+        return 0
+
+    def derive(
+        self, splits: Mapping[str, ParquetTable], recipe: Mapping[str, object], fit: Fit
+    ) -> BiasModel:
+        """Train the bias-only model with `fit`, for a source that `derives`. It happens once."""
+        raise NotImplementedError
+
+
+_Shim: Any = object  # SHIM
+
+
+class TaskProtocol:
+    """How the models are trained and scored."""
+
+    # More tables for the reports: by title and column, the split and the metric to show.
+    tables: ClassVar[dict[str, dict[str, tuple[str, str]]]] = {}
+
+    def defaults(self, preset: str, method: str) -> dict[str, object]:
+        """The settings that differ from the trainer's and the method's own."""
+        return {}
+
+    def metrics(self, predictions: Predictions) -> dict[str, float]:
+        """By name, for one split."""
+        return classification_metrics(predictions)
+
+    def published(self, method: str, tuned: bool) -> dict[str, float]:
+        """The paper's accuracy, as a fraction, by `SPLIT` or `SPLIT/METRIC`."""
+        return {}
+
+    def needs(self, preset: str) -> list[str]:
+        """The data and hardware that a preset needs, for `--dry-run`."""
+        return []
+
+
+@dataclass(frozen=True)
+class TaskParts(_Shim):
+    """What a task's name stands for."""
+
+    data: TaskData
+    models: TaskModels
+    protocol: TaskProtocol
+
+    def __getattr__(self, name: str) -> Any:  # SHIM
+        from mce.tasks.shims import forward
+
+        return forward(self, name)
+
+
+def fractions(columns: Sequence[str], percents: Sequence[float] | None) -> dict[str, float]:
+    """A row of a published table, for `TaskProtocol.published`."""
+    return {name: value / 100 for name, value in zip(columns, percents or (), strict=False)}
