@@ -36,8 +36,8 @@ def is_registered_name(text: str) -> bool:
 def register(function: Function) -> str:
     """The name by which settings refer to a function or a class.
 
-    One that can be imported gets its import path. Any other, such as a notebook's, a closure or a
-    `functools.partial`, gets a name that ends in a hash of its source and of what that uses.
+    One that can be imported gets its import path. A notebook's, a closure or a `functools.partial`
+    gets a name that ends in a hash of its source and of what that uses.
 
     >>> import functools, torch
     >>> plain = register(functools.partial(torch.nn.Linear, bias=False))

@@ -23,6 +23,7 @@ from mce.tasks import get_task
 from mce.tasks.parquet import TableExamples
 from mce.tasks.parts import PreparedTask
 from mce.tasks.source import Source
+from mce.training.config import TrainConfig
 from mce.training.examples import Examples, Request
 
 EXAMPLES, ROWS_SEARCHED = 2, 256
@@ -34,10 +35,10 @@ def rehearse(
 ) -> None:
     """Refuse a task's models if they would fail in their first step. `data` must be prepared."""
     finalists = [finalist for finalist in plan.finalists_to_check() if finalist.task == task]
-    cautions = [
-        text for finalist in finalists for text in get_task(task).models.check(finalist.settings)
-    ]
-    for text in dict.fromkeys(cautions):
+    warnings = []
+    for finalist in finalists:
+        warnings += get_task(task).models.check(finalist.settings)
+    for text in dict.fromkeys(warnings):
         log(f"Warning: {text}")
     source, examples, tried = plan.sources[task], data.split_sizes()["train"], []
     # A twin is only a second high-capacity model, so it comes last and is seldom built.
@@ -87,8 +88,9 @@ def _models_of(spec: RunSpec) -> tuple[Settings, bool, bool]:
 
 def _examples_at_once(spec: RunSpec, train: int, workers: int, on_gpus: bool) -> int:
     """Fewer if a run's smallest micro-batch is: batch norm may refuse a single example."""
-    batch = min(spec.settings["batch_size"], train)
-    micro = spec.settings["micro_batch_size"] or batch
+    training = TrainConfig.pick(spec.settings)
+    batch = min(training.batch_size, train)
+    micro = training.micro_batch_size or batch
     parts = math.ceil(math.ceil(batch / workers) / micro)
     smallest = max(1, batch // workers // parts)
     # On GPUs, batch norm sees all workers' examples together.

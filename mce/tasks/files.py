@@ -58,7 +58,7 @@ class DataFile:
 
     @contextlib.contextmanager
     def text(self) -> Iterator[IO[str]]:
-        """UTF-8, or UTF-16 with its mark. Any line ending reads as a newline."""
+        """UTF-8, or UTF-16 with its mark. Every line ending reads as a newline."""
         with self.binary() as file:
             wide = file.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
             try:

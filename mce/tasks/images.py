@@ -49,7 +49,8 @@ def read_images(folder: Folder, names: Sequence[str], side: int) -> Tensor:
     """N×side×side×3 bytes."""
     batch = np.empty((len(names), side, side, 3), np.uint8)
     for index, name in enumerate(names):
-        if (content := read_cached(folder, name)) is None:
+        content = read_cached(folder, name)
+        if content is None:
             raise InputError(f"There is no image {folder}/{name}. Restore it or drop its row.")
         try:
             batch[index] = square(content, side)

@@ -1,17 +1,19 @@
 """A user's task keeps its runs through any edit to its metrics, and through no other."""
 
 import json
+import re
 import sys
 import tarfile
-from pathlib import Path
 
 import pytest
 
 from mce.storage import Folder
 from mce.study.code import CodeHashes
 from mce.study.store import Store
+from tests.processes import ROOT, rows
+from tests.tasks.own_files import write_photos
 
-RELEASE = Path(__file__).parents[1] / "release"
+RELEASE = ROOT / "tests/release"
 PHOTOS = (RELEASE / "programs/photos.py").read_text()
 METRICS = """
     def metrics(self, predictions):
@@ -77,3 +79,19 @@ def test_the_releases_runs_are_found_if_metrics_were_added_before_upgrading(code
     (released,) = (spec["code"] for spec in specs if spec["method"] == method)
     text = SCORED.replace("\n\n\nLEVEL = 0.9", "").replace("LEVEL", "0.9")
     assert code_of(text, "stores/own", method) == released
+
+
+def test_the_docs_metric_is_added_to_finished_runs(code_of, cli, no_figures, tmp_path):
+    (added,) = re.findall(r"```py\n(.*?)```", (ROOT / "docs/extending.md").read_text(), re.DOTALL)
+    flags = ("--data", write_photos(tmp_path), "--set", "max_steps=2", "--out", tmp_path / "out")
+
+    def train(text):
+        code_of(text, "elsewhere")
+        assert cli("train", "--task", "photos:Photos", *flags) == 0
+        found = {row["value"] for row in rows(tmp_path / "out") if row["metric"] == "sure"}
+        return len(cli.trained), found
+
+    assert train(PHOTOS) == (1, set())
+    assert train(PHOTOS + added.replace("0.9", "0.4")) == (0, {1.0})
+    assert train(PHOTOS + added.replace("0.9", "1.1")) == (0, {0.0})
+    assert train(PHOTOS.replace("255", "256") + added)[0] == 1

@@ -50,9 +50,8 @@ def find_photos(path: str | None) -> tuple[DataPath, dict[str, list[str]]]:
             for entry in visible(root / inside)
             if entry.name.lower().endswith(SUFFIXES)
         ]
-    if missing := [
-        f"{name} (such as {WORDNET[name][0][0]})" for name in CLASSES if not photos[name]
-    ]:
+    missing = [f"{name} (such as {WORDNET[name][0][0]})" for name in CLASSES if not photos[name]]
+    if missing:
         raise MissingDataError(f"{root} has no photos of {', '.join(missing)}. {WHERE}")
     return root, photos
 

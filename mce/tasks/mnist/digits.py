@@ -60,7 +60,8 @@ def _read(folder: DataPath, name: str) -> bytes:
             file = folder / (inside + spelling)
             if not file.is_file():
                 continue
-            if (content := _verified(file.read_bytes(), name)) is None:
+            content = _verified(file.read_bytes(), name)
+            if content is None:
                 raise InputError(
                     f"{file} is not MNIST's file: its checksum differs. "
                     f"Download it again from {MIRRORS[0]}{name}.gz."
@@ -74,7 +75,8 @@ def _read(folder: DataPath, name: str) -> bytes:
 
 def _download(name: str) -> bytes:
     cache = Folder.open(cache_folder() / "mnist")
-    if (content := _verified(cache.read(f"{name}.gz") or b"", name)) is not None:
+    content = _verified(cache.read(f"{name}.gz") or b"", name)
+    if content is not None:
         return content
     problems = []
     for mirror in MIRRORS:
@@ -84,7 +86,8 @@ def _download(name: str) -> bytes:
         except (OSError, http.client.HTTPException) as error:
             problems.append(f"{mirror}: {error}")
             continue
-        if (content := _verified(data, name)) is not None:
+        content = _verified(data, name)
+        if content is not None:
             cache.write(f"{name}.gz", data)
             return content
         problems.append(f"{mirror}: wrong checksum")

@@ -34,24 +34,24 @@ PRESETS: dict[str, dict[str, object]] = {
         "fit_examples": 96,
     },
 }
-HANS_CASES = {
-    f"{heuristic}_{label.replace('-', '_')}_accuracy": (group, index)
-    for index, label in enumerate(HANS_LABELS)
-    for group, heuristic in enumerate(HEURISTICS)
-}
+
+
+def _hans_metric(heuristic: str, label: str) -> str:
+    return f"{heuristic}_{label.replace('-', '_')}_accuracy"
+
+
+def _hans_table(label: str) -> dict[str, tuple[str, str]]:
+    return {
+        heuristic.replace("_", " ").capitalize(): ("hans", _hans_metric(heuristic, label))
+        for heuristic in HEURISTICS
+    }
 
 
 class MNLIProtocol(TaskProtocol):
     tables: ClassVar[dict[str, dict[str, tuple[str, str]]]] = {
         "HANS accuracy": {"Overall": ("hans", "accuracy")},
-        **{
-            f"HANS accuracy for {label}": {
-                HEURISTICS[group].replace("_", " ").capitalize(): ("hans", metric)
-                for metric, (group, index) in HANS_CASES.items()
-                if HANS_LABELS[index] == label
-            }
-            for label in HANS_LABELS
-        },
+        "HANS accuracy for entailment": _hans_table("entailment"),
+        "HANS accuracy for non-entailment": _hans_table("non-entailment"),
     }
 
     def defaults(self, preset: str, method: str) -> dict[str, object]:
@@ -71,8 +71,10 @@ class MNLIProtocol(TaskProtocol):
             for name, scores in heads.items()
             if scores is not None
         }
-        for metric, (group, label) in HANS_CASES.items():
-            right[metric] = right["accuracy"][(predictions.groups == group) & (labels == label)]
+        for number, label in enumerate(HANS_LABELS):
+            for group, heuristic in enumerate(HEURISTICS):
+                case = (predictions.groups == group) & (labels == number)
+                right[_hans_metric(heuristic, label)] = right["accuracy"][case]
         nll = -torch.where(labels > 0, high[:, 1:].logsumexp(1), high[:, 0])
         found = {**right, "nll": nll}
         return {

@@ -40,8 +40,9 @@ def locate(path: str | None, paper: bool) -> Files:
     """Without a folder everything is downloaded, but for the large vectors at a small preset."""
     if path is None:
         parts = {part: [MNLI.file(f"multinli_1.0/multinli_1.0_{part}.jsonl")] for part in PARTS}
-        vectors = FASTTEXT.file("crawl-300d-2M.vec") if paper else None
-        return Files(parts, HANS.file(), vectors, [MNLI, HANS, *[FASTTEXT] * paper])
+        if not paper:
+            return Files(parts, HANS.file(), None, [MNLI, HANS])
+        return Files(parts, HANS.file(), FASTTEXT.file("crawl-300d-2M.vec"), [MNLI, HANS, FASTTEXT])
     root = data_folder(path)
     files = find_files(root)
     hans = next((f for f in files if re.fullmatch(r"heuristics_evaluation_set\.\w+", f.name)), None)
@@ -60,12 +61,14 @@ def _parts(root: DataPath, files: list[DataFile]) -> dict[str, list[DataFile]]:
         name, folder = file.name, PurePosixPath(str(file)).parent
         if re.fullmatch(r"\d+\.parquet", name):  # PART/0000.parquet
             name, folder = f"{folder.name}/{name}", folder.parent
-        if match := NAME.fullmatch(name.replace("validation_", "dev_")):
+        match = NAME.fullmatch(name.replace("validation_", "dev_"))
+        if match:
             key = (folder, match["format"], name[: match.start("part")])
             sets[key][match["part"]].setdefault(name, file)
             shards[file] = int(match["shards"] or 0)
     best = max(sets.values(), key=len, default={})
-    if missing := [part for part in PARTS if part not in best]:
+    missing = [part for part in PARTS if part not in best]
+    if missing:
         raise MissingDataError(
             f"{root} lacks MNLI's {' and '.join(missing)}, as multinli_1.0_{missing[0]}.jsonl, "
             f"GLUE's {missing[0]}.tsv or Hugging Face's Parquet. Put {MNLI.url} there, "
@@ -73,7 +76,8 @@ def _parts(root: DataPath, files: list[DataFile]) -> dict[str, list[DataFile]]:
         )
     found = {part: list(best[part].values()) for part in PARTS}
     for part, pieces in found.items():
-        if (expected := shards[pieces[0]]) not in (0, len(pieces)):
+        expected = shards[pieces[0]]
+        if expected not in (0, len(pieces)):
             raise MissingDataError(
                 f"MNLI's {part} comes in {expected} files like {pieces[0]}, "
                 f"but there are {len(pieces)}. Get the whole set."

@@ -86,7 +86,8 @@ def tidy(text: str) -> str:
 
 
 def _categories(sheet: Sheet, column: str, role: str, most: int) -> tuple[list[str], np.ndarray]:
-    if (count := len(sheet.columns[column].unique())) > most:
+    count = len(sheet.columns[column].unique())
+    if count > most:
         raise InputError(
             f"The column {column!r} has {count:,} different values, and the limit for a {role} is "
             f"{most:,}. Check --{role}, or merge values."
@@ -98,7 +99,8 @@ def _categories(sheet: Sheet, column: str, role: str, most: int) -> tuple[list[s
     for number, name in enumerate(names):
         plain = unicodedata.normalize("NFKC", name).casefold()
         key = re.sub(r"^0+(?=\d+$)", "", " ".join(plain.split()).removesuffix("."))
-        if (other := first.setdefault(key, number)) != number:
+        other = first.setdefault(key, number)
+        if other != number:
             rows = [int(np.argmax(codes == code)) for code in (other, number)]
             raise InputError(
                 f"The {role}s {names[other]!r} ({sheet.where(rows[0])}) and {name!r} "

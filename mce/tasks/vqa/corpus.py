@@ -48,7 +48,7 @@ def published_corpus(path: str | None) -> Corpus:
     files: dict[str, DataFile] = {}
     for file in find_files(root):
         files.setdefault(file.name, file)
-    # Any file of VQA-CP's means that VQA-CP is meant, even beside a whole VQA v2.
+    # One file of VQA-CP's means that VQA-CP is meant, even beside a whole VQA v2.
     name = next((n for n, names in LAYOUTS.items() if files.keys() & names), "VQA-CP v2")
     features = [f for n, f in files.items() if re.search(r"\.tsv(\.\d+)?$", n) and "test" not in n]
     missing = [wanted for wanted in LAYOUTS[name] if wanted not in files]

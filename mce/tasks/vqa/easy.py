@@ -38,10 +38,11 @@ def _read(name: str) -> bytes:
 
 def _questions(part: str) -> list[Question]:
     """Each type's answers take turns to be common in training and rare in test, or the reverse."""
-    first, found = FIRST_TEST_ID * (part == "test"), []
+    first, found = FIRST_TEST_ID if part == "test" else 0, []
     answers = defaultdict[str, set[str]](set)
     for number, (text, answer, image) in enumerate(json.loads(_read(f"{part}/questions.json"))):
-        kind = match[0] if (match := TYPE.match(text)) else ""
+        match = TYPE.match(text)
+        kind = match[0] if match else ""
         answer_type = ANSWER_TYPES.index("yes/no" if answer in ("yes", "no") else "other")
         found.append(Question(first + number, first + image, text, kind, answer_type, {answer: 1}))
         answers[kind].add(answer)

@@ -44,7 +44,8 @@ def read_regions(files: Sequence[DataFile], wanted: Collection[int]) -> Iterator
                     ) from error
                 if found is None:
                     continue
-                if found.features.shape != (shape := shape or found.features.shape):
+                shape = shape or found.features.shape
+                if found.features.shape != shape:
                     raise InputError(
                         f"{file}, line {number} has features of shape {found.features.shape}, and "
                         f"earlier rows {shape}. Use the files with 36 regions for every image."
