@@ -52,7 +52,8 @@ def run_on_workers(jobs: Sequence[Job], store: Store, layout: Layout) -> Failure
     gpus = layout.gpus or 0.0
     for name, value in TRAIN_SWITCHES.items():
         os.environ.setdefault(name, value)
-    with tempfile.TemporaryDirectory(prefix="mce-train-") as scratch:
+    # In the trial's own folder, which goes with Ray's files even if this process is killed.
+    with tempfile.TemporaryDirectory(prefix="mce-train-", dir=os.getcwd()) as scratch:
         trainer = TorchTrainer(
             work,
             # NCCL refuses two workers on one GPU, which fractions allow.

@@ -18,6 +18,8 @@ from mce.training.seeds import generator
 SPLIT, MOST_EXAMPLES, GALLERY, ROWS_AT_ONCE = "id_dev", 1_000, 12, 512
 # A clue is listed once its worth is this many standard errors, and named once it is this many nats.
 LISTED, NAMED = 3.0, 0.05
+# A smaller worth may be rounding error, as for a column that never changes.
+LEAST_WORTH = 0.0005
 
 
 class Clue(NamedTuple):
@@ -27,6 +29,10 @@ class Clue(NamedTuple):
     worth: float
     error: float
     helps: str
+
+    @property
+    def listed(self) -> bool:
+        return self.worth > max(LISTED * self.error, LEAST_WORTH)
 
     @property
     def named(self) -> bool:
@@ -92,7 +98,7 @@ def audit(model: SavedModel, data: StoredData) -> Findings:
         commonest=float(shares.max()),
         accuracy=float(agrees.double().mean()),
         explained=max(0.0, 1 + float(right.log().mean()) / entropy) if entropy else 0.0,
-        clues=sorted((c for c in clues if c.worth > LISTED * c.error), key=lambda c: -c.worth),
+        clues=sorted((clue for clue in clues if clue.listed), key=lambda clue: -clue.worth),
         easiest=gallery(order[agrees[order]].flip(0)),
         contradicting=gallery(order[~agrees[order]]),
         scores=scores.replace_schema_metadata({"mce_format": "1"}),

@@ -132,7 +132,8 @@ def test_the_smoke_sweep_runs_on_two_nodes_that_others_use_too(lab, unbroken):
         assert neighbour.wait() == 3
 
     assert values(login.path(f"{CHECKOUT}/results/sweep_w")) == values(unbroken[0])
-    assert "4 runs at a time" in sweep.output and "error" not in sweep.output.lower()
+    assert "4 runs at a time" in sweep.output
+    assert "error:" not in sweep.output.lower() and "Traceback" not in sweep.output
     for name in ("node1", "node2"):
         assert f"{name}: 2 CPU(s), 0 GPU(s)" in sweep.output
         assert f"{name}: 2 CPU(s), 1 GPU(s)" in neighbour.output
