@@ -8,13 +8,17 @@ from mce.errors import DivergedError, InputError, RunError
 if TYPE_CHECKING:
     from mce.api import ablate, audit, load, open_study, sweep, train
     from mce.core.loss import MCELoss
+    from mce.training.batch_sampler import StratifiedBatchSampler
+    from mce.training.head import MCEHead
     from mce.training.trainer import Trainer
 
 __all__ = [
     "DivergedError",
     "InputError",
+    "MCEHead",
     "MCELoss",
     "RunError",
+    "StratifiedBatchSampler",
     "Trainer",
     "ablate",
     "audit",
@@ -27,6 +31,8 @@ __all__ = [
 # Loaded on first use, so that `mce --help` does not wait for torch.
 _LAZY = {
     "MCELoss": "mce.core.loss",
+    "MCEHead": "mce.training.head",
+    "StratifiedBatchSampler": "mce.training.batch_sampler",
     "Trainer": "mce.training.trainer",
     **dict.fromkeys(["ablate", "audit", "load", "open_study", "sweep", "train"], "mce.api"),
 }

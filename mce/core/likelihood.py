@@ -14,6 +14,10 @@ class Likelihood(ABC):
 
     name: str
 
+    def __reduce__(self) -> str:
+        """A copy of a module must hold the same object, since likelihoods are compared by `is`."""
+        return self.name.upper()
+
     @abstractmethod
     def normalise(self, scores: Tensor) -> Tensor:
         """Log-probabilities under a softmax, and log-odds under sigmoids."""

@@ -1,9 +1,7 @@
 """The Mixed Capacity Ensemble loss."""
 
-import functools
 import math
 import warnings
-from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
@@ -29,6 +27,16 @@ def ensemble_loss(
     alone = low + log_prior.to(low)
     together = likelihood.loss(high + alone, labels, weights)
     return together + w * likelihood.loss(alone, labels, weights)
+
+
+def many_classes_advice(alpha: float, classes: int) -> str | None:
+    """A warning, if under a softmax the inner classifier has too much freedom."""
+    if classes <= 20 or alpha >= 0.1:
+        return None
+    return (
+        f"With {classes:,} classes and alpha={alpha:g}, MCE can do far worse than plain training. "
+        "Set diagonal=true and alpha=0.5."
+    )
 
 
 class MCELoss(nn.Module):
@@ -95,7 +103,8 @@ class MCELoss(nn.Module):
     def forward(
         self, high_logits: Tensor, low_logits: Tensor, labels: Tensor, weights: Tensor | None = None
     ) -> Tensor:
-        self._check(high_logits, low_logits, labels, weights)
+        self.check_shapes(high_logits, low_logits, labels, weights)
+        self.check_values(high_logits, low_logits, labels, weights)
         precise = torch.float64 in (high_logits.dtype, low_logits.dtype)
         labels = labels.long() if labels.ndim == 1 else labels
         if weights is None:
@@ -121,25 +130,37 @@ class MCELoss(nn.Module):
 
     def fit(self, high: Tensor, low: Tensor, labels: Tensor, weights: Tensor) -> list[Fit]:
         """Both models' optimal classifiers, for positive float64 weights that sum to one."""
-        prior = self.log_prior = self.log_prior.to(high.device)
-        fit_one: Callable[..., Fit] = fit_clustered
-        if self.likelihood is SOFTMAX:
-            fit_one = (
-                functools.partial(fit_wide, diagonal=True) if self.diagonal else fit_classifier
-            )
         fits = [
-            fit_one(logits, labels, weights, prior, self.alpha, warm)
+            self.fit_one(logits, labels, weights, warm)
             for logits, warm in zip((high, low), self.warm_starts, strict=True)
         ]
         self.warm_starts = [fit.params.detach() for fit in fits]
         self.status = tuple(fit.status for fit in fits)
         self.solves += len(fits)
-        for fit in fits:
-            if fit.status.converged:
-                fit.on_failure.append(self._fail)
-            else:
-                self._fail()
         return fits
+
+    def fit_one(
+        self, logits: Tensor, labels: Tensor, weights: Tensor, warm: Tensor | None = None
+    ) -> Fit:
+        """One model's, which leaves the warm starts as they are."""
+        self.log_prior = self.log_prior.to(logits.device)
+        problem = (logits, labels, weights, self.log_prior, self.alpha, warm)
+        if self.likelihood is SIGMOID:
+            fit = fit_clustered(*problem)
+        elif self.diagonal:
+            fit = fit_wide(*problem, diagonal=True)
+        else:
+            fit = fit_classifier(*problem)
+        if fit.status.converged:
+            fit.on_failure.append(self._fail)
+        else:
+            self._fail()
+        return fit
+
+    def identity_classifiers(self) -> Tensor:
+        """Both models' parameters with W and b at zero, where the classifiers change nothing."""
+        rows = 2 if self.likelihood is SIGMOID or self.diagonal else self.num_classes + 1
+        return torch.zeros(2, rows, self.num_classes, dtype=torch.float64)
 
     def _fail(self) -> None:
         self.failures += 1
@@ -153,40 +174,47 @@ class MCELoss(nn.Module):
     def _classify(self, logits: Tensor, fit: Fit) -> Tensor:
         return apply_classifier(logits, fit.params, self.likelihood)
 
-    def _check(self, high: Tensor, low: Tensor, labels: Tensor, weights: Tensor | None) -> None:
-        self._check_labels(labels)
+    def check_shapes(
+        self, high: Tensor, low: Tensor, labels: Tensor, weights: Tensor | None
+    ) -> None:
+        given = {"high_logits": high, "low_logits": low, "labels": labels}
+        for name, value in given.items():
+            if not isinstance(value, Tensor):
+                raise InputError(f"{name} must be a tensor, not a {type(value).__name__}.")
+        found = f"{labels.dtype} of shape {tuple(labels.shape)}"
+        if self.likelihood is SIGMOID:
+            if labels.shape[1:] != (self.num_classes,):
+                raise InputError(f"labels must be N×{self.num_classes} scores, not {found}.")
+        elif labels.ndim != 1 or labels.is_floating_point():
+            raise InputError(f"labels must be a vector of integer class numbers, not {found}.")
         shape = (len(labels), self.num_classes)
         for name, logits in (("high_logits", high), ("low_logits", low)):
             if logits.shape != shape:
                 raise InputError(f"{name} must have shape {shape}, not {tuple(logits.shape)}.")
-            if not logits.isfinite().all():
-                raise InputError(
-                    f"{name} holds non-finite values (NaN or infinity). "
-                    "Check the inputs, or lower the learning rate."
-                )
-        if weights is not None and not (
-            weights.shape == labels.shape[:1]
-            and (weights.isfinite() & (weights >= 0)).all()
-            and weights.any()
-        ):
-            raise InputError(
-                f"weights must be {len(labels)} finite, non-negative numbers, not all zero."
-            )
+        if weights is not None and weights.shape != labels.shape[:1]:
+            raise InputError(f"weights must be {len(labels)} numbers, one for each example.")
 
-    def _check_labels(self, labels: Tensor) -> None:
-        found = f"{labels.dtype} of shape {tuple(labels.shape)}"
+    def check_values(
+        self, high: Tensor, low: Tensor, labels: Tensor, weights: Tensor | None
+    ) -> None:
+        if not len(labels):
+            raise InputError("labels must be non-empty. Give at least one example.")
         if self.likelihood is SIGMOID:
-            if labels.shape[1:] != (self.num_classes,) or not len(labels):
-                raise InputError(f"labels must be N×{self.num_classes} scores, not {found}.")
             if not ((labels >= 0) & (labels <= 1)).all():
                 raise InputError("Under sigmoids, every label must be a score from 0 to 1.")
-        elif labels.ndim != 1 or not len(labels) or labels.is_floating_point():
-            raise InputError(
-                f"labels must be a non-empty vector of integer class numbers, not {found}."
-            )
         elif labels.min() < 0 or labels.max() >= self.num_classes:
             outside = (labels < 0) | (labels >= self.num_classes)
             raise InputError(
                 f"The label {int(labels[outside][0])} is out of range: "
                 f"labels must run from 0 to {self.num_classes - 1}."
             )
+        for name, logits in (("high_logits", high), ("low_logits", low)):
+            if not logits.isfinite().all():
+                raise InputError(
+                    f"{name} holds non-finite values (NaN or infinity). "
+                    "Check the inputs, or lower the learning rate."
+                )
+        if weights is not None and not (
+            (weights.isfinite() & (weights >= 0)).all() and weights.any()
+        ):
+            raise InputError("weights must be finite, non-negative numbers, not all zero.")

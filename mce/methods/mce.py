@@ -7,8 +7,8 @@ from pydantic import Field
 from torch import Tensor
 
 from mce.core.classifier import apply_classifier
-from mce.core.likelihood import SIGMOID, SOFTMAX
-from mce.core.loss import MCELoss
+from mce.core.likelihood import SOFTMAX
+from mce.core.loss import MCELoss, many_classes_advice
 from mce.methods.base import Outputs, Scores, Targets
 from mce.methods.no_ci import EnsembleConfig, NoCI
 from mce.settings import Settings, optional_field
@@ -19,16 +19,6 @@ NEAR_PERFECT = 0.99
 class MCEConfig(EnsembleConfig):
     alpha: float = Field(0.002, gt=0, description="penalty on the inner classifiers' weights")
     diagonal: bool = optional_field(False, description="give W one scale a class")
-
-
-def many_classes_advice(alpha: float, classes: int) -> str | None:
-    """A warning, if under a softmax the inner classifier has too much freedom."""
-    if classes <= 20 or alpha >= 0.1:
-        return None
-    return (
-        f"With {classes:,} classes and alpha={alpha:g}, MCE can do far worse than plain training. "
-        "Set diagonal=true and alpha=0.5."
-    )
 
 
 class MCE(NoCI):
@@ -50,9 +40,8 @@ class MCE(NoCI):
         self.criterion = self.Loss(
             classes, config.w, config.alpha, log_prior, likelihood=name, diagonal=config.diagonal
         )
-        rows = 2 if self.likelihood is SIGMOID or config.diagonal else classes + 1
         self.classifiers: Tensor
-        self.register_buffer("classifiers", torch.zeros(2, rows, classes).double())
+        self.register_buffer("classifiers", self.criterion.identity_classifiers())
         self.kinks = 0
 
     @classmethod

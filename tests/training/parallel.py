@@ -7,7 +7,7 @@ import torch
 import torch.distributed as dist
 from torch import nn
 
-from mce import Trainer
+from mce import MCEHead, StratifiedBatchSampler, Trainer
 from mce.methods import get_method, method_names
 from mce.methods.base import Outputs
 from mce.methods.mce import MCE
@@ -61,6 +61,39 @@ def batch_norm_statistics(device="cpu"):
     return torch.cat([high[0].running_mean, high[0].running_var]).cpu()
 
 
+class OwnModel(nn.Module):
+    def __init__(self, log_prior):
+        super().__init__()
+        self.high, self.low = models()
+        self.head = MCEHead(2, log_prior=log_prior)
+
+    def forward(self, inputs, labels):
+        return self.head(self.high(inputs), self.low(inputs), labels)
+
+
+def own_loop(wrap=lambda model: model, device="cpu"):
+    """Shards are unequal, a class is oversampled, and in one step all but 11 labels are −100."""
+    data = ToyData(211, shares=(0.97, 0.03))
+    sampler = StratifiedBatchSampler(data.labels, 67)
+    model = OwnModel(sampler.log_prior).to(device)
+    wrapped, gradients = wrap(model), []
+    first = not dist.is_initialized() or dist.get_rank() == 0
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    for step, rows in enumerate(sampler):
+        labels = data.labels[rows]
+        if step == 2:
+            labels[11 if first else 0 :] = -100
+        optimizer.zero_grad()
+        wrapped(data.inputs[rows].to(device), labels.to(device)).backward()
+        gradients.append(torch.cat([p.grad.flatten().cpu() for p in model.parameters()]))
+        optimizer.step()
+    with torch.no_grad():
+        if first:  # validation waits for nobody
+            model(data.inputs.to(device), data.labels.to(device))
+        probabilities = model.head.predict(model.high(data.inputs.to(device)))
+    return torch.stack(gradients), probabilities.cpu()
+
+
 def main(folder, rank, count, backend):
     torch.set_num_threads(1)
     device = f"cuda:{rank}" if backend == "nccl" else "cpu"
@@ -73,6 +106,7 @@ def main(folder, rank, count, backend):
     with per_shard(count):
         found["per shard"] = train({}, rank, device)
     found["batch norm"] = batch_norm_statistics(device)
+    found["own loop"] = own_loop(nn.parallel.DistributedDataParallel, device)
     torch.save(found, f"{folder}/{rank}.pt")
     dist.destroy_process_group()
 

@@ -7,7 +7,7 @@ import sys
 import pytest
 import torch
 
-from tests.training.parallel import CASES, batch_norm_statistics, train
+from tests.training.parallel import CASES, batch_norm_statistics, own_loop, train
 
 
 @functools.cache
@@ -61,6 +61,12 @@ def test_workers_with_micro_batches(ranks):
 
 def test_a_solve_per_shard_would_fail_the_contract(ranks):
     assert (distance(ranks[0]["per shard"], alone("mce")) > 1e-2) == (len(ranks) > 1)
+
+
+def test_the_head_under_ddp_gives_the_gradients_and_predictions_of_one_process(ranks):
+    expected = own_loop()
+    for rank in ranks:
+        torch.testing.assert_close(rank["own loop"], expected, atol=1e-5, rtol=1e-4)
 
 
 def test_workers_agree_on_batch_norm_statistics(ranks):
