@@ -1,62 +1,60 @@
 """A user's torch `Dataset` as a source of batches."""
 
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
-from typing import Any
+import contextlib
+from collections.abc import Generator, Iterable, Iterator, Mapping
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import DataLoader, default_collate
+from torch.utils.data import DataLoader, Dataset
 
-from mce.errors import InputError
-from mce.training.examples import Batch, Examples, Request, best_answers, check_finite
+from mce.errors import InputError, first_line
+from mce.training.collate import Collator, is_list_of_numbers
+from mce.training.examples import Batch, Examples, Request, best_answers, check_finite, map_tensors
+from mce.training.labels import answer_scores, class_numbers
+from mce.training.user_data import UserData
 
 
-class DatasetExamples(Examples):
-    """A map-style torch `Dataset` of `(input, label)` or `(input, label, extras)`.
+class DatasetExamples(Examples, Dataset[Batch]):
+    """Items are `(input, label)` or `(input, label, extras)`; unless `labelled`, inputs will do.
 
     `extras` is a dict that may hold an integer `group` and a bias-only model's log q as `bias`.
+    `soft` says that labels are scores. Given `labels`, no pass is made to find them.
     """
 
     def __init__(
         self,
-        dataset: Any,
-        labels: Any = None,
-        collate_fn: Callable[[list[Any]], Any] | None = None,
-        workers: int = 0,
-        labelled: bool = True,
-        soft: bool = False,
+        data: UserData,
+        collate: Collator,
+        workers: int,
+        labelled: bool,
+        soft: bool,
+        labels: object = None,
     ) -> None:
-        if not (hasattr(dataset, "__getitem__") and hasattr(dataset, "__len__")):
-            raise InputError(
-                f"Expected a map-style Dataset, not {type(dataset).__name__}: stratified batches "
-                "need random access. For a DataLoader, pass its `.dataset`."
-            )
-        if not len(dataset):
-            raise InputError("The dataset is empty. Give it at least one example.")
-        self.dataset, self.workers, self.labelled = dataset, workers, labelled
-        self.collate = collate_fn or default_collate
-        self._read_labels = _scores if soft else _integers
+        self.items, self.columns = data.items, data.columns
+        self.collate, self.workers, self.labelled = collate, workers, labelled
+        self._read_labels = answer_scores if soft else class_numbers
         self._labels: np.ndarray | None = None
-        self._total: Any = 0
+        self._total = torch.zeros((), dtype=torch.float64)
         if labels is not None:
-            if len(given := self._read_labels(labels)) != len(dataset):
+            given = self._read_labels(labels)
+            if len(given) != len(self):
                 raise InputError(
-                    f"There are {len(given)} labels for {len(dataset)} examples. Give one each."
+                    f"There are {len(given)} labels for {len(self)} examples. Give one each."
                 )
             self._labels, self._total = best_answers(given).numpy(), given.double().sum(0)
 
     def __len__(self) -> int:
-        return len(self.dataset)
+        return len(self.items)
 
     def labels(self) -> np.ndarray:
         """Unless the labels were given, this reads and checks every example once."""
         if self._labels is None:
-            found, self._total = [], 0
+            found, self._total = [], torch.zeros_like(self._total)
             for ids, batch in self.scan():
                 check_finite(batch.inputs, ids)
                 found.append(best_answers(batch.labels).numpy().copy())
-                self._total += batch.labels.double().sum(0)
+                self._total = self._total + batch.labels.double().sum(0)
             self._labels = np.concatenate(found)
         return self._labels
 
@@ -65,69 +63,67 @@ class DatasetExamples(Examples):
         return np.asarray(self._total) / len(self)
 
     def load(self, ids: np.ndarray) -> Batch:
-        items = [self.dataset[index] for index in ids.tolist()]
-        first = items[0]
-        sequence = isinstance(first, tuple | list)
+        items = [self.items[index] for index in ids.tolist()]
         if not self.labelled:
-            return Batch(self.collate([item[0] for item in items] if sequence else items))
-        extras = first[2] if sequence and len(first) == 3 else {}
-        if not (sequence and len(first) in (2, 3) and isinstance(extras, Mapping)):
-            raise InputError(
-                "Each example must be a pair (input, label). "
-                "Put several inputs in one tuple or dict: ((a, b), label)."
-            )
-        group, bias = (
-            torch.stack([torch.as_tensor(item[2][key]) for item in items])
-            if key in extras
-            else None
-            for key in ("group", "bias")
-        )
-        inputs = self.collate([item[0] for item in items])
-        return Batch(inputs, self._read_labels([item[1] for item in items]), group, bias)
+            return Batch(self.collate([_input_of(item) for item in items]))
+        inputs, labels, extras = zip(*map(_parts_of, items), strict=True)
+
+        def extra(name: str) -> Tensor | None:
+            if name not in extras[0]:
+                return None
+            return torch.stack([torch.as_tensor(each[name]) for each in extras])
+
+        read = self._read_labels(list(labels))
+        return Batch(self.collate(list(inputs)), read, extra("group"), extra("bias"))
 
     def stream(self, requests: Iterable[Request]) -> Generator[Batch, None, None]:
         if not self.workers:
             yield from super().stream(requests)
             return
-        source: Any = self
-        loader: Iterator[Batch] = iter(
-            DataLoader(
-                source,
-                batch_size=None,
-                sampler=requests,
-                num_workers=self.workers,
-                collate_fn=_unchanged,
-                generator=torch.Generator(),
-            )
+        yield from DataLoader(
+            self,
+            batch_size=None,
+            sampler=requests,
+            num_workers=self.workers,
+            collate_fn=_unchanged,
+            generator=torch.Generator(),
         )
-        yield from loader
 
 
-def _unchanged(batch: Any) -> Any:
+@contextlib.contextmanager
+def explaining_failures(examples: Examples) -> Iterator[None]:
+    """Say what the models were given, if they fail on a user's data. Their traceback is kept."""
+    try:
+        yield
+    except (InputError, torch.OutOfMemoryError):
+        raise
+    except (AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
+        if not isinstance(examples, DatasetExamples):
+            raise
+        inputs = examples[Request(np.arange(1), 0)].inputs
+        shown = map_tensors(lambda t: f"{t.dtype} of shape {tuple(t.shape)}", inputs)
+        raise InputError(
+            f"The models fail on this data ({type(error).__name__}: {first_line(error)}). A batch "
+            f"of one example is {str(shown)[:300]}. Give the inputs the shape and the type that "
+            "the models take: floats for layers such as nn.Linear, and integers for embeddings."
+        ) from error
+
+
+def _input_of(item: object) -> object:
+    return item[0] if isinstance(item, tuple | list) and not is_list_of_numbers(item) else item
+
+
+def _parts_of(item: object) -> tuple[object, object, Mapping[str, object]]:
+    match item:
+        case (inputs, label):
+            return inputs, label, {}
+        case (inputs, label, Mapping() as extras):
+            return inputs, label, extras
+    raise InputError(
+        "Each example must be a pair (input, label), or the labels be given as in fit(X, y). "
+        "Put several inputs in one tuple or dict: ((a, b), label)."
+    )
+
+
+def _unchanged(batch: object) -> object:
     return batch
-
-
-def _integers(labels: Any) -> Tensor:
-    try:
-        values = torch.tensor([float(label) for label in labels], dtype=torch.float64)
-    except (TypeError, ValueError, RuntimeError):
-        values = torch.tensor([torch.nan])
-    if not (values.isfinite() & (values == values.round())).all():
-        raise InputError(
-            "Labels must be whole class numbers from 0. "
-            "Map names to numbers, and replace one-hot vectors by their argmax. "
-            'For several right answers, pass likelihood="sigmoid".'
-        )
-    return values.long()
-
-
-def _scores(labels: Any) -> Tensor:
-    try:
-        scores = torch.stack([torch.as_tensor(label, dtype=torch.float32) for label in labels])
-    except (TypeError, ValueError, RuntimeError):
-        scores = torch.tensor(torch.nan)
-    if scores.ndim != 2 or not ((scores >= 0) & (scores <= 1)).all():
-        raise InputError(
-            "Under sigmoids, each label must hold a score from 0 to 1 for each answer."
-        )
-    return scores

@@ -26,7 +26,7 @@ class Batch(NamedTuple):
     """`inputs` is whatever the models take. `bias` is a bias-only model's log q, N×C."""
 
     inputs: Any
-    labels: Any = torch.empty(0)  # where the examples have none
+    labels: Tensor = torch.empty(0)  # where the examples have none
     groups: Tensor | None = None
     bias: Tensor | None = None
 

@@ -37,8 +37,8 @@ def answer_scores(labels: object) -> Tensor:
 def _numbers(labels: object) -> Tensor:
     """In float64; a single NaN if they are not an array of numbers."""
     try:
-        if isinstance(labels, list) and labels and all(torch.is_tensor(item) for item in labels):
-            labels = torch.stack(labels)
+        if isinstance(labels, list) and any(isinstance(item, Tensor) for item in labels):
+            labels = torch.stack([torch.as_tensor(item) for item in labels])
         if isinstance(labels, Tensor):
             return labels.detach().cpu().double()
         return torch.from_numpy(np.array(labels, dtype=np.float64, order="C"))

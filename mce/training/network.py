@@ -43,6 +43,11 @@ class Network(nn.Module):
         network.enter(Stage(low="off"))
         return network
 
+    def argument_names(self) -> list[str]:
+        """Those of each model's `forward`."""
+        models = [self.high] if self.low is None else [self.high, self.low]
+        return [name for model in models for name in _arguments(_class_of(model)).names]
+
     def enter(self, stage: Stage) -> None:
         """Start a stage. The frozen model is a copy, since its trunk may go on training."""
         self.stage, self.frozen = stage, None
@@ -109,11 +114,6 @@ class Network(nn.Module):
         )
 
 
-def argument_names(model: nn.Module) -> list[str]:
-    """Those that the model's `forward` names."""
-    return _arguments(_class_of(model)).names
-
-
 def _shapes(model: nn.Module) -> list[torch.Size]:
     return [parameter.shape for parameter in model.parameters()]
 
@@ -155,7 +155,7 @@ def _call(model: nn.Module, inputs: object) -> Outputs:
     if isinstance(inputs, Mapping):
         if _fits(model, **inputs):
             return _as_outputs(model(**inputs))
-        names = argument_names(model)
+        names = _arguments(_class_of(model)).names
         if names and names[0] in TRANSFORMERS_INPUTS and names[0] in inputs:
             return _as_outputs(model(**{name: inputs[name] for name in names if name in inputs}))
     return _as_outputs(model(inputs))

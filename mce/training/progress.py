@@ -4,10 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from mce.methods import get_method
 from mce.training.config import TrainConfig
-
-DEGENERATE = get_method("mce").problems["degenerate"]  # shim: report/words.py
 
 
 @dataclass

@@ -4,25 +4,26 @@ import contextlib
 import os
 import warnings
 from collections.abc import Callable, Mapping
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from mce.core.likelihood import SIGMOID, get_likelihood
-from mce.errors import InputError, unknown
+from mce.errors import InputError
 from mce.methods import DEFAULT_METHOD, get_method
-from mce.methods.base import Method, label_groups
-from mce.metrics.evaluation import Evaluation, evaluation_settings
+from mce.metrics.evaluation import Evaluation
 from mce.metrics.predictions import Predictions
-from mce.metrics.scoring import classification_metrics, group_accuracies, score
+from mce.metrics.scoring import classification_metrics, score
 from mce.storage import Folder, without_credentials
+from mce.training.arguments import check_parts, check_setting_names
 from mce.training.bar import progress_bar
 from mce.training.batch_norm import synchronised
 from mce.training.checkpoint import read_file, write_file
+from mce.training.collate import CollateFunction, Collator
 from mce.training.config import NO_STEP_LIMIT, TrainConfig
-from mce.training.dataset import DatasetExamples
+from mce.training.dataset import DatasetExamples, explaining_failures
 from mce.training.examples import Examples
 from mce.training.fitted import FittedModel, check_evaluation
 from mce.training.inference import outputs_in_parts, predictions
@@ -36,6 +37,7 @@ from mce.training.resume import Checkpoints
 from mce.training.runner import BatchRunner, choose_device
 from mce.training.sampling import Sampling, log_prior
 from mce.training.seeds import derive, seeded
+from mce.training.user_data import read_data
 
 
 class Trainer:
@@ -48,6 +50,15 @@ class Trainer:
     scheduler that is stepped after every step. With `checkpoint_dir`, `fit` resumes exactly.
     With `likelihood="sigmoid"`, a label is a score from 0 to 1 for each answer. `prune` is the
     threshold for answer pruning; it plays no part in training, and may be set at any time.
+    Any other evaluation setting is a keyword too.
+
+    >>> _ = torch.manual_seed(0)
+    >>> X = torch.randn(200, 3)
+    >>> y = (X[:, 0] * X[:, 1] > 0).long()
+    >>> high = nn.Sequential(nn.Linear(3, 16), nn.ReLU(), nn.Linear(16, 2))
+    >>> trainer = Trainer(high, low=nn.Linear(3, 2), max_steps=40, lr=0.1).fit(X, y)
+    >>> trainer.predict(X).shape, trainer.evaluate(X, y)["accuracy"] > 0.9
+    (torch.Size([200, 2]), True)
     """
 
     def __init__(
@@ -65,7 +76,7 @@ class Trainer:
         scheduler: SchedulerFactory | None = None,
         device: str | torch.device | None = None,
         checkpoint_dir: str | os.PathLike[str] | Folder | None = None,
-        collate_fn: Callable[[list[Any]], Any] | None = None,
+        collate_fn: CollateFunction | None = None,
         loader_workers: int = 0,
         progress: bool = True,
         **settings: object,
@@ -74,8 +85,8 @@ class Trainer:
         self._likelihood = get_likelihood(likelihood)
         if self._method.softmax_only and self._likelihood is SIGMOID:
             raise InputError(f"The method {method!r} needs one label an example. Choose another.")
-        _check_parts(high, low, optimizer, scheduler)
-        _check_names(settings, self._method)
+        check_parts(high, low, optimizer, scheduler)
+        check_setting_names(settings, self._method)
         self._model: FittedModel | None = None
         self.evaluation = Evaluation.of(settings | {"prune": prune})
         settings["batch_size"] = batch_size
@@ -100,19 +111,29 @@ class Trainer:
 
     def fit(
         self,
-        train: Any,
-        monitor: Mapping[str, Any] | None = None,
+        train: object,
+        y: object = None,
         *,
-        labels: Any = None,
+        monitor: Mapping[str, object] | None = None,
+        labels: object = None,
         callback: Callable[[int, list[dict[str, float]]], None] | None = None,
     ) -> Self:
-        """Train on a map-style `Dataset` of `(input, label)`.
+        """Train on inputs and their labels `y`, or on data that holds its labels.
 
-        `monitor` names datasets whose accuracy joins `history`; they never affect training.
-        `labels` saves the first pass over the data. `callback(step, history)` follows each step.
+        That is a map-style `Dataset` of `(input, label)`, or a frame or Hugging Face dataset with
+        a column `label`; `y` may name another column. `monitor` names data whose accuracy joins
+        `history`, and may also be given in the place of `y`. `labels` saves the first pass over
+        a `Dataset`. `callback(step, history)` follows each step.
         """
-        examples = self._examples(train, labels)
-        watched = {name: self._examples(data) for name, data in (monitor or {}).items()}
+        if isinstance(y, Mapping) and monitor is None:
+            y, monitor = None, y
+        if not isinstance(monitor, Mapping | None):
+            raise InputError("`monitor` must be a dict from names to data: monitor={'val': val}.")
+        examples = self._examples(train, y, columns=None, labels=labels)
+        columns = examples.columns if isinstance(examples, DatasetExamples) else None
+        watched = {
+            name: self._examples(data, None, columns) for name, data in (monitor or {}).items()
+        }
         self._config = self._asked.for_examples(len(examples))
         runner = self._runner()
         learner, data_hash = self._learner(runner, examples, watched)
@@ -140,7 +161,7 @@ class Trainer:
 
             loop.run(after_step, checkpoints.save)
         self._model = FittedModel(
-            self._name, self._network, learner.method, self.evaluation, self._progress
+            self._name, self._network, learner.method, self.evaluation, self._progress, columns
         )
         for name, warning in self._method.problems.items():
             if self.summary.get(name):
@@ -148,31 +169,35 @@ class Trainer:
         return self
 
     @torch.no_grad()
-    def predict(self, dataset: Any) -> Tensor:
-        """Probabilities, N×C; 0 where pruned. Items are inputs, or tuples that start with one."""
-        model, examples = self.model, self._examples(dataset, labelled=False)
+    def predict(self, dataset: object) -> Tensor:
+        """Probabilities, N×C; 0 where pruned. It takes what `fit` does, with or without labels."""
+        model = self.model
+        examples = self._examples(dataset, None, model.columns, labelled=False)
         ids = np.arange(len(examples))
         parts = outputs_in_parts(self._runner(), model.method, examples, ids, self._seed)
-        return torch.cat([model.probabilities(outputs).cpu() for outputs, _ in parts])
+        with explaining_failures(examples):
+            return torch.cat([model.probabilities(outputs).cpu() for outputs, _ in parts])
 
-    def evaluate(self, dataset: Any) -> dict[str, float]:
-        """`accuracy` and `nll`, with the diagnostics that the method and the data allow."""
-        return score(_metrics, self.outputs(dataset), self.evaluation)
+    def evaluate(self, dataset: object, y: object = None) -> dict[str, float]:
+        """`accuracy` and `nll`, with the other metrics that the method and the data allow."""
+        return score(classification_metrics, self.outputs(dataset, y), self.evaluation)
 
-    def outputs(self, dataset: Any) -> Predictions:
+    def outputs(self, dataset: object, y: object = None) -> Predictions:
         """Each predictor's log-probabilities for labelled data, before any evaluation setting."""
-        method, examples = self.model.method, self._examples(dataset)
+        method, examples = self.model.method, self._examples(dataset, y, self.model.columns)
         if method.likelihood is SIGMOID:
             check_labels(examples, len(method.log_prior), SIGMOID)
-        found = predictions(self._runner(), method, examples, np.arange(len(examples)), self._seed)
+        ids = np.arange(len(examples))
+        with explaining_failures(examples):
+            found = predictions(self._runner(), method, examples, ids, self._seed)
         if method.likelihood is not SIGMOID:
             check_label_range(found.labels.numpy(), len(method.log_prior))
         return found
 
-    def prune_by_rule(self, held_out: Any) -> float:
+    def prune_by_rule(self, held_out: object, y: object = None) -> float:
         """Set `prune` to the largest threshold that drops under 0.1% of these right answers."""
         check_evaluation(Evaluation({"prune": 0.0}), self._name)
-        rule = Evaluation({"prune": "rule"}).resolved(self.outputs(held_out))
+        rule = Evaluation({"prune": "rule"}).resolved(self.outputs(held_out, y))
         self.prune = float(rule.values["prune"])
         return self.prune
 
@@ -234,18 +259,27 @@ class Trainer:
     def _runner(self) -> BatchRunner:
         return BatchRunner(self._network, self._config, self._device)
 
-    def _examples(self, data: Any, labels: Any = None, labelled: bool = True) -> Examples:
+    def _examples(
+        self,
+        data: object,
+        y: object,
+        columns: list[str] | None,
+        labels: object = None,
+        labelled: bool = True,
+    ) -> Examples:
         if isinstance(data, Examples):
             return data
-        soft = self._likelihood is SIGMOID
-        return DatasetExamples(data, labels, self._collate_fn, self._loader_workers, labelled, soft)
+        read = read_data(data, y, labelled, self._network.argument_names(), columns)
+        collate, soft = Collator(self._network, self._collate_fn), self._likelihood is SIGMOID
+        return DatasetExamples(read, collate, self._loader_workers, labelled, soft, labels)
 
     def _learner(
         self, runner: BatchRunner, train: Examples, watched: Mapping[str, Examples]
     ) -> tuple[Learner, str]:
         """Check the models against the data, and build the method. Also gives the data's hash."""
         config, likelihood = self._method_config, self._likelihood
-        classes, feature_size, data_hash = probe(runner, train, self._name)
+        with explaining_failures(train):
+            classes, feature_size, data_hash = probe(runner, train, self._name)
         for examples in (train, *watched.values()):
             check_labels(examples, classes, likelihood)
         prior = log_prior(train, classes, likelihood)
@@ -268,34 +302,3 @@ class Trainer:
             **self._config.model_dump(exclude=free),
             **self._method_config.model_dump(),
         }
-
-
-def _metrics(predictions: Predictions) -> dict[str, float]:
-    metrics = classification_metrics(predictions)
-    if predictions.groups is not None:
-        groups = label_groups(predictions.labels, predictions.groups)
-        metrics["worst_group_accuracy"] = min(group_accuracies(predictions, groups).values())
-    return metrics
-
-
-def _check_parts(high: object, low: object, optimizer: object, scheduler: object) -> None:
-    if not isinstance(high, nn.Module) or not isinstance(low, nn.Module | None):
-        raise InputError("The models must be torch.nn.Module instances, not classes or names.")
-    if not (isinstance(optimizer, str) or callable(optimizer)):
-        raise InputError(
-            "`optimizer` must be a name or a function, since the trainer gives it both models' "
-            "parameters. Pass optimizer=lambda parameters: torch.optim.Adam(parameters, lr=1e-3)."
-        )
-    if not (scheduler is None or callable(scheduler)):
-        raise InputError(
-            "`scheduler` must be a function, since the trainer makes the optimiser. Pass "
-            "scheduler=lambda optimizer: torch.optim.lr_scheduler.StepLR(optimizer, 100)."
-        )
-
-
-def _check_names(settings: Mapping[str, object], method: type[Method]) -> None:
-    """The default method's settings are let through, so that a baseline is one more keyword."""
-    own = {*TrainConfig.model_fields, *method.Config.model_fields, *evaluation_settings()}
-    for name in settings:
-        if name not in own and name not in get_method(DEFAULT_METHOD).Config.model_fields:
-            raise unknown("setting", name, own)

@@ -8,7 +8,6 @@ import sys
 import pytest
 import torch
 from torch import nn
-from torch.utils.data import TensorDataset
 
 import mce
 from tests.processes import ROOT
@@ -30,7 +29,7 @@ def trainers_accuracy():
     train, test = readme_data(2000, 0.95), readme_data(2000, 0.5)
     high = nn.Sequential(nn.Linear(3, 64), nn.ReLU(), nn.Linear(64, 2))
     trainer = mce.Trainer(high, nn.Linear(3, 2), max_steps=200, device="cpu")
-    return trainer.fit(TensorDataset(*train)).evaluate(TensorDataset(*test))["accuracy"]
+    return trainer.fit(*train).evaluate(*test)["accuracy"]
 
 
 def test_at_most_ten_lines_are_marked_and_no_other_uses_mce(example):

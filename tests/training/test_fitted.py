@@ -10,6 +10,8 @@ from torch import nn
 from mce import InputError, Trainer
 from mce.metrics import evaluation
 from mce.training.checkpoint import pack, unpack
+from tests.bucket import serve_bucket
+from tests.processes import S3_KEYS
 from tests.toy import ToyData, flat, high_model, models
 
 SETTING = """
@@ -97,6 +99,21 @@ def test_a_refused_load_changes_nothing(tmp_path, other, entries, message):
     with pytest.raises(InputError, match=message):
         fitted.load(tmp_path / "model")
     assert torch.equal(flat(*modules), weights) and torch.equal(fitted.predict(INPUTS), before)
+
+
+def test_a_model_is_saved_to_a_bucket_and_loaded_from_it(tmp_path_factory, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, value in S3_KEYS.items():
+        monkeypatch.setenv(name, value)
+    fitted = trainer().fit(ToyData())
+    with serve_bucket(tmp_path_factory.mktemp("s3")) as bucket:
+        fitted.save(bucket.uri("models/a.safetensors"))
+        assert bucket.unwatched("models").names() == ["a.safetensors"]
+        loaded = trainer(*models(dropout=0.3, seed=1)).load(bucket.uri("models/a.safetensors"))
+        with pytest.raises(InputError, match="no file s3://studies/models/b"):
+            loaded.load(bucket.uri("models/b"))
+    assert torch.equal(loaded.predict(INPUTS), fitted.predict(INPUTS))
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_path_that_is_no_file_is_refused(tmp_path):
