@@ -12,6 +12,7 @@ import functools
 import hashlib
 import inspect
 import linecache
+import logging
 import re
 import sys
 import types
@@ -28,6 +29,7 @@ from mce.plugins.modules import is_local, note_version, place_of, plug_in, requi
 PLAIN = (
     *(type(None), type(...), bool, int, float, complex, str, bytes, range, slice, PurePath),
     *(re.Pattern, np.dtype, np.generic, np.ufunc, torch.dtype, torch.device),
+    *(types.MethodDescriptorType, types.WrapperDescriptorType),
 )
 # What Python keeps in a class for itself, some of it only after the first instance is copied.
 BOOKKEEPING = re.compile(
@@ -82,8 +84,12 @@ class _Describer:
             return f"{self.describe(type(value), name)}.{value.name}"
         if isinstance(value, PLAIN):
             return repr(value)
+        if isinstance(value, logging.Logger):
+            return "a logger"
         if isinstance(value, torch.Tensor):
-            content = value.detach().cpu().contiguous().flatten().view(torch.uint8).numpy()
+            content = (
+                value.detach().cpu().to_dense().flatten().contiguous().view(torch.uint8).numpy()
+            )
             return f"tensor({value.dtype}, {value.shape}, {self.describe(content, name)})"
         if isinstance(value, np.ndarray) and not value.dtype.hasobject:
             digest = hashlib.sha256(value.tobytes()).hexdigest()
@@ -131,6 +137,10 @@ class _Describer:
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             if cell != types.CellType():
                 used[name] = cell.cell_contents
+        for name, value in list(used.items()):
+            if isinstance(value, types.ModuleType) and is_local(value.__name__):
+                used |= _constants_read(code, name, value)
+        used |= {name: value for name, value in vars(function).items() if name[:2] != "__"}
         arguments = reversed(code.co_varnames[: code.co_argcount])
         defaults = dict(zip(arguments, reversed(function.__defaults__ or ()), strict=False))
         defaults |= function.__kwdefaults__ or {}
@@ -161,6 +171,7 @@ class _Describer:
         fields = None
         if dataclasses.is_dataclass(value):
             fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+            fields |= getattr(value, "__dict__", {})
         elif kind.__name__ in ("Namespace", "SimpleNamespace") or _is_wholly_users(kind):
             fields = getattr(value, "__dict__", None)
         if fields is not None:
@@ -187,6 +198,13 @@ def _module(name: str) -> str:
     require_unedited(name)
     files = sorted(place.rglob("*.py")) if place.is_dir() else [place]
     return f"{name} {hashlib.sha256(b''.join(map(Path.read_bytes, files))).hexdigest()}"
+
+
+def _constants_read(code: types.CodeType, name: str, module: types.ModuleType) -> dict[str, object]:
+    """A notebook may have set them, as in `config.WIDTH = 8`, so the file does not tell."""
+    read = sorted({attribute for part in _nested(code) for attribute in part.co_names})
+    values = {f"{name}.{attribute}": vars(module).get(attribute) for attribute in read}
+    return {key: value for key, value in values.items() if isinstance(value, PLAIN)}
 
 
 def _wrapped_by(value: object) -> tuple[object, ...] | None:

@@ -17,7 +17,7 @@ from mce.plugins import loading
 from tests.tasks.own_files import write_data
 
 CELLS = [
-    "import dataclasses, enum, functools, typing, numpy as np, torch\nfrom torch import nn",
+    "import dataclasses, enum, functools, logging, typing, numpy as np, torch\nfrom torch import nn",
     "WIDTH = 8\nUNUSED = 1\nSCALES = np.array([1.0, 2.0])\nTAGS = {'a', 'b', 'c'}",
     """
 class Kind(enum.Enum):
@@ -30,11 +30,13 @@ class Options:
     sizes: list = dataclasses.field(default_factory=list)
     kind: Kind = Kind.PLAIN
 options = Options(sizes=[3])
+options.extra = torch.eye(2).to_sparse(), torch.Tensor.sigmoid, logging.getLogger()
 """,
     """
 @functools.cache
 def activation():
     return nn.ReLU
+activation.__wrapped__.slope = 0.3
 class Squash(nn.Tanh):
     pass
 class Block(nn.Module):
@@ -107,6 +109,8 @@ def test_every_edit_to_what_it_uses_gives_another_name(notebook):
         "sizes=[3]": "sizes=[4]",
         "return nn.ReLU": "return nn.GELU",
         "Squash(nn.Tanh)": "Squash(nn.Sigmoid)",
+        "torch.eye(2)": "-torch.eye(2)",
+        "slope = 0.3": "slope = 0.4",
         "gain = 1.0": "gain = 2.0",
         "bias=True": "bias=False",
         "return 0.5": "return 0.6",
@@ -170,6 +174,8 @@ def test_a_local_module_counts_by_its_file_and_must_be_reloaded(notebook, tmp_pa
     before = name_after(notebook, cell)
     module = sys.modules["my_layers"]
     try:
+        reads = "import my_layers\nmy_layers.SIZE = {}\nbuild = lambda i, c: my_layers.SIZE"
+        assert name_after(notebook, reads.format(1)) != name_after(notebook, reads.format(2))
         assert plugins.register(module.linear) == "my_layers:linear"
         assert str(file) in plugins.uninstalled_code()
         file.write_text(file.read_text().replace("Linear(i, c)", "Linear(i, c, False)"))
