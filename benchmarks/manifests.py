@@ -31,7 +31,7 @@ def main() -> None:
             for count in (250_000, 1_000_000):
                 write(path := Path(folder, f"rows.{suffix}"), count)
                 start = time.process_time()
-                get_task("table").source("quick", str(path))
+                get_task("table").data.source("quick", str(path))
                 print(f"{suffix}, {count:,} rows of 5 columns: {time.process_time() - start:.1f} s")
 
 

@@ -20,7 +20,8 @@ from mce.study.prepare import prepare
 from mce.study.run import prepare_process
 from mce.study.store import Store
 from mce.tasks import get_task
-from mce.tasks.base import Task
+from mce.tasks.parts import PreparedTask
+from mce.tasks.source import Prepared
 
 RUN_STEPS = 200
 # The models dwarf the optimiser at the paper's batches, and plain SGD keeps that so at these.
@@ -43,12 +44,12 @@ def plain_loop() -> float:
     return clock() - start
 
 
-def large(name: str, task: Task, config: Any, data: Any, batch: int) -> float:
+def large(name: str, task: PreparedTask, data: Any, batch: int) -> float:
     """Returns a plain step's time for each example."""
 
     def seconds(method: str, **settings: Any) -> float:
-        high = task.high(config)
-        models = (high,) if method == "none" else task.pair(high, config)
+        high = task.high()
+        models = (high,) if method == "none" else task.pair(high)
         options: Any = LARGE | settings
         return step_seconds(Trainer(*models, method=method, batch_size=batch, **options), data)
 
@@ -63,11 +64,10 @@ def large(name: str, task: Task, config: Any, data: Any, batch: int) -> float:
 
 
 def resnet() -> None:
-    task, batch = get_task("imagenet-animals"), 24 if DEVICE == "cpu" else 128
+    task = get_task("imagenet-animals").models.bind(Prepared({}, {}), {})
+    batch = 24 if DEVICE == "cpu" else 128
     images = torch.randint(256, (batch, 256, 256, 3), dtype=torch.uint8)
-    each = large(
-        "ResNet-18", task, task.Config(), TensorDataset(images, torch.arange(batch) % 6), batch
-    )
+    each = large("ResNet-18", task, TensorDataset(images, torch.arange(batch) % 6), batch)
     row("A ResNet-18 step on 4,096 images, scaled from that", f"{4096 * each:.0f} s")
 
 
@@ -80,7 +80,6 @@ def bert() -> None:
         large(
             "BERT",
             task,
-            task.Config(),
             data.examples(task)["train"],
             48 if DEVICE == "cpu" else 240,
         )

@@ -13,6 +13,7 @@ from mce.study.plan import Plan
 from mce.study.run import build_trainer
 from mce.tasks import get_task
 from mce.tasks.parquet import TableExamples
+from mce.tasks.source import Prepared
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
@@ -38,7 +39,8 @@ def step_seconds(trainer: Trainer, data: Any) -> float:
 
 def mnist(method: str, **settings: Any) -> tuple[Trainer, TableExamples]:
     plan = Plan(SingleRun(methods=[method], settings={"batch_size": 1000, **settings}))
-    (arm,), task = plan.state.arms, get_task("mnist-background")
+    (arm,) = plan.state.arms
+    task = get_task(arm.task).models.bind(Prepared({}, {}), arm.settings)
     (rows,) = plan.sources[arm.task].splits["train"]()
     spec = plan.spec(arm.task, method, arm.settings, seed=0)
     return build_trainer(task, spec, None, DEVICE), TableExamples(rows, task.decode)

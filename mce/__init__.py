@@ -8,6 +8,7 @@ from mce.errors import DivergedError, InputError, RunError
 if TYPE_CHECKING:
     from mce.api import ablate, audit, load, open_study, sweep, train
     from mce.core.loss import MCELoss
+    from mce.metrics.own import make_metric
     from mce.training.batch_sampler import StratifiedBatchSampler
     from mce.training.head import MCEHead
     from mce.training.trainer import Trainer
@@ -23,6 +24,7 @@ __all__ = [
     "ablate",
     "audit",
     "load",
+    "make_metric",
     "open_study",
     "sweep",
     "train",
@@ -30,6 +32,7 @@ __all__ = [
 
 # Loaded on first use, so that `mce --help` does not wait for torch.
 _LAZY = {
+    "make_metric": "mce.metrics.own",
     "MCELoss": "mce.core.loss",
     "MCEHead": "mce.training.head",
     "StratifiedBatchSampler": "mce.training.batch_sampler",

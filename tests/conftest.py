@@ -85,6 +85,7 @@ def cli(monkeypatch, capsys):
         run.out, run.err = capsys.readouterr()
         return status
 
+    run.trained = []
     monkeypatch.setattr(runner, "train_missing", train_missing)
     monkeypatch.setenv("WANDB_MODE", "disabled")
     return run

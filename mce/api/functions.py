@@ -90,7 +90,9 @@ def load(
     from mce.api.places import resolve_out
     from mce.study.model import SavedModel
 
-    return Model(SavedModel.load(resolve_out(os.fspath(out)), device))
+    functions = {"model": model, "low_model": low_model}
+    given = {name: function for name, function in functions.items() if function is not None}
+    return Model(SavedModel.load(resolve_out(os.fspath(out)), device, given))
 
 
 def open_study(out: str | os.PathLike[str], study: str | None = None) -> "StudyResult":

@@ -1,39 +1,48 @@
 """A study's saved model, as Python programs use it."""
 
+import os
 import warnings
+from typing import TypeAlias
 
 import numpy as np
+import pandas as pd
+from torch import Tensor
 
-from mce.study.declaration import Table
+from mce.errors import InputError
 from mce.study.model import SavedModel
+from mce.study.prediction import predict_inputs, predict_rows, predict_sheet, read_sheet
+from mce.tasks.own.task import PreparedOwnTask
+from mce.tasks.source import Label
+
+Examples: TypeAlias = (
+    str | os.PathLike[str] | pd.DataFrame | np.ndarray | Tensor | dict[str, Tensor]
+)
 
 
 class Model:
     """What `mce.load` and a result's `.model` give.
 
     For the tasks `table`, `text` and `image`, `data` is a path or a frame with the input columns
-    of the training data. For any other task, it is a batch of inputs as its network takes them.
+    of the training data. For any other task, it is a batch of inputs as its network takes them, or
+    a frame or Parquet file with the columns of the task's tables.
     """
 
     def __init__(self, saved: SavedModel) -> None:
         self._saved = saved
 
     @property
-    def classes(self) -> list[str | int | bool]:
+    def classes(self) -> list[Label]:
         """The labels as in the training data, in the order of `predict_proba`'s columns."""
-        return list(self._saved.card.recipe["labels"])
+        numbers = range(len(self._saved.fitted.method.log_prior))
+        return list(self._saved.task.labels() or numbers)
 
-    def predict(self, data: Table) -> np.ndarray:
+    def predict(self, data: Examples) -> np.ndarray:
         """The most probable label of each example."""
-        return np.asarray(self.classes)[self.predict_proba(data).argmax(1)]
+        return np.asarray(self.classes)[self._probabilities(data).argmax(1).numpy()]
 
-    def predict_proba(self, data: Table) -> np.ndarray:
+    def predict_proba(self, data: Examples) -> np.ndarray:
         """Probabilities, N×C."""
-        sheet = self._saved.read(data)
-        for note in sheet.notes:
-            if note.startswith("Warning: "):
-                warnings.warn(note.removeprefix("Warning: "), stacklevel=2)
-        return self._saved.predict(sheet).numpy()
+        return self._probabilities(data).numpy()
 
     def __repr__(self) -> str:
         card = self._saved.card
@@ -41,3 +50,24 @@ class Model:
             f"<mce model for {card.spec.task}: {card.spec.method}, seed {card.spec.seed}, "
             f"chosen by {card.chosen_by}>"
         )
+
+    def _probabilities(self, data: Examples) -> Tensor:
+        saved = self._saved
+        if isinstance(saved.task, PreparedOwnTask):
+            return self._of_own_data(data)
+        if isinstance(data, str | os.PathLike):
+            data = pd.read_parquet(data)
+        if isinstance(data, pd.DataFrame):
+            return predict_rows(saved, data)
+        return predict_inputs(saved, data)
+
+    def _of_own_data(self, data: Examples) -> Tensor:
+        if not isinstance(data, str | os.PathLike | pd.DataFrame):
+            columns = ", ".join(self._saved.own_task.recipe.inputs)
+            raise InputError(f"Give a path, or a pandas frame with the columns {columns}.")
+        sheet = read_sheet(self._saved, data)
+        probabilities = predict_sheet(self._saved, sheet)
+        for note in sheet.notes:
+            if note.startswith("Warning: "):
+                warnings.warn(note.removeprefix("Warning: "), stacklevel=4)
+        return probabilities

@@ -38,7 +38,7 @@ def describe_plan(schedule: Schedule) -> list[str]:
 def describe_needs(plan: Plan) -> list[str]:
     lines = []
     for task, source in plan.sources.items():
-        needs = get_task(task).needs(plan.study.preset)
+        needs = get_task(task).protocol.needs(plan.study.preset)
         needs += [f"It will download {item.url}." for item in source.downloads if not item.cached]
         if needs:
             lines += [f"{'Needs':<8}{task}:", *(f"{'':<10}{need}" for need in needs)]

@@ -12,7 +12,7 @@ from mce.report import audit, exports, html
 from mce.report.terminal import make_console, print_audit, print_results
 from mce.report.verdict import verdict_text
 from mce.storage import Folder
-from mce.study.model import SavedModel, save_model
+from mce.study.model import SavedModel, read_card, save_model
 from mce.study.results import Results
 
 
@@ -46,10 +46,14 @@ class StudyResult:
         best = self._results.winner()
         if best is None:
             raise InputError("No setting has finished all its runs, so there is no model yet.")
+        store = self._results.store
+        card = read_card(store.out / "model")
+        if card is not None and card.spec.id == best.spec.id:
+            return Model(SavedModel.load(store.out))
         with tempfile.TemporaryDirectory() as scratch:
             folder = Folder.open(scratch)
             save_model(self._results, best, folder)
-            return Model(SavedModel.load(folder))
+            return Model(SavedModel.load(folder, store=store))
 
     def __repr__(self) -> str:
         console = make_console()

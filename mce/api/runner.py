@@ -42,12 +42,13 @@ def python_console(quiet: bool) -> Console:
     return console
 
 
+@plugins.users_code("Your code")
 def run(
     study: Study, layout: Layout, options: Options, console: Console, show_tables: bool
 ) -> Results:
     """Of `options`, this reads `out` and `dry_run`."""
     dry_run = options.get("dry_run", False)
-    plugins.require_unedited()
+    plugins.require_unedited(*filter(plugins.is_import_path, study.names()))
     store = Store(resolve_out(os.fspath(options.get("out", f"results/{study.name}"))))
     plan = Plan(study, without_data=dry_run, store=store)
     if layout.workers is None and any(source.streamed for source in plan.sources.values()):
@@ -69,11 +70,11 @@ def run(
         _train(schedule, layout, console, wandb)
         results = Results(store, plan.state, schedule.runs)
         if isinstance(study, Audit) and not results.failures():
-            _audit(console, results, show_tables)
+            _audit(console, plan, results, show_tables)
             wandb.finish(results, pictures=[])
         else:
             written = _publish(console, results, show_tables)
-            _save_winner(console, results)
+            _save_winner(console, plan, results)
             wandb.finish(results, written.pictures)
     return results
 
@@ -127,19 +128,19 @@ def _publish(console: Console, results: Results, show_tables: bool) -> Written:
     return written
 
 
-def _save_winner(console: Console, results: Results) -> None:
+def _save_winner(console: Console, plan: Plan, results: Results) -> None:
     best, out = results.winner(), results.store.out
     if best is not None and len(results.state.tasks) == 1:
-        save_model(results, best, out / "model")
+        save_model(results, best, out / "model", plan.sources[best.spec.task].recipe)
         chosen = f"{best.spec.method}, seed {best.spec.seed}, the best {results.objective}"
         console.print(f"{'Model':<8}{out}/model ({chosen})")
 
 
-def _audit(console: Console, results: Results, show_tables: bool) -> None:
+def _audit(console: Console, plan: Plan, results: Results, show_tables: bool) -> None:
     (found,), out = results.runs.values(), results.store.out
     write_files(results)
-    save_model(results, found, out / "model")
-    findings = audit(SavedModel.load(out), results.store.data(found.spec.data))
+    save_model(results, found, out / "model", plan.sources[found.spec.task].recipe)
+    findings = audit(SavedModel.load(out))
     summary = audit_report.write(results, findings)
     if show_tables:
         print_audit(console, summary.tables, summary.verdict)

@@ -10,7 +10,9 @@ from mce.errors import InputError
 from mce.report import exports, text
 from mce.report.terminal import make_console
 from mce.storage import Folder
+from mce.study.export import exported
 from mce.study.model import SavedModel
+from mce.study.prediction import predict_sheet, read_sheet
 
 
 def predict(
@@ -20,11 +22,11 @@ def predict(
         raise InputError("Give --data to label files, or --export to write the model for torch.")
     console = make_console()
     model = SavedModel.load(resolve_out(location), "cpu" if export else None)
-    spec, labels = model.card.spec, model.card.recipe["labels"]
+    spec, labels = model.card.spec, model.own_task.recipe.labels
     console.print(f"{'Model':<8}{spec.method}, seed {spec.seed}, chosen by {model.card.chosen_by}")
     if export is not None:
         folder, name = _place(export, (".pt2",), "model.pt2")
-        folder.write(name, model.export())
+        folder.write(name, exported(model))
         console.print(f"{'Export':<8}{folder}/{name}")
     if data is None:
         return 0
@@ -32,8 +34,8 @@ def predict(
     folder, name = _place(out, (".csv", ".parquet"), "predictions.csv")
     if _resolved(folder / name) == _resolved(Folder.open(data)):
         raise InputError("--out is the file that --data names. Choose another.")
-    sheet = model.read(data, columns)
-    probabilities = model.predict(sheet, columns)
+    sheet = read_sheet(model, data, columns)
+    probabilities = predict_sheet(model, sheet, columns)
     where = {"manifest": pa.array(sheet.files).take(sheet.file_of), "row": sheet.rows}
     if "pictures" in sheet.memory or "file" in sheet.columns:
         where["file"] = (

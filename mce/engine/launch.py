@@ -16,7 +16,6 @@ from mce.study.rehearsal import rehearse
 from mce.study.schedule import Schedule
 from mce.study.store import Store
 from mce.tasks import get_task
-from mce.tasks.base import Say
 
 
 def this_machine() -> Capacity:
@@ -37,13 +36,17 @@ def fit_layout(layout: Layout) -> Layout:
 
 
 def prepare_data(
-    plan: Plan, store: Store, layout: Layout, say: Say, observer: Observer | None = None
+    plan: Plan,
+    store: Store,
+    layout: Layout,
+    log: Callable[[str], None],
+    observer: Observer | None = None,
 ) -> None:
     """Prepare each task's data here. On a cluster, its bias-only model is trained on a worker."""
     for name, source in plan.sources.items():
         task, data = get_task(name), store.data(source.fingerprint)
-        prepare(data, task, source, say)
-        rehearse(plan, name, data, layout.workers or 1, bool(layout.gpus), say)
+        prepare(data, task, source, log)
+        rehearse(plan, name, data, layout.workers or 1, bool(layout.gpus), log)
         if not source.derives or data.derived() is not None:
             continue
         if on_a_cluster():
@@ -51,11 +54,11 @@ def prepare_data(
             from mce.engine.cluster import Cluster
             from mce.engine.waiting import Waits
 
-            derive_on_worker(data, name, layout, say, Waits(Cluster(), observer or Observer()))
+            derive_on_worker(data, name, layout, log, Waits(Cluster(), observer or Observer()))
         else:
-            derive(data, task, layout.device, layout.cpus, say)
+            derive(data, task, layout.device, layout.cpus, log)
         for note in data.notes(derived_only=True):
-            say(note)
+            log(note)
 
 
 def train_missing(

@@ -63,10 +63,8 @@ def run_on_ray(schedule: Schedule, layout: Layout, waits: Waits, stalls: Stalls)
 
 def _functions_to_send(study: Study) -> dict[str, Callable[..., object]]:
     """Those of the study's models that a worker cannot import, such as a notebook's."""
-    values = list(study.settings.values())
-    for choices in study.space.values():
-        values += choices.split(",") if isinstance(choices, str) else choices
-    functions = {name: found for name, found in plugins.registered().items() if name in values}
+    used = study.names()
+    functions = {name: found for name, found in plugins.registered().items() if name in used}
     try:
         cloudpickle.dumps(functions)
     except (pickle.PicklingError, TypeError) as error:

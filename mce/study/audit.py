@@ -2,14 +2,13 @@
 
 from dataclasses import dataclass
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import torch
 from torch import Tensor
 
-from mce.study.data import StoredData
 from mce.study.model import SavedModel
 from mce.tasks.own.task import Removal
 from mce.training.examples import map_tensors, tensors_in
@@ -61,8 +60,9 @@ class Findings:
     scores: pa.Table
 
 
-def audit(model: SavedModel, data: StoredData) -> Findings:
-    tables, names = data.tables(data.require().files), model.card.recipe["labels"]
+def audit(model: SavedModel) -> Findings:
+    data = model.data
+    tables, names = data.tables(data.require().files), model.own_task.recipe.labels
     scores = pa.concat_tables(
         _scores(model, split, table.take(np.arange(start, min(start + ROWS_AT_ONCE, len(table)))))
         for split, table in tables.items()
@@ -75,7 +75,7 @@ def audit(model: SavedModel, data: StoredData) -> Findings:
     right = _of_label(probabilities, labels)
     shares = labels.bincount().double() / len(labels)
     entropy = float(torch.special.entr(shares).sum())
-    clues = [_clue(model, removal, labels, right) for removal in model.task.removals(inputs)]
+    clues = [_clue(model, removal, labels, right) for removal in model.own_task.removals(inputs)]
 
     def gallery(order: Tensor) -> list[Example]:
         """The classes take turns."""
@@ -84,7 +84,7 @@ def audit(model: SavedModel, data: StoredData) -> Findings:
         return [
             Example(
                 row.get("file") or f"{row['in']} row {row['row']}",
-                model.task.show(row),
+                model.own_task.show(row),
                 names[row["label"]],
                 names[int(probabilities[index].argmax())],
                 float(right[index]),
@@ -105,7 +105,7 @@ def audit(model: SavedModel, data: StoredData) -> Findings:
     )
 
 
-def _low(model: SavedModel, inputs: Any) -> Tensor:
+def _low(model: SavedModel, inputs: object) -> Tensor:
     starts = range(0, len(tensors_in(inputs)[0]), ROWS_AT_ONCE)
     parts = (map_tensors(itemgetter(slice(i, i + ROWS_AT_ONCE)), inputs) for i in starts)
     return torch.cat([model.fitted.predict_low(part) for part in parts]).clamp(1e-6)
@@ -119,12 +119,12 @@ def _clue(model: SavedModel, removal: Removal, labels: Tensor, right: Tensor) ->
     without = torch.stack([_low(model, version) for version in removal.inputs]).mean(0)
     rises = torch.zeros_like(right)
     rises[removal.rows] = (right[removal.rows] / _of_label(without, labels[removal.rows])).log()
-    helps = model.card.recipe["labels"][int(labels.bincount(rises).argmax())]
+    helps = model.own_task.recipe.labels[int(labels.bincount(rises).argmax())]
     return Clue(removal.name, float(rises.mean()), float(rises.std() / len(rises) ** 0.5), helps)
 
 
 def _scores(model: SavedModel, split: str, rows: pa.Table) -> pa.Table:
-    names = pa.array(model.card.recipe["labels"])
+    names = pa.array(model.own_task.recipe.labels)
     inputs, labels, *_ = model.task.decode(rows)
     probabilities = _low(model, inputs)
     return pa.table(

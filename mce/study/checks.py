@@ -11,13 +11,13 @@ from mce.study.declaration import PRESETS, SAMPLERS, SingleRun, Study
 from mce.study.state import SearchState
 from mce.tasks import get_task
 from mce.tasks.base import DEV_SPLITS, Source
-from mce.tasks.own.task import OwnTask
+from mce.tasks.own.data import OwnData
 
 MOST_SEEDS, MOST_TRIALS = 1_000, 10_000
 
 
 def check_audit(task: str, method: str) -> None:
-    if not isinstance(get_task(task), OwnTask):
+    if not isinstance(get_task(task).data, OwnData):
         raise InputError("An audit is for your own data. Give --task image, text or table.")
     if not get_method(method).auditable:
         raise InputError("An audit needs a low-capacity model. Use --method mce or no-ci.")
@@ -54,7 +54,7 @@ def check_methods(task: str, source: Source, methods: Sequence[str]) -> None:
                 f"{method} needs each training example's group, and {task} has none. "
                 "Leave it out, or for your own data name a column with --group."
             )
-        if get_method(method).softmax_only and get_task(task).likelihood != "softmax":
+        if get_method(method).softmax_only and get_task(task).models.likelihood != "softmax":
             raise InputError(f"{method} needs one label an example. Leave it out of {task}.")
 
 

@@ -64,6 +64,13 @@ class Study:
     select: GivenMetric = "accuracy"
     all_seeds: bool = False
 
+    def names(self) -> set[str]:
+        """Every text that may name a user's code: tasks, methods, settings and choices."""
+        values = [*self.tasks, *self.methods, *self.settings.values()]
+        for choices in self.space.values():
+            values += choices.split(",") if isinstance(choices, str) else choices
+        return {value.strip() for value in values if isinstance(value, str)}
+
 
 @dataclass(frozen=True, kw_only=True)
 class Sweep(Study):

@@ -41,7 +41,7 @@ class StudyMetrics(NamedTuple):
 
     def check(self, task: str, source: Source) -> None:
         """Refuse a metric that this task's runs would not have."""
-        has_classes = get_task(task).likelihood == "softmax"
+        has_classes = get_task(task).models.likelihood == "softmax"
         for metric in (self.selected, *(own.metric() for own in self.own)):
             if metric.needs == "classes" and not has_classes:
                 usable = ", ".join(name for name, m in METRICS.items() if m.needs != "classes")

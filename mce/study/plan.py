@@ -5,7 +5,6 @@ import math
 import os
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from mce.errors import InputError, MissingDataError
 from mce.methods import get_method
@@ -22,7 +21,7 @@ from mce.study.space import Axis
 from mce.study.spec import RunSpec, digest, method_revision, resolve_settings
 from mce.study.state import Finalist, MethodNotes, SearchState, StudyState, TaskState
 from mce.study.store import Store
-from mce.tasks import get_task
+from mce.tasks import find_source, get_task
 from mce.tasks.base import SPLITS, Source
 
 MOST_MIXTURES = 24
@@ -93,8 +92,8 @@ class Plan:
                 task: TaskState(
                     data=source.fingerprint,
                     description=source.description,
-                    tables=get_task(task).tables,
-                    captions=get_task(task).captions,
+                    tables=get_task(task).protocol.tables,
+                    captions=get_task(task).data.captions,
                     group_names=list(source.group_names),
                     hard=source.hard,
                     scoring=scoring_version(task),
@@ -126,7 +125,9 @@ class Plan:
             rule=rule,
             starred=rule == "ood_dev" or (rule == "default" and cls.tuned_by_paper),
             needs_groups=cls.needs_groups,
-            published=get_task(task).published(method, rule != "default") if as_published else {},
+            published=get_task(task).protocol.published(method, rule != "default")
+            if as_published
+            else {},
             params=params,
             changed={name: value for name, value in settings.items() if name in given},
             settings=settings,
@@ -134,11 +135,11 @@ class Plan:
 
     def own_metrics(self, task: str) -> list[Metric]:
         """The user's metrics, which get the labels as this task's data has them."""
-        return [own.metric(self.sources[task].recipe.get("labels", ())) for own in self.metrics.own]
+        return [own.metric(self.sources[task].labels) for own in self.metrics.own]
 
     def spec(self, task: str, method: str, settings: dict[str, object], seed: int) -> RunSpec:
         data, code = self.sources[task].fingerprint, self.code.of(task, method)
-        code += get_task(task).weights_hash(settings)
+        code += get_task(task).models.weights_hash(settings)
         return RunSpec(
             task=task,
             method=method,
@@ -147,19 +148,19 @@ class Plan:
             data=data,
             code=code,
             method_revision=method_revision(method),
-            task_revision=get_task(task).revision(settings),
+            task_revision=get_task(task).models.revision(settings),
         )
 
     def check_models(self) -> None:
         """Refuse now a pretrained model that no run could load."""
         for finalist in self.finalists_to_check():
-            get_task(finalist.task).check(finalist.settings)
+            get_task(finalist.task).models.check(finalist.settings)
 
     def finalists_to_check(self) -> list[Finalist]:
         """The defaults, and the searched models: each listed value, and both ends of a range."""
         finalists = [finalist for finalist in self.state.arms if finalist.rule == "default"]
         for search in self.state.searches:
-            shaping = {*get_task(search.task).Config.model_fields, "micro_batch_size"}
+            shaping = {*get_task(search.task).models.Config.model_fields, "micro_batch_size"}
             for method, axes in search.spaces.items():
                 values = {
                     name: axis.choices or [axis.tidy(axis.low), axis.tidy(axis.high)]
@@ -195,7 +196,7 @@ class Plan:
         for finalist in self.state.arms:
             method, classes = get_method(finalist.method), self.sources[finalist.task].classes
             config = method.Config.pick(finalist.settings)
-            found += method.cautions(config, classes, get_task(finalist.task).likelihood)
+            found += method.cautions(config, classes, get_task(finalist.task).models.likelihood)
         return list(dict.fromkeys(found))
 
     def _searches(self, task: str, spaces: dict[str, dict[str, Axis]]) -> list[SearchState]:
@@ -239,9 +240,8 @@ class Plan:
 
 
 def _source(task: str, study: Study, without_data: bool) -> Source:
-    data: Any = os.fspath(study.data) if isinstance(study.data, os.PathLike) else study.data
     try:
-        return get_task(task).with_columns(study.columns).source(study.preset, data)
+        return find_source(task, study.preset, study.data, study.columns)
     except MissingDataError:
         if not without_data or study.data is not None:
             raise

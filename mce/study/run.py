@@ -9,7 +9,6 @@ import sys
 import time
 import uuid
 from collections.abc import Callable
-from typing import Self
 
 import torch
 from torch import nn
@@ -22,10 +21,11 @@ from mce.study.records import LiveRun, RunRecord
 from mce.study.spec import RunSpec
 from mce.study.store import Store
 from mce.tasks import get_task
-from mce.tasks.base import DEV_SPLITS, Task
+from mce.tasks.parts import PreparedTask
+from mce.tasks.source import DEV_SPLITS
 from mce.training.checkpoint import pack
 from mce.training.config import TrainConfig
-from mce.training.examples import Batch, Examples, Request, to_device
+from mce.training.examples import Batch, Examples, Request
 from mce.training.fitted import FittedModel
 from mce.training.network import Network
 from mce.training.probe import forward_and_backward
@@ -37,29 +37,29 @@ from mce.training.workers import Workers
 SECONDS_BETWEEN_LIVE_UPDATES = 3.0
 
 
-def build_models(task: Task, spec: RunSpec) -> tuple[nn.Module, nn.Module | None]:
+def build_models(task: PreparedTask, spec: RunSpec) -> tuple[nn.Module, nn.Module | None]:
     """The freshly initialised high- and low-capacity model of a run."""
-    method, config = get_method(spec.method), task.Config.pick(spec.settings)
+    method = get_method(spec.method)
     # Separate streams, so that one seed gives every method the same high-capacity model.
     with seeded(derive(spec.seed, "high")):
-        high = task.high(config)
+        high = task.high()
     with seeded(derive(spec.seed, "low")):
         if method.twin:
-            return high, task.high(config)
-        return task.pair(high, config) if method.uses_low() else (high, None)
+            return high, task.high()
+        return task.pair(high) if method.uses_low() else (high, None)
 
 
 def build_trainer(
-    task: Task, spec: RunSpec, checkpoints: Folder | None = None, device: str | None = None
+    task: PreparedTask, spec: RunSpec, checkpoints: Folder | None = None, device: str | None = None
 ) -> Trainer:
-    """The trainer that a spec describes. `task` must be opened, here and below."""
+    """The trainer that a spec describes."""
     config = TrainConfig.pick(spec.settings).model_dump(exclude_unset=True)
     config |= _method_config(spec).model_dump()
     return Trainer(
         *build_models(task, spec),
         method=spec.method,
         seed=spec.seed,
-        likelihood=task.likelihood,
+        likelihood=get_task(spec.task).models.likelihood,
         device=device,
         checkpoint_dir=checkpoints,
         progress=False,
@@ -68,7 +68,11 @@ def build_trainer(
 
 
 def load_model(
-    task: Task, spec: RunSpec, weights: bytes, device: str | None = None, source: str = "The file"
+    task: PreparedTask,
+    spec: RunSpec,
+    weights: bytes,
+    device: str | None = None,
+    source: str = "The file",
 ) -> FittedModel:
     """A run's model, with the evaluation settings that its weights hold. `source` names them."""
     network, config = _network(task, spec), _method_config(spec)
@@ -76,7 +80,7 @@ def load_model(
     return model.to(choose_device(device)).eval()
 
 
-def try_models(task: Task, spec: RunSpec, batch: Batch, request: Request) -> int:
+def try_models(task: PreparedTask, spec: RunSpec, batch: Batch, request: Request) -> int:
     """Pass a batch through a run's models and back, on the CPU. Returns the number of logits."""
     runner = BatchRunner(_network(task, spec), TrainConfig.pick(spec.settings), torch.device("cpu"))
     return forward_and_backward(runner, batch, request, spec.method)
@@ -86,7 +90,7 @@ def _method_config(spec: RunSpec) -> Settings:
     return get_method(spec.method).Config.pick(spec.settings)
 
 
-def _network(task: Task, spec: RunSpec) -> Network:
+def _network(task: PreparedTask, spec: RunSpec) -> Network:
     high, low = build_models(task, spec)
     return Network.for_method(high, low, get_method(spec.method), _method_config(spec))
 
@@ -99,31 +103,6 @@ def _files(trainer: Trainer, splits: dict[str, Examples], weights: bool) -> dict
     if weights:
         files["weights.safetensors"] = trainer.model.to_bytes()
     return files
-
-
-class SpecTrainer(Trainer):
-    """Shim, until its callers use the functions above."""
-
-    def __init__(
-        self, task: Task, spec: RunSpec, checkpoints: Folder | None, device: str | None
-    ) -> None:
-        vars(self).update(vars(build_trainer(task, spec, checkpoints, device)))
-        self._passes = self._runner()
-
-    def restore(self, weights: bytes, name: str) -> Self:
-        self._model = FittedModel.from_bytes(
-            weights, name, self._network, self._name, self._method_config
-        ).to(self._device)
-        return self
-
-    def predictor(self) -> FittedModel:
-        return self.model.for_export()
-
-    def on_device(self, inputs: object) -> object:
-        return to_device(inputs, self._device)
-
-    def low_probabilities(self, inputs: object) -> torch.Tensor:
-        return self.model.predict_low(inputs)
 
 
 def prepare_process(threads: int) -> None:
@@ -155,7 +134,7 @@ def execute(
     started, cpu_started = time.monotonic(), time.process_time()
     task = data.open(get_task(spec.task), spec.settings)
     names = None if tested else ("train", *DEV_SPLITS)
-    splits = data.examples(task, names, in_memory=task.small and feed is None)
+    splits = data.examples(task, names, in_memory=get_task(spec.task).data.small and feed is None)
     if feed is not None:
         splits = {name: feed(examples) for name, examples in splits.items()}
     train, folder = splits.pop("train"), store.checkpoints(spec.key)

@@ -27,7 +27,7 @@ EVALUATION = 2
 
 def scoring_version(task: str) -> dict[str, int | str]:
     """Names the code that scores a task's runs today: mce's, and any in the task's `metrics`."""
-    return _standard_version() | {"task": plugins.metrics_hash(get_task(task))}
+    return _standard_version() | {"task": plugins.metrics_hash(get_task(task).protocol)}
 
 
 def _standard_version() -> dict[str, int | str]:
@@ -104,7 +104,7 @@ class Scorer:
     def _task_metrics(self, split: str, predictions: Predictions) -> dict[str, float]:
         """The usual splits also get the standard metrics that the task leaves out."""
         with plugins.users_code(f"The metrics of {self.task}"):
-            given = get_task(self.task).metrics(predictions)
+            given = get_task(self.task).protocol.metrics(predictions)
         try:
             found = {name: float(value) for name, value in given.items()}
         except (AttributeError, TypeError, ValueError, RuntimeError) as error:

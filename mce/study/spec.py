@@ -87,7 +87,7 @@ def _groups(task: str, method: str) -> list[type[Settings]]:
         f"the method {method}": get_method(method).Config,
         "training": TrainConfig,
         "evaluation": evaluation_config(),
-        f"the task {task}": get_task(task).Config,
+        f"the task {task}": get_task(task).models.Config,
     }
     owners: dict[str, str] = {}
     for owner, group in groups.items():
@@ -109,7 +109,9 @@ def setting_fields(task: str, method: str) -> dict[str, FieldInfo]:
     if not cls.uses_low():
         unused = {"low_lr", *(k for k, v in evaluation_settings().items() if v.needs_low)}
     if cls.twin or not cls.uses_low():
-        unused |= {name for name in get_task(task).Config.model_fields if name.startswith("low_")}
+        unused |= {
+            name for name in get_task(task).models.Config.model_fields if name.startswith("low_")
+        }
     fields = (item for group in _groups(task, method) for item in group.model_fields.items())
     return {name: field for name, field in fields if name not in unused}
 
@@ -118,7 +120,7 @@ def resolve_settings(
     task: str, method: str, preset: str, overrides: Mapping[str, object]
 ) -> dict[str, Any]:
     """The preset with `overrides` on top, validated. Overrides for other methods are left out."""
-    values = {**get_task(task).defaults(preset, method), **overrides}
+    values = {**get_task(task).protocol.defaults(preset, method), **overrides}
     resolved: dict[str, Any] = {}
     for group in _groups(task, method):
         resolved |= group.pick(values).model_dump()

@@ -146,6 +146,8 @@ def test_models_and_data_plug_in_from_the_working_folder(cli, tmp_path, monkeypa
     )
     assert cli(*command) == 0 and cli(*command) == 0 and not cli.trained
     (tmp_path / "mine.py").write_text(code + "# changed\n")
+    assert cli(*command) == 2 and "importlib.reload(mine)" in cli.err
+    del sys.modules["mine"]
     assert cli(*command) == 0 and cli.trained
     (tmp_path / "new.csv").write_text("B;A\n0,5;6\n")
     assert cli("predict", "out", "--data", "new.csv", "--out", "found.parquet") == 0

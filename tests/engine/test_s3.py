@@ -104,7 +104,7 @@ def test_a_study_in_a_bucket_equals_one_on_disk(cli, bucket, tmp_path):
 
 
 def everything(task, location):
-    source = get_task(task).source("smoke", location)
+    source = get_task(task).data.source("smoke", location)
     builders = {**source.side_tables, **source.splits}
     return source.fingerprint, source.description, {n: list(b()) for n, b in builders.items()}
 
@@ -125,7 +125,7 @@ def everything(task, location):
 def test_data_in_a_bucket_is_the_data_on_disk_and_is_read_once(bucket, disk, task, name):
     uri = bucket.uri(f"data/{name}")
     assert everything(task, uri) == everything(task, str(disk / name))
-    get_task(task).source("smoke", uri)
+    get_task(task).data.source("smoke", uri)
     reads = bucket.take("^GET [^?]*$")
     assert reads and len(set(reads)) == len(reads)
 
