@@ -1,9 +1,12 @@
 """The docs' examples run, and their tables are complete."""
 
+import doctest
 import itertools
 import re
+import runpy
 import sys
 
+import pytest
 import torch
 from PIL import Image
 
@@ -56,3 +59,21 @@ def test_links_lead_somewhere():
             headings = re.findall(r"^#+ (.*)", (page.parent / path).read_text(), re.MULTILINE)
             anchors = [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
             assert not anchor or anchor in anchors
+
+
+def test_the_reference_is_that_of_the_docstrings():
+    written = runpy.run_path(ROOT / "docs/reference.py")["page"]()
+    assert (ROOT / "docs/reference.md").read_text() == written, "Run python docs/reference.py"
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [part for part in (ROOT / "docs/reference.md").read_text().split("\n## ") if ">>>" in part],
+    ids=lambda entry: entry.partition("\n")[0].strip("`"),
+)
+def test_the_examples_of_the_reference_run(entry, cli, no_figures, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    examples = doctest.DocTestParser().get_doctest(entry.replace("```\n", "\n"), {}, "", None, 0)
+    report = []
+    runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS, verbose=False)
+    assert not runner.run(examples, out=report.append).failed, "".join(report)

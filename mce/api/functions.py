@@ -64,7 +64,7 @@ def audit(data: "Data | None" = None, **options: Unpack[RunOptions]) -> "StudyRe
     >>> import mce, pandas as pd
     >>> frame = pd.DataFrame({"ward": ["a", "b"] * 200, "age": range(400), "label": [0, 1] * 200})
     >>> mce.audit(frame, task="table", progress=False).verdict
-    'Possible shortcut: ward. ...'
+    'Possible shortcut: the column ward. ...'
     """
     return _run(Audit(), data, options, RunOptions)
 
@@ -123,12 +123,15 @@ def _run(
     study, layout = study_of(declared, options), layout_of(options)
 
     from mce.api import runner
+    from mce.api.notebook import in_notebook, notebook_console
     from mce.api.result import StudyResult
+    from mce.report.terminal import make_console
 
-    console = runner.python_console(quiet=not options.get("progress", True))
-    results = runner.run(study, layout, options, console, show_tables=False)
+    console = notebook_console() if in_notebook() else make_console()
+    console.quiet = not options.get("progress", True)
+    results, tracebacks = runner.run(study, layout, options, console, show_tables=False)
     failed = results.failures()
-    causes = "\n".join(dict.fromkeys(run.cause for run in failed))
+    causes = "\n".join([*dict.fromkeys(run.cause for run in failed), *tracebacks])
     if failed and len(failed) == len(results.runs):
         raise RunError(f"Every run failed.\n{causes}")
     if failed:

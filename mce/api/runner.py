@@ -4,12 +4,13 @@ import contextlib
 import dataclasses
 import math
 import os
-import sys
+from typing import NamedTuple
 
 import torch
 from rich.console import Console
 
 from mce import plugins
+from mce.api.notebook import NotebookProgress, in_notebook
 from mce.api.options import Options
 from mce.api.places import resolve_out, wandb_folder
 from mce.api.plan_text import describe_layout, describe_needs, describe_plan
@@ -18,7 +19,7 @@ from mce.engine.resources import Layout
 from mce.report import audit as audit_report
 from mce.report import text
 from mce.report.files import Written, write_files
-from mce.report.terminal import LiveProgress, make_console, print_audit, print_results
+from mce.report.terminal import LiveProgress, print_audit, print_results
 from mce.report.wandb.view import WandbView
 from mce.report.watch import watching
 from mce.study import estimate
@@ -31,21 +32,17 @@ from mce.study.schedule import Schedule
 from mce.study.store import Store
 
 
-def python_console(quiet: bool) -> Console:
-    """A notebook gets plain lines: it cannot redraw a bar, though it claims to be a terminal."""
-    console = make_console()
-    if "ipykernel" in sys.modules:
-        console = Console(
-            force_jupyter=False, force_terminal=False, markup=False, emoji=False, soft_wrap=True
-        )
-    console.quiet = quiet
-    return console
+class Outcome(NamedTuple):
+    """`tracebacks` are those of the runs that failed in a user's code, each once."""
+
+    results: Results
+    tracebacks: list[str]
 
 
 @plugins.users_code("Your code")
 def run(
     study: Study, layout: Layout, options: Options, console: Console, show_tables: bool
-) -> Results:
+) -> Outcome:
     """Of `options`, this reads `out` and `dry_run`."""
     dry_run = options.get("dry_run", False)
     plugins.require_unedited(*filter(plugins.is_import_path, study.names()))
@@ -64,7 +61,7 @@ def run(
         for line in describe_needs(plan):
             console.print(line)
         _print_estimate(console, schedule, fit_layout(layout))
-        return Results(store, plan.state, schedule.runs)
+        return Outcome(Results(store, plan.state, schedule.runs), [])
 
     with contextlib.closing(WandbView(console, store, wandb_folder(store.out))) as wandb:
         _train(schedule, layout, console, wandb)
@@ -76,7 +73,7 @@ def run(
             written = _publish(console, results, show_tables)
             _save_winner(console, plan, results)
             wandb.finish(results, written.pictures)
-    return results
+    return Outcome(results, list(schedule.tracebacks.values()))
 
 
 def report(folder: str, study: str | None, console: Console) -> None:
@@ -96,7 +93,8 @@ def report(folder: str, study: str | None, console: Console) -> None:
 
 def _train(schedule: Schedule, layout: Layout, console: Console, wandb: WandbView) -> None:
     plan, store = schedule.plan, schedule.store
-    progress = LiveProgress(console, schedule.runs)
+    kind = NotebookProgress if in_notebook() and not console.quiet else LiveProgress
+    progress = kind(console, schedule.runs)
     with contextlib.ExitStack() as stack:
         # Training in this process changes these, and the program may go on to use torch.
         stack.callback(torch.set_num_threads, torch.get_num_threads())
@@ -115,8 +113,6 @@ def _train(schedule: Schedule, layout: Layout, console: Console, wandb: WandbVie
 
         train_missing(schedule, layout, start, progress)
     schedule.save()
-    for traceback in schedule.tracebacks.values():
-        console.print(f"\n{traceback}")
 
 
 def _publish(console: Console, results: Results, show_tables: bool) -> Written:

@@ -61,19 +61,24 @@ def run_study(
 def _run(declared: Study, args: argparse.Namespace) -> int:
     options = flags.options(args)
     study, layout = study_of(declared, options), layout_of(options)
-    from mce.api import runner  # loads torch, so only after the flags have passed
+    # These load torch, so only after the flags have passed.
+    from mce.api import runner
+    from mce.report.terminal import make_console
 
     # Or the collector would keep scanning torch's objects while runs are read, and again at exit.
     gc.freeze()
-    results = runner.run(study, layout, options, runner.make_console(), show_tables=True)
+    results, tracebacks = runner.run(study, layout, options, make_console(), show_tables=True)
+    for traceback in tracebacks:
+        print(f"\n{traceback}", file=sys.stderr)
     return 1 if results.failures() and not args.dry_run else 0
 
 
 def _report(args: argparse.Namespace) -> int:
     from mce.api import runner
+    from mce.report.terminal import make_console
 
     gc.freeze()
-    runner.report(args.folder, args.study, runner.make_console())
+    runner.report(args.folder, args.study, make_console())
     return 0
 
 

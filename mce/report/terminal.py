@@ -134,6 +134,9 @@ class LiveProgress(Observer):
         doing = f"{len(results.live)} training, at step {steps}" if steps else "starting runs"
         if self.waiting_because is not None:
             doing = f"{doing}; more wait for nodes" if steps else "waiting for nodes"
+        self.show_status(doing, total)
+
+    def show_status(self, doing: str, total: int) -> None:
         self.bar.update(self.task, completed=len(self.seen), total=total, description=doing)
         quiet = time.monotonic() - self.last_line > SECONDS_BETWEEN_HEARTBEATS
         if quiet and not self.console.is_terminal:

@@ -1,6 +1,8 @@
 """Studies as functions: what they take, what they give back, and how they fail."""
 
+import inspect
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -41,7 +43,7 @@ def test_progress_is_shown_unless_turned_off(frame, capsys):
     mce.train(frame, **SMALL)
     assert capsys.readouterr().out == ""
     mce.train(frame, task="table", preset="smoke", seed=1)
-    assert "[1/1] fixed  mce  seed 1" in capsys.readouterr().out
+    assert "[1/1] fixed  mce w=0.2  seed 1" in capsys.readouterr().out
 
 
 def test_a_dry_run_writes_nothing(frame, tmp_path, capsys):
@@ -55,7 +57,7 @@ def test_a_dry_run_writes_nothing(frame, tmp_path, capsys):
 def test_an_audit_is_shown_again_later_and_its_text_stays_text(frame):
     frame = frame.rename(columns={"size": "<b>size</b>"})
     result = mce.audit(frame, settings={"max_steps": 100}, **SMALL)
-    assert result.verdict.startswith("Possible shortcut: <b>size</b>.")
+    assert result.verdict.startswith("Possible shortcut: the column <b>size</b>.")
     later = mce.open_study("results/audit")
     assert later.verdict == result.verdict and "What it uses" in repr(later)
     assert "&lt;b&gt;size" in later._repr_html_() and "<b>size" not in later._repr_html_()
@@ -72,9 +74,7 @@ def test_functions_and_import_paths_are_searched_as_models(frame, cli, tmp_path)
         ("searched:a,searched:b", {"searched:a", "searched:b"}),
     ):
         rows = mce.sweep(frame, search={"model": given}, **grid).results
-        tried = set(
-            rows[rows["phase"] == "search"]["settings"].str.extract('"model": "([a-z:]+)')[0]
-        )
+        tried = set(rows[rows["phase"] == "search"]["params"].str.extract('"model": "([a-z:]+)')[0])
         assert tried >= expected
     del sys.modules["searched"]
 
@@ -114,6 +114,15 @@ class Leaves(nn.Linear):
 def test_a_failure_in_a_users_model_is_raised_with_its_traceback(frame):
     with pytest.raises(mce.RunError, match=r"(?s)sys.exit\(0\) was called.*in forward"):
         mce.train(frame, model=lambda *sizes: Leaves(*sizes), **SMALL)
+
+
+def test_on_the_command_line_such_a_failure_is_status_1(frame, cli):
+    frame.to_csv("rows.csv", index=False)
+    Path("leaving.py").write_text(f"import sys\nfrom torch import nn\n{inspect.getsource(Leaves)}")
+    flags = "--task table --data rows.csv --preset smoke --set model=leaving:Leaves"
+    assert cli("train", *flags.split()) == 1
+    assert 'leaving.py", line' in cli.err and "sys.exit(0) was called" in cli.out
+    del sys.modules["leaving"]
 
 
 def test_some_failed_runs_are_a_warning(frame):

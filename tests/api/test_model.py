@@ -71,19 +71,22 @@ def test_a_function_is_given_again_and_never_stored(frame, monkeypatch):
 
 @pytest.mark.parametrize("task", ["mnist-patch", "mnli", "imagenet-animals", "vqa-cp"])
 def test_the_winner_of_a_built_in_task_predicts_what_the_store_holds(frame, task):
-    options = {"task": task, "preset": "smoke", "settings": {"max_steps": 2}, "progress": False}
-    mce.train(out="out", **options)
+    settings = {"max_steps": 2, "prune": None}
+    mce.train(task=task, preset="smoke", settings=settings, out="out", progress=False)
     model, store = mce.load("out"), Store(Folder.open("out"))
     (finalist,) = store.study().arms
     run = store.find(finalist.runs[0], tested=True)
     data = store.data(run.spec.data)
     rows = data.tables(data.require().files)["id_dev"].take(np.arange(6))
     batch = get_task(task).models.bind(data.prepared(), run.spec.settings).decode(rows)
-    expected = read_outputs(store.run_folder(run.spec.key), run)["id_dev"].high[:6].exp().numpy()
+    stored = read_outputs(store.run_folder(run.spec.key), run)["id_dev"]
 
-    assert len(model.classes) == expected.shape[1]
     for given in (batch.inputs, rows.to_pandas().drop(columns="label")):
-        np.testing.assert_allclose(model.predict_proba(given), expected, atol=1e-4)
+        found = model.predict_proba(given)
+        assert found.shape == (6, len(model.classes))
+        if stored.answers is not None:  # the store keeps only some answers' probabilities
+            found = np.take_along_axis(found, stored.answers[:6].numpy(), 1)
+        np.testing.assert_allclose(found, stored.high[:6].exp(), atol=1e-4)
     with pytest.raises(mce.InputError, match="needs the column"):
         model.predict(pd.DataFrame({"other": [1]}))
 

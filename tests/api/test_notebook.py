@@ -1,0 +1,28 @@
+"""docs/notebook.ipynb, in a real Jupyter kernel and on real Ray."""
+
+import re
+
+import nbclient
+import nbformat
+import pytest
+
+from tests.processes import ROOT, environment
+
+pytestmark = pytest.mark.ray
+
+
+def test_the_notebook_goes_from_a_frame_to_predictions(tmp_path):
+    notebook = nbformat.read(ROOT / "docs/notebook.ipynb", as_version=4)
+    client = nbclient.NotebookClient(notebook, timeout=600)
+    client.execute(cwd=tmp_path, env=environment(WANDB_MODE="disabled"))
+    nbformat.write(notebook, tmp_path / "executed.ipynb")
+    _, audit, ablation, _, prediction = (
+        cell.outputs for cell in notebook.cells if cell.cell_type == "code"
+    )
+
+    assert re.search(r"Possible shortcut: the column pixel_\d_0", audit[-1].data["text/html"])
+    assert "<table" in ablation[-1].data["text/html"]
+    printed = "".join(output.get("text", "") for output in ablation)
+    assert "[9/9] fixed" in printed and "\x1b" not in printed
+    assert "stderr" not in [output.get("name") for output in (*ablation, *prediction)]
+    assert int(re.search(r"Right on (\d+)%", prediction[-1].text)[1]) >= 80
