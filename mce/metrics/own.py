@@ -34,6 +34,7 @@ class OwnMetric:
     def code(self) -> list[str | bool]:
         """Changes whenever the function's values may have."""
         name = plugins.register(self.function)  # holds the hash, if the function has no file
+        plugins.require_unedited(name)
         file = "" if name in plugins.registered() else plugins.code_hash(self.function)
         return [name, file, self.probabilities]
 

@@ -1,6 +1,7 @@
 """What all figures share: their style, and how they become files."""
 
 import io
+import textwrap
 from dataclasses import dataclass
 
 from matplotlib import ticker
@@ -63,6 +64,7 @@ def axis_label(metric: Metric, start: str = "", fraction_unit: str = "%") -> str
     label = text.capitalised(f"{start} {metric.title}".strip())
     if metric.is_fraction:
         label += f" ({fraction_unit})"
+    label = textwrap.fill(label, 40)
     return label if metric.greater_is_better else f"{label}\nlower is better"
 
 

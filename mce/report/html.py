@@ -59,11 +59,12 @@ def _data_uri(image: bytes) -> str:
 def _samples(results: Results, task: str) -> dict[str, bytes]:
     about = results.state.tasks[task]
     folder = results.store.data(about.data).folder
-    return {
-        about.captions.get(split, f"Examples from {split}."): png
-        for split in DEV_SPLITS
-        if (png := folder.read(f"{split}.png"))
-    }
+    samples = {}
+    for split in DEV_SPLITS:
+        png = folder.read(f"{split}.png")
+        if png:
+            samples[about.captions.get(split, f"Examples from {split}.")] = png
+    return samples
 
 
 def data_flags(state: StudyState) -> list[str]:

@@ -46,7 +46,7 @@ def search_figures(results: Results, search: SearchState, prefix: str) -> Iterat
         figure.legend(*plots[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
         caption = (
             f"Dev {metric.title} against {name} ({where}). Points are means; bands and bars span "
-            "the seeds. Any hollow point has fewer seeds. The baseline is on the confirm seeds."
+            "the seeds. A hollow point has fewer seeds. The baseline is on the confirm seeds."
         )
         yield render(f"{prefix}{metric.name}-{name}", caption, figure)
     smoothing = [name for name in results.state.method_notes.smoothed_by if name in axes]

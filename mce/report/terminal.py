@@ -60,7 +60,7 @@ def _print_tables(console: Console, shown: Iterable[Table]) -> None:
             box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0)
         )
         for column in columns:
-            is_text = column < table.labels or widths[column] > 16
+            is_text = column < table.labels or any(row[column][:1].isalpha() for row in table.rows)
             grid.add_column(
                 table.header[column], justify="left" if is_text else "right", overflow="fold"
             )

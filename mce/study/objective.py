@@ -9,6 +9,7 @@ from mce.metrics.own import OwnMetric, make_metric
 from mce.metrics.standard import METRICS
 from mce.plugins import is_import_path
 from mce.study.declaration import Study
+from mce.study.groups import WEIGHTED
 from mce.study.spec import digest
 from mce.study.state import StoredMetric
 from mce.tasks import get_task
@@ -69,11 +70,11 @@ def study_metrics(study: Study) -> StudyMetrics:
         chosen = listed[0] if listed else make_metric(select)
         own.append(chosen)
         select = chosen.name
-    own = list(dict.fromkeys(own))
+    own = [metric for place, metric in enumerate(own) if metric not in own[:place]]
 
     by_name = METRICS | {metric.name: metric for metric in METRICS.values()}
     for metric in own:
-        if metric.name in by_name:
+        if metric.name in by_name or metric.name == WEIGHTED.name:
             raise InputError(
                 f"There is already a metric called {metric.name}. Rename your function, or give "
                 "it another name with mce.make_metric."

@@ -172,8 +172,6 @@ class Plan:
                 ]
         return finalists
 
-    arms_to_check = finalists_to_check  # until its last user is renamed
-
     def check_batches(self, workers: int) -> None:
         """Refuse now a batch that the trainer would refuse in every run."""
         for finalist in self.state.arms:

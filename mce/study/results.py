@@ -1,6 +1,7 @@
 """A study read back from the store, finished or not: its scores, comparisons and winner."""
 
 import functools
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -56,6 +57,7 @@ class Results:
         self.runs: dict[str, Run] = {}
         self.phases: dict[str, str] = {}
         self._scores: dict[str, Metrics] = {}
+        self._tables: dict[tuple[str, ...], dict[str, dict[int, float]]] = {}
         self._group_sizes: dict[tuple[str, str], dict[int, int]] = {}
         known = {} if known is None else known
         scorers = {task: Scorer.of_stored_study(state, task) for task in state.tasks}
@@ -108,12 +110,7 @@ class Results:
     ) -> dict[int, float]:
         """By seed. A diagnostic goes by its name, and the default is the objective's metric."""
         name = metric if isinstance(metric, str) else (metric or self.objective.metric).name
-        found = {}
-        for run_id in setting.runs:
-            scores = self.scores(run_id).get(split, {})
-            if name in scores:
-                found[self.runs[run_id].spec.seed] = scores[name]
-        return found
+        return self._columns(setting, split).get(name, {})
 
     def estimate(
         self, setting: Trial | Finalist, split: str, metric: Metric | None = None
@@ -174,6 +171,17 @@ class Results:
         about = sorted({item for run in runs for item in run.about.items()})
         facts = [f"{name.replace('_', ' ').capitalize()}: {text}." for name, text in about]
         return [*self.store.data(self.state.tasks[task].data).notes(), *facts]
+
+    def _columns(self, setting: Trial | Finalist, split: str) -> dict[str, dict[int, float]]:
+        """By metric and seed. Tables ask for many metrics of each setting, so it is made once."""
+        key = (split, *setting.runs)
+        if key not in self._tables:
+            columns: dict[str, dict[int, float]] = defaultdict(dict)
+            for run_id in setting.runs:
+                for name, value in self.scores(run_id).get(split, {}).items():
+                    columns[name][self.runs[run_id].spec.seed] = value
+            self._tables[key] = columns
+        return self._tables[key]
 
     def _crashed(self, task: str, setting: Trial | Finalist, index: int) -> Run:
         tested = isinstance(setting, Finalist)

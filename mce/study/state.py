@@ -1,7 +1,7 @@
 """A study as it is stored: what was planned, and which runs belong to what."""
 
 from collections.abc import Iterable
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
@@ -22,7 +22,7 @@ FIRST_SEARCH_SEED = 1_000_000
 
 class Suggestion(BaseModel):
     method: str
-    params: dict[str, Any]
+    params: dict[str, Value]
     origin: Literal["default", "random", "tpe", "grid"]
 
 
@@ -74,15 +74,12 @@ class Finalist(BaseModel):
     published: dict[str, float] = {}
     changed: dict[str, object] = {}
     params: dict[str, Value] = {}
-    settings: dict[str, Any] = {}
+    settings: dict[str, object] = {}
     runs: list[str] = []
 
     @property
     def training(self) -> TrainConfig:
         return TrainConfig.pick(self.settings)
-
-
-Arm = Finalist  # until its last users are renamed
 
 
 class StoredMetric(BaseModel):

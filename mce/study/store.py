@@ -52,7 +52,8 @@ class Store:
 
     def study(self, name: str | None = None) -> StudyState:
         """A study by its id or a unique start of it, or else the one that was saved last."""
-        if not self.exists() or not (ids := self.study_ids()):
+        ids = self.study_ids() if self.exists() else []
+        if not ids:
             raise InputError(f"There is no study in {self.out}. Give a study's --out folder.")
         wanted = name or (self.root.read("latest") or b"").decode()
         matches = [found for found in ids if found.startswith(wanted)]

@@ -78,7 +78,7 @@ def search(sampler, spaces, defaults):
 
 def test_a_sweep_has_one_range_for_each_setting_of_all_methods():
     spaces = {
-        "mce": {"lr": Axis(low=0.01, high=1, log=True), "w": Axis(choices=[0.1, 0.5])},
+        "mce": {"lr": Axis(low=0.01, high=1, log=True), "w": Axis(choices=[None, 0.5])},
         "none": {"lr": Axis(low=0.001, high=0.1, log=True), "n": Axis(low=1, high=9, integer=True)},
     }
     defaults = {"mce": {"lr": 0.1, "w": 0.2}, "none": {"lr": 0.1, "n": 2}}
@@ -89,7 +89,7 @@ def test_a_sweep_has_one_range_for_each_setting_of_all_methods():
     assert config["parameters"] == {
         "method": {"values": ["mce", "none"]},
         "lr": {"distribution": "log_uniform_values", "min": 0.001, "max": 1},
-        "w": {"values": [0.1, 0.5, 0.2]},
+        "w": {"values": [None, 0.5, 0.2]},
         "n": {"distribution": "int_uniform", "min": 1, "max": 9},
     }
     grid = checked(sweep_config("name", search("grid", spaces, defaults), Objective(nll, "id_dev")))

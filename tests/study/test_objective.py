@@ -148,6 +148,25 @@ def test_a_tasks_new_metric_trains_nothing_and_is_reported_without_the_task(
     assert len(scores(tmp_path / "out", "f1")) == 1
 
 
+def test_a_metric_in_a_module_gets_the_labels_of_the_data(cli, tmp_path, monkeypatch):
+    code = "import mce\ndef late(y_true, y_pred):\n    return (y_true == 30).mean()\n"
+    (tmp_path / "lateness.py").write_text(f"{code}late = mce.make_metric(late, bounds=(0, 1))\n")
+    rows = [{"x": n / 7, "y": 30 if n % 4 == 0 else 5} for n in range(160)]
+    flags = (
+        "--task",
+        "table",
+        "--data",
+        write_csv(tmp_path / "days.csv", rows),
+        "--preset",
+        "smoke",
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    assert cli("train", *flags, "--metric", "lateness:late", "--out", tmp_path / "out") == 0
+    del sys.modules["lateness"]
+    assert list(scores(tmp_path / "out", "late", "id_test").value) == [0.25]
+    assert "ID late" in cli.out and " 25.0 " in cli.out
+
+
 def accuracy(y_true, y_pred):
     return 1.0
 

@@ -46,6 +46,8 @@ class Evaluation:
     @classmethod
     def of(cls, settings: Mapping[str, object]) -> Self:
         """Those among `settings`, checked."""
+        if all(settings.get(name) is None for name in evaluation_settings()):
+            return cls()  # as for most runs, of which a report reads thousands
         return cls(evaluation_config().pick(settings).model_dump(exclude_none=True))
 
     @classmethod
