@@ -17,8 +17,20 @@ from mce.api.result import StudyResult
 INTRODUCTION = """# Reference
 
 `python docs/reference.py` writes this page from the docstrings, and the tests run its examples.
+Each starts from:
+
+```python
+import torch
+from torch import nn
+from mce import MCEHead, MCELoss, StratifiedBatchSampler, Trainer, make_metric
+```
 """
 STUDIES = ("train", "sweep", "ablate", "audit", "load", "open_study")
+# These serve mce itself, or another library.
+UNLISTED = {
+    "MCELoss": ("fit", "fit_one", "identity_classifiers"),
+    "StratifiedBatchSampler": ("sampler",),
+}
 
 
 def page() -> str:
@@ -41,11 +53,12 @@ def entry(name: str, thing: typing.Any, called: bool = True) -> str:
     parts.append(text(thing))
     if isinstance(thing, type):
         for member_name, member in vars(thing).items():
-            if not member_name.startswith("_") and getattr(member, "__doc__", None):
-                if isinstance(member, property | functools.cached_property):
-                    parts += [f"### `.{member_name}`\n", text(member)]
-                elif inspect.isfunction(member):
-                    parts += [f"### `.{member_name}{signature(member)}`\n", text(member)]
+            if member_name.startswith("_") or member_name in UNLISTED.get(thing.__name__, ()):
+                continue
+            if isinstance(member, property | functools.cached_property) and member.__doc__:
+                parts += [f"### `.{member_name}`\n", text(member)]
+            elif inspect.isfunction(member) and member.__doc__:
+                parts += [f"### `.{member_name}{signature(member)}`\n", text(member)]
     return "\n".join(parts)
 
 

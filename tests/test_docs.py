@@ -73,7 +73,9 @@ def test_the_reference_is_that_of_the_docstrings():
 )
 def test_the_examples_of_the_reference_run(entry, cli, no_figures, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    examples = doctest.DocTestParser().get_doctest(entry.replace("```\n", "\n"), {}, "", None, 0)
+    start = {}
+    exec(example("docs/reference.md"), start)
+    examples = doctest.DocTestParser().get_doctest(entry.replace("```\n", "\n"), start, "", None, 0)
     report = []
     runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS, verbose=False)
     assert not runner.run(examples, out=report.append).failed, "".join(report)

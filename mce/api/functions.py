@@ -40,7 +40,7 @@ def sweep(data: "Data | None" = None, **options: Unpack[SearchOptions]) -> "Stud
     """Search settings on a dev split, then test the winner on fresh seeds, as `mce sweep` does.
 
     >>> import mce
-    >>> result = mce.sweep(search={"w": [0.2, 1]}, sampler="grid", preset="smoke", progress=False)
+    >>> result = mce.sweep(search={"w": "0.1:2"}, trials=2, seeds=1, preset="smoke", progress=False)
     >>> sorted(set(result.results["phase"]))
     ['confirm', 'search']
     """
@@ -51,9 +51,9 @@ def ablate(data: "Data | None" = None, **options: Unpack[SearchOptions]) -> "Stu
     """Compare methods with plain training over seeds, as `mce ablate` does.
 
     >>> import mce
-    >>> result = mce.ablate(task="mnist-patch", method="lff", preset="smoke", progress=False)
+    >>> result = mce.ablate(task="mnist-patch", method="no-ci", preset="smoke", progress=False)
     >>> sorted(set(result.results["method"]))
-    ['lff', 'none']
+    ['no-ci', 'none']
     """
     return _run(Ablation(), data, options, SearchOptions)
 
@@ -123,11 +123,11 @@ def _run(
     study, layout = study_of(declared, options), layout_of(options)
 
     from mce.api import runner
-    from mce.api.notebook import in_notebook, notebook_console
+    from mce.api.notebook import in_notebook, plain_console
     from mce.api.result import StudyResult
     from mce.report.terminal import make_console
 
-    console = notebook_console() if in_notebook() else make_console()
+    console = plain_console() if in_notebook() else make_console()
     console.quiet = not options.get("progress", True)
     results, tracebacks = runner.run(study, layout, options, console, show_tables=False)
     failed = results.failures()

@@ -13,10 +13,11 @@ def in_notebook() -> bool:
     return "ipykernel" in sys.modules and sys.modules["IPython"].get_ipython() is not None
 
 
-def notebook_console() -> Console:
-    return Console(
-        force_jupyter=False, force_terminal=False, markup=False, emoji=False, soft_wrap=True
-    )
+def plain_console() -> Console:
+    """No colours, no wrapping, and no HTML."""
+    console = Console(force_jupyter=False, force_terminal=False, markup=False, emoji=False)
+    console.width, console.soft_wrap = 200, True
+    return console
 
 
 class NotebookProgress(LiveProgress):

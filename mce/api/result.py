@@ -7,9 +7,10 @@ import tempfile
 import pandas as pd
 
 from mce.api.model import Model
+from mce.api.notebook import plain_console
 from mce.errors import InputError
 from mce.report import audit, exports, html
-from mce.report.terminal import make_console, print_audit, print_results
+from mce.report.terminal import print_audit, print_results
 from mce.report.verdict import verdict_text
 from mce.storage import Folder
 from mce.study.model import SavedModel, read_card, save_model
@@ -56,7 +57,7 @@ class StudyResult:
             return Model(SavedModel.load(folder, store=store))
 
     def __repr__(self) -> str:
-        console = make_console()
+        console = plain_console()
         with console.capture() as printed:
             if self._audit is None:
                 print_results(console, self._results)

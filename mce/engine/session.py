@@ -64,6 +64,7 @@ def ray_session() -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         stack.enter_context(_environment_kept())
         os.environ.update(QUIET)
+        logging.getLogger("ray.widgets.util").setLevel(logging.WARNING)  # it asks for ipywidgets
         import ray
 
         from mce.engine import internals

@@ -57,7 +57,12 @@ def run_on_ray(schedule: Schedule, layout: Layout, waits: Waits, stalls: Stalls)
             tune_config=tune.TuneConfig(
                 search_alg=_ScheduleSearcher(feed), num_samples=-1, reuse_actors=True
             ),
-            run_config=tune.RunConfig(storage_path=scratch, verbose=0, callbacks=[_Steps(feed)]),
+            run_config=tune.RunConfig(
+                storage_path=scratch,
+                verbose=0,
+                callbacks=[_Steps(feed)],
+                progress_reporter=tune.CLIReporter(),  # a notebook's would clear the cell's output
+            ),
         ).fit()
 
 
@@ -91,6 +96,7 @@ class _Feed:
         self.jobs: dict[str, list[Job]] = {}
         self.outcomes: dict[str, Failure | None] = {}
         self.any_failed = False
+        self.error: Exception | None = None
         self._measured_at = time.monotonic()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -102,7 +108,11 @@ class _Feed:
         self.any_failed |= failure is not None
         self.stalls.forget(trial_id)
         jobs = self.jobs.pop(trial_id)
-        self.schedule.finish(jobs, failure, self.layout.retries)
+        try:
+            self.schedule.finish(jobs, failure, self.layout.retries)
+        except Exception as error:  # such as a user's metric's, which Tune would drop, and hang
+            self.error = self.error or error
+            return
         keys = [job.spec.key for job in jobs]
         waits_again = any(key in self.schedule.waiting for key in keys)
         if failure and waits_again and self.schedule.state.errors.keys().isdisjoint(keys):
@@ -183,5 +193,7 @@ class _Steps(tune.Callback):
         self.feed.outcomes[trial.trial_id] = _outcome(result)
 
     def on_step_end(self, iteration: int, trials: Any, **info: Any) -> None:
+        if self.feed.error is not None:
+            raise self.feed.error
         self.feed.schedule.save(at_most_every=0.5)
         self.feed.follow_the_cluster()

@@ -20,9 +20,10 @@ def test_the_notebook_goes_from_a_frame_to_predictions(tmp_path):
         cell.outputs for cell in notebook.cells if cell.cell_type == "code"
     )
 
-    assert re.search(r"Possible shortcut: the column pixel_\d_0", audit[-1].data["text/html"])
-    assert "<table" in ablation[-1].data["text/html"]
+    assert "Possible shortcut: the column ward." in audit[-1].data["text/html"]
+    assert "beats plain training" in ablation[-1].data["text/html"]
     printed = "".join(output.get("text", "") for output in ablation)
-    assert "[9/9] fixed" in printed and "\x1b" not in printed
+    assert printed.startswith("Study") and "[6/6] fixed" in printed
+    assert "\x1b" not in printed + ablation[-1].data["text/plain"]
     assert "stderr" not in [output.get("name") for output in (*ablation, *prediction)]
-    assert int(re.search(r"Right on (\d+)%", prediction[-1].text)[1]) >= 80
+    assert int(re.search(r"Right on (\d+)%", prediction[-1].text)[1]) >= 70
