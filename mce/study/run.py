@@ -129,7 +129,7 @@ def execute(
     on from the last checkpoint. Test splits are read only if `tested`. `feed` wraps each split.
     """
     workers, data = Workers(), store.data(spec.data)
-    if workers.from_first(store.find(spec.key, tested) is not None):
+    if workers.from_first(store.record(spec.key, tested) is not None):
         return
     started, cpu_started = time.monotonic(), time.process_time()
     task = data.open(get_task(spec.task), spec.settings)

@@ -65,6 +65,11 @@ class StratifiedBatchSampler(Sampler[list[int]]):
         """Where Lightning looks for `set_epoch`."""
         return self
 
+    @property
+    def batch_sampler(self) -> Self:
+        """Where the transformers `Trainer` looks for it."""
+        return self
+
     def __len__(self) -> int:
         return math.ceil(len(self._plan.among) / self._plan.size)
 

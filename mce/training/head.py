@@ -1,8 +1,8 @@
 """`mce.MCEHead`: the loss and the classifier for prediction, for one's own training loop."""
 
 import warnings
-from collections.abc import Callable
-from typing import NamedTuple, Self
+from collections.abc import Callable, Sequence
+from typing import Self
 
 import torch
 from torch import Tensor, nn
@@ -11,8 +11,7 @@ from mce.core.classifier import apply_classifier
 from mce.core.likelihood import SOFTMAX
 from mce.core.loss import MCELoss, ensemble_loss, many_classes_advice
 from mce.errors import InputError
-from mce.training.labels import IGNORED
-from mce.training.workers import Workers
+from mce.training.rows import Rows, of_all_workers, without_ignored
 
 SMALL_BATCH = 64
 # The classifiers are fitted on this share of the training so far: older logits are of other models.
@@ -20,15 +19,6 @@ RECENT_SHARE = 0.1
 FEWEST_EXAMPLES, FEWEST_OF_A_CLASS = 256, 25
 # The shift of a class that no remembered example has. Its optimum is −∞.
 ABSENT = -1e4
-
-
-class Rows(NamedTuple):
-    """What the loss needs of some examples."""
-
-    high: Tensor
-    low: Tensor
-    labels: Tensor
-    weights: Tensor
 
 
 class MCEHead(nn.Module):
@@ -65,7 +55,7 @@ class MCEHead(nn.Module):
         num_classes: int,
         w: float = 0.2,
         alpha: float = 0.002,
-        log_prior: Tensor | None = None,
+        log_prior: Tensor | Sequence[float] | None = None,
         *,
         likelihood: str = "softmax",
         diagonal: bool = False,
@@ -73,6 +63,7 @@ class MCEHead(nn.Module):
     ) -> None:
         super().__init__()
         with torch.device("cpu"):  # transformers builds a model on a device that holds no numbers
+            log_prior = None if log_prior is None else torch.as_tensor(log_prior)
             self.criterion = MCELoss(
                 num_classes, w, alpha, log_prior, likelihood=likelihood, diagonal=diagonal
             )
@@ -90,16 +81,31 @@ class MCEHead(nn.Module):
         for name, part in memory._asdict().items():
             self.register_buffer(f"recent_{name}", part.clone())
         self.register_state_dict_pre_hook(_fit_before_saving)
+        self.register_load_state_dict_post_hook(_note_loading)
+        self._given_prior = None if log_prior is None else self.criterion.log_prior
+        self._built_empty = self.seen.is_meta
 
+    def reset_parameters(self) -> None:
+        """Forget all training."""
+        for buffer in self.buffers():
+            buffer.zero_()
+        prior = self._given_prior
+        self.has_prior.fill_(prior is not None)
+        self.log_prior.copy_(self.likelihood.normalise(self.log_prior[None])[0])
+        if prior is not None:
+            self.log_prior.copy_(prior)
+
+    @torch.compiler.disable  # the solve's control flow depends on the data
     def forward(
         self, high_logits: Tensor, low_logits: Tensor, labels: Tensor, weights: Tensor | None = None
     ) -> Tensor:
+        self._fill_if_empty()
         self.criterion.check_shapes(high_logits, low_logits, labels, weights)
         given = labels.new_ones(len(labels)) if weights is None else weights
         labels = labels.long() if labels.ndim == 1 else labels
         rows = Rows(high_logits, low_logits, labels, given.double())
         learning = self.training and torch.is_grad_enabled()
-        rows = _without_ignored(_of_all_workers(rows) if learning else rows)
+        rows = without_ignored(of_all_workers(rows) if learning else rows)
         if not len(rows.labels):
             return (rows.high.sum() + rows.low.sum()).float()  # zero, with a gradient of zero
         self.criterion.check_values(*rows)
@@ -130,9 +136,11 @@ class MCEHead(nn.Module):
         precision = torch.promote_types(high_logits.dtype, torch.float32)
         return self.likelihood.probabilities(scores).to(precision)
 
+    @torch.compiler.disable
     @torch.no_grad()
     def refit(self) -> None:
         """Bring `classifiers` up to date. `eval`, `predict` and `state_dict` do so themselves."""
+        self._fill_if_empty()
         if self.seen.is_meta or self.fitted_at == self.seen:
             return
         seen = int(self.seen)
@@ -164,6 +172,13 @@ class MCEHead(nn.Module):
 
         super()._apply(same_type, recurse)
         return self
+
+    def _fill_if_empty(self) -> None:
+        """`from_pretrained` leaves arbitrary numbers in the buffers that its checkpoint lacks."""
+        if self._built_empty and not self.seen.is_meta:
+            self._built_empty = False
+            if not getattr(self.seen, "_is_hf_initialized", False):
+                self.reset_parameters()
 
     def _memory(self) -> Rows:
         return Rows(*(self.get_buffer(f"recent_{name}") for name in Rows._fields))
@@ -224,26 +239,5 @@ def _fit_before_saving(head: MCEHead, prefix: str, keep_vars: bool) -> None:
     head.refit()
 
 
-def _without_ignored(rows: Rows) -> Rows:
-    ignored = rows.labels == IGNORED
-    keep = ~(ignored if ignored.ndim == 1 else ignored.any(1)) & (rows.weights != 0)
-    return Rows(*(part[keep] for part in rows))
-
-
-def _of_all_workers(rows: Rows) -> Rows:
-    """DDP averages the workers' gradients where their sum is wanted, so ours are scaled up."""
-    workers = Workers()
-    if workers.count == 1:
-        return rows
-    size = len(rows.labels)
-    sizes = torch.tensor([size], device=rows.high.device)
-    sizes = workers.gather_rows(sizes, workers.rank, workers.count)
-    start, total = int(sizes[: workers.rank].sum()), int(sizes.sum())
-
-    def whole(part: Tensor) -> Tensor:
-        gathered = workers.gather_rows(part.detach(), start, total)
-        if part.requires_grad:  # adds zero, and the gradient
-            gathered[start : start + size] += workers.count * (part - part.detach())
-        return gathered
-
-    return Rows(*map(whole, rows))
+def _note_loading(head: MCEHead, incompatible_keys: object) -> None:
+    head._built_empty = False

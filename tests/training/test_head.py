@@ -9,6 +9,7 @@ import safetensors.torch
 import torch
 from torch import nn
 from torch.utils.data import DataLoader
+from transformers import BertConfig, BertModel, BertPreTrainedModel
 
 from mce import InputError, MCEHead, MCELoss, StratifiedBatchSampler, Trainer
 from tests.toy import ToyData, flat, models
@@ -168,6 +169,25 @@ def test_a_model_that_holds_the_head_can_be_exported():
     torch.testing.assert_close(program.module()(logits), trained().predict(logits))
 
 
+def test_from_pretrained_gives_a_new_head_or_the_saved_one(tmp_path):
+    prior = [-0.5, -1.5, -2.0]
+
+    class Model(BertPreTrainedModel):
+        def __init__(self, config):
+            super().__init__(config)
+            self.bert, self.head = BertModel(config), MCEHead(3, log_prior=prior)
+            self.post_init()
+
+    sizes = {"hidden_size": 4, "intermediate_size": 4, "num_attention_heads": 1}
+    BertModel(BertConfig(vocab_size=4, num_hidden_layers=1, **sizes)).save_pretrained(tmp_path)
+    model = Model.from_pretrained(tmp_path)
+    assert_same_state(model.head, MCEHead(3, log_prior=prior).state_dict())
+    model.train().head(*batch())
+    model.save_pretrained(tmp_path)
+    loaded = Model.from_pretrained(tmp_path, dtype=torch.bfloat16)
+    assert_same_state(loaded.head, trained(log_prior=prior).state_dict())
+
+
 def test_it_warns_of_what_would_go_wrong_unseen():
     high, low, labels = batch()
     with pytest.warns(RuntimeWarning, match="no training batch"):
@@ -193,6 +213,8 @@ def test_each_epoch_has_a_new_order_that_set_epoch_brings_back():
     resumed = StratifiedBatchSampler(labels.tolist(), 20, seed=1)
     DataLoader(labels, batch_sampler=resumed).batch_sampler.sampler.set_epoch(1)  # as Lightning
     assert list(resumed) == second
+    resumed.batch_sampler.set_epoch(0)  # as transformers
+    assert list(resumed) == first
     assert list(StratifiedBatchSampler(labels, 20, seed=2)) != first
 
 

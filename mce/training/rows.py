@@ -1,0 +1,44 @@
+"""The logits and labels that `MCEHead` is given, and how they become the whole batch."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from mce.training.labels import IGNORED
+from mce.training.workers import Workers
+
+
+class Rows(NamedTuple):
+    """What the loss needs of some examples."""
+
+    high: Tensor
+    low: Tensor
+    labels: Tensor
+    weights: Tensor
+
+
+def without_ignored(rows: Rows) -> Rows:
+    """Without those that are labelled −100 or weigh nothing."""
+    ignored = rows.labels == IGNORED
+    keep = ~(ignored if ignored.ndim == 1 else ignored.any(1)) & (rows.weights != 0)
+    return Rows(*(part[keep] for part in rows))
+
+
+def of_all_workers(rows: Rows) -> Rows:
+    """DDP averages the workers' gradients where their sum is wanted, so ours are scaled up."""
+    workers = Workers()
+    if workers.count == 1:
+        return rows
+    size = len(rows.labels)
+    sizes = torch.tensor([size], device=rows.high.device)
+    sizes = workers.gather_rows(sizes, workers.rank, workers.count)
+    start, total = int(sizes[: workers.rank].sum()), int(sizes.sum())
+
+    def whole(part: Tensor) -> Tensor:
+        gathered = workers.gather_rows(part.detach(), start, total)
+        if part.requires_grad:  # adds zero, and the gradient
+            gathered[start : start + size] += workers.count * (part - part.detach())
+        return gathered
+
+    return Rows(*map(whole, rows))
