@@ -60,8 +60,9 @@ class MCELoss(nn.Module):
     After a call, `status` holds the high and the low model's solve status. `solves` and
     `failures` count all solves so far, and a solve that does not converge also warns.
 
+    >>> import torch, mce
     >>> logits = torch.zeros(4, 2, requires_grad=True)
-    >>> loss = MCELoss(num_classes=2)(logits, logits, torch.tensor([0, 1, 0, 1]))
+    >>> loss = mce.MCELoss(num_classes=2)(logits, logits, torch.tensor([0, 1, 0, 1]))
     >>> round(loss.item(), 4)  # (1 + w)·log 2
     0.8318
     """

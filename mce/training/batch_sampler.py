@@ -29,7 +29,8 @@ class StratifiedBatchSampler(Sampler[list[int]]):
     `log_prior` is the log of each class's share of the labels. Give it to `MCEHead`, which then
     weights down a rare class that is oversampled.
 
-    >>> sampler = StratifiedBatchSampler([0] * 30 + [1] * 10, batch_size=20)
+    >>> import mce
+    >>> sampler = mce.StratifiedBatchSampler([0] * 30 + [1] * 10, batch_size=20)
     >>> [sum(index >= 30 for index in batch) for batch in sampler]
     [5, 5]
     >>> sampler.log_prior.exp().float().tolist()
@@ -61,13 +62,11 @@ class StratifiedBatchSampler(Sampler[list[int]]):
         self.epoch = epoch
 
     @property
-    def sampler(self) -> Self:
-        """Where Lightning looks for `set_epoch`."""
+    def sampler(self) -> Self:  # where Lightning looks for `set_epoch`
         return self
 
     @property
-    def batch_sampler(self) -> Self:
-        """Where the transformers `Trainer` looks for it."""
+    def batch_sampler(self) -> Self:  # where the transformers `Trainer` looks for it
         return self
 
     def __len__(self) -> int:

@@ -12,7 +12,7 @@ from mce.errors import InputError
 from mce.training.examples import map_tensors
 from mce.training.network import Network
 
-CollateFunction = Callable[[list], object]
+CollateFunction = Callable[[list[object]], object]
 MASK = "attention_mask"
 
 

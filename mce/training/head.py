@@ -36,7 +36,8 @@ class MCEHead(nn.Module):
     by its prior over its share of the batch. Under `torch.distributed` a training call solves on
     all processes' examples, so all must make it; DDP then gives the gradient of one process.
 
-    >>> head, labels = MCEHead(num_classes=2), torch.arange(64) % 2
+    >>> import torch, mce
+    >>> head, labels = mce.MCEHead(num_classes=2), torch.arange(64) % 2
     >>> high = torch.eye(2)[1 - labels].requires_grad_()  # its argmax is always wrong
     >>> head(high, torch.zeros(64, 2), labels).backward()
     >>> head.predict(high[:4]).argmax(1).tolist()

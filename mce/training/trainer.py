@@ -50,13 +50,15 @@ class Trainer:
     scheduler that is stepped after every step. With `checkpoint_dir`, `fit` resumes exactly.
     With `likelihood="sigmoid"`, a label is a score from 0 to 1 for each answer. `prune` is the
     threshold for answer pruning; it plays no part in training, and may be set at any time.
-    Any other evaluation setting is a keyword too.
+    Every other evaluation setting is a keyword too.
 
+    >>> import torch, mce
+    >>> from torch import nn
     >>> _ = torch.manual_seed(0)
     >>> X = torch.randn(200, 3)
     >>> y = (X[:, 0] * X[:, 1] > 0).long()
     >>> high = nn.Sequential(nn.Linear(3, 16), nn.ReLU(), nn.Linear(16, 2))
-    >>> trainer = Trainer(high, low=nn.Linear(3, 2), max_steps=40, lr=0.1).fit(X, y)
+    >>> trainer = mce.Trainer(high, low=nn.Linear(3, 2), max_steps=40, lr=0.1).fit(X, y)
     >>> trainer.predict(X).shape, trainer.evaluate(X, y)["accuracy"] > 0.9
     (torch.Size([200, 2]), True)
     """
