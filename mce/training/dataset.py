@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from mce.errors import InputError, first_line
-from mce.training.collate import Collator, is_list_of_numbers
+from mce.training.collate import CollateFunction, is_list_of_numbers
 from mce.training.examples import Batch, Examples, Request, best_answers, check_finite, map_tensors
 from mce.training.labels import answer_scores, class_numbers
 from mce.training.user_data import UserData
@@ -25,7 +25,7 @@ class DatasetExamples(Examples, Dataset[Batch]):
     def __init__(
         self,
         data: UserData,
-        collate: Collator,
+        collate: CollateFunction,
         workers: int,
         labelled: bool,
         soft: bool,

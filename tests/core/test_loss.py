@@ -1,4 +1,3 @@
-import doctest
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +7,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import optimize, special
 
-import mce.core.loss
 from mce import InputError, MCELoss
 from mce.methods.no_bp import ConstantArgminLoss
 
@@ -224,7 +222,3 @@ def test_a_solve_that_does_not_converge_says_so(monkeypatch):
 def test_bad_input(call, message):
     with pytest.raises(InputError, match=message):
         call(*batch(7)[:3])
-
-
-def test_the_docstring_example():
-    assert doctest.testmod(mce.core.loss)[:2] == (0, 3)

@@ -12,6 +12,7 @@ from mce.methods.dfr import DFR, DFRConfig
 from mce.training.config import TrainConfig
 from mce.training.dataset import DatasetExamples
 from mce.training.sampling import Sampling
+from mce.training.user_data import UserData
 from tests.toy import ToyData, models
 
 DATA = ToyData(400, shares=(0.8, 0.2))
@@ -28,7 +29,8 @@ def build(name, **settings):
 
 
 def sampling(name):
-    return Sampling(DatasetExamples(DATA), build(name), TrainConfig(batch_size=40), seed=0)
+    examples = DatasetExamples(UserData(DATA), torch.stack, workers=0, labelled=True, soft=False)
+    return Sampling(examples, build(name), TrainConfig(batch_size=40), seed=0)
 
 
 @pytest.mark.parametrize(
