@@ -41,7 +41,7 @@ def main(name: str, path: str, *changes: str) -> None:
         times = [time.monotonic()]
         trainer.fit(train, callback=lambda step, curve: times.append(time.monotonic()))
     moved = sum(float(w.detach().double().sum()) != b for w, b in zip(weights, before, strict=True))
-    batch = min(len(train), spec.settings["batch_size"])
+    batch = min(len(train), spec.training.batch_size)
     print(
         f"{sum(w.numel() for w in weights):,} parameters; {moved} of {len(weights)} tensors moved"
     )

@@ -17,7 +17,7 @@ PROBE_SECONDS = 120
 T = TypeVar("T")
 
 
-def on_head(function: Callable[..., T], *args: Any) -> T:
+def on_head(function: Callable[..., T], *args: object) -> T:
     task = ray.remote(num_cpus=0, resources=internals.ON_HEAD)(function)
     answer: T = ray.get(task.remote(*args))
     return answer

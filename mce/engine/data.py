@@ -34,7 +34,7 @@ class RayDataExamples(Examples):
 
     def __init__(self, source: Examples, readers: int = 1) -> None:
         self.source, self.readers = source, readers
-        self._shared: Any = None
+        self._shared: ray.ObjectRef | None = None
         self._example_bytes = 0
 
     def __len__(self) -> int:
@@ -59,7 +59,7 @@ class RayDataExamples(Examples):
                 for block in blocks:
                     yield from (pickle.loads(row.as_buffer()) for row in block["batch"])
 
-    def _dataset(self, window: list[Request]) -> Any:
+    def _dataset(self, window: list[Request]) -> ray.data.Dataset:
         if self._shared is None:
             self._shared = ray.put(self.source)
             sample = window[0]._replace(ids=window[0].ids[:8])
@@ -84,7 +84,7 @@ class RayDataExamples(Examples):
         )
 
 
-def _configure(context: Any, buffer_bytes: int) -> None:
+def _configure(context: ray.data.DataContext, buffer_bytes: int) -> None:
     logging.getLogger("ray.data").setLevel(logging.ERROR)
     context.enable_progress_bars = context.print_on_execution_start = False
     context.execution_options.preserve_order = True
@@ -92,7 +92,7 @@ def _configure(context: Any, buffer_bytes: int) -> None:
     context.execution_options.resource_limits = limits
 
 
-def _decode(block: pa.Table, shared: Any) -> pa.Table:
+def _decode(block: pa.Table, shared: ray.ObjectRef) -> pa.Table:
     """Runs in a reader. The pickles are our own, and never leave the cluster's object store."""
     prepare_process(threads=1)
     source = ray.get(shared) if isinstance(shared, ray.ObjectRef) else shared
@@ -108,7 +108,7 @@ def _decode(block: pa.Table, shared: Any) -> pa.Table:
 class _BatchPickler(pickle.Pickler):
     """Copies a tensor's bytes once, where torch's own pickling copies them three times."""
 
-    def reducer_override(self, obj: Any) -> Any:
+    def reducer_override(self, obj: object) -> Any:
         if type(obj) is not torch.Tensor or obj.is_sparse or not obj.numel():
             return NotImplemented
         flat = obj.detach().contiguous().flatten().view(torch.uint8).numpy()

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import psutil
+import pyarrow as pa
 import ray
 import yaml
 
@@ -160,7 +161,7 @@ def start_data_bookkeeper() -> None:
     ray.get(get_or_create_stats_actor().__ray_ready__.remote())
 
 
-def blocks_of(dataset: Any) -> Generator[Any, None, None]:
+def blocks_of(dataset: "ray.data.Dataset") -> Generator[pa.Table, None, None]:
     """A dataset's blocks as they are, without a copy. Closing this stops the readers."""
     for bundle in dataset.iter_internal_ref_bundles():
         yield from ray.get(list(bundle.block_refs))

@@ -9,9 +9,8 @@ import site
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 from mce.errors import InputError
 from mce.plugins import uninstalled_code
@@ -96,22 +95,26 @@ def _environment_kept() -> Iterator[None]:
         os.environ.update(before)
 
 
-def _options(**variables: str) -> dict[str, Any]:
+def _init(address: str, variables: dict[str, str], code: Sequence[str] = (), **more: bool) -> None:
+    """`ray.init`, quietly, with these variables and modules for the workers."""
+    import ray
+
     # Tune runs each trial in a new thread, and glibc would give each thread a heap of its own.
     # A reused worker then grows with every run.
     if "MALLOC_ARENA_MAX" not in os.environ:
         variables["MALLOC_ARENA_MAX"] = "1"
-    quiet = {"log_to_driver": False, "logging_level": logging.CRITICAL}
-    return {**quiet, "runtime_env": {"env_vars": variables}}
-
-
-def _init(address: str, **options: Any) -> None:
-    """`ray.init`, which takes SIGTERM for itself. The program gets it back."""
-    import ray
-
-    handler = signal.getsignal(signal.SIGTERM)
+    runtime_env: dict[str, object] = {"env_vars": variables}
+    if code:
+        runtime_env["py_modules"] = code
+    handler = signal.getsignal(signal.SIGTERM)  # Ray takes this signal. The program gets it back.
     try:
-        ray.init(address, **options)
+        ray.init(
+            address,
+            runtime_env=runtime_env,
+            log_to_driver=False,
+            logging_level=logging.CRITICAL,
+            **more,
+        )
     except SystemExit as stop:
         if stop.code == signal.SIGTERM and callable(handler):
             handler(signal.SIGTERM, None)
@@ -122,11 +125,9 @@ def _init(address: str, **options: Any) -> None:
 
 
 def _join(address: str) -> None:
-    options = _options()
-    if code := [path for path in uninstalled_code() if "working_dir_files" not in path]:
-        options["runtime_env"]["py_modules"] = code
+    code = [path for path in uninstalled_code() if "working_dir_files" not in path]
     try:
-        _init(address, **options)
+        _init(address, {}, code)
     except ConnectionError as error:
         raise InputError(
             f"Cannot reach the Ray cluster at RAY_ADDRESS={address}. "
@@ -151,7 +152,7 @@ def _private_ray() -> Iterator[None]:
         _private_ray_is_up = True
         try:
             os.environ["HOME"] = home
-            _init("local", include_dashboard=False, **_options(HOME=real_home))
+            _init("local", {"HOME": real_home}, include_dashboard=False)
             os.environ["HOME"] = real_home
             yield
         finally:

@@ -7,9 +7,10 @@ import pickle
 import tempfile
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import TypedDict
 
 from ray import cloudpickle, tune
+from ray.tune.experiment import Trial
 from ray.tune.search import Searcher
 
 from mce import plugins
@@ -31,11 +32,16 @@ MOST_QUEUED = 64
 TRIAL_SECONDS = 3.0
 
 
+class _TrialConfig(TypedDict):
+    specs: list[str]
+    tested: bool
+
+
 def run_on_ray(schedule: Schedule, layout: Layout, waits: Waits, stalls: Stalls) -> None:
     """Run until the schedule is finished. `layout` must have been fitted to the cluster."""
     store, functions = schedule.store, _functions_to_send(schedule.plan.study)
 
-    def trial(config: dict[str, Any]) -> dict[str, object]:
+    def trial(config: _TrialConfig) -> dict[str, str]:
         plugins.adopt(functions)
         specs = map(RunSpec.model_validate_json, config["specs"])
         failure = _run([Job(spec, config["tested"]) for spec in specs], store, layout)
@@ -99,7 +105,7 @@ class _Feed:
         self.error: Exception | None = None
         self._measured_at = time.monotonic()
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {}
 
     def finish(self, trial_id: str) -> None:
@@ -139,7 +145,7 @@ class _ScheduleSearcher(Searcher):
         super().__init__()
         self.feed = feed
 
-    def suggest(self, trial_id: str) -> dict[str, Any] | str | None:
+    def suggest(self, trial_id: str) -> _TrialConfig | str | None:
         schedule, layout = self.feed.schedule, self.feed.layout
         if schedule.finished:
             return str(Searcher.FINISHED)
@@ -163,7 +169,7 @@ class _ScheduleSearcher(Searcher):
         return max(1, min(fitting, len(schedule.waiting) // (20 * self.feed.layout.at_once)))
 
     def on_trial_complete(
-        self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False
+        self, trial_id: str, result: dict[str, str] | None = None, error: bool = False
     ) -> None:
         if trial_id in self.feed.jobs:
             if result is not None:
@@ -175,7 +181,7 @@ class _ScheduleSearcher(Searcher):
         open(checkpoint_path, "wb").close()
 
 
-def _outcome(result: dict[str, Any]) -> Failure | None:
+def _outcome(result: dict[str, str]) -> Failure | None:
     fields = json.loads(result.get("failure", "null"))
     return None if fields is None else Failure(*fields)
 
@@ -184,15 +190,15 @@ class _Steps(tune.Callback):
     def __init__(self, feed: _Feed) -> None:
         self.feed = feed
 
-    def on_trial_start(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
+    def on_trial_start(self, iteration: int, trials: object, trial: Trial, **info: object) -> None:
         self.feed.stalls.follow(trial.trial_id, self.feed.jobs[trial.trial_id])
 
     def on_trial_result(
-        self, iteration: int, trials: Any, trial: Any, result: Any, **info: Any
+        self, iteration: int, trials: object, trial: Trial, result: dict[str, str], **info: object
     ) -> None:
         self.feed.outcomes[trial.trial_id] = _outcome(result)
 
-    def on_step_end(self, iteration: int, trials: Any, **info: Any) -> None:
+    def on_step_end(self, iteration: int, trials: object, **info: object) -> None:
         if self.feed.error is not None:
             raise self.feed.error
         self.feed.schedule.save(at_most_every=0.5)

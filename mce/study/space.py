@@ -51,7 +51,7 @@ class Axis(BaseModel):
 
     def __str__(self) -> str:
         if self.choices:
-            return ", ".join(map(str, self.choices))
+            return ", ".join("none" if value is None else str(value) for value in self.choices)
         return f"{self.low:g} to {self.high:g}" + (" (log)" if self.log else "")
 
     def __contains__(self, value: object) -> bool:

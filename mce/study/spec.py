@@ -4,7 +4,6 @@ import functools
 import hashlib
 import json
 from collections.abc import Mapping
-from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 from pydantic.fields import FieldInfo
@@ -36,7 +35,7 @@ class RunSpec(BaseModel):
 
     task: str
     method: str
-    settings: dict[str, Any]
+    settings: dict[str, object]
     seed: int
     data: str
     code: str
@@ -118,10 +117,10 @@ def setting_fields(task: str, method: str) -> dict[str, FieldInfo]:
 
 def resolve_settings(
     task: str, method: str, preset: str, overrides: Mapping[str, object]
-) -> dict[str, Any]:
+) -> dict[str, object]:
     """The preset with `overrides` on top, validated. Overrides for other methods are left out."""
     values = {**get_task(task).protocol.defaults(preset, method), **overrides}
-    resolved: dict[str, Any] = {}
+    resolved: dict[str, object] = {}
     for group in _groups(task, method):
         resolved |= group.pick(values).model_dump()
     return {name: resolved[name] for name in setting_fields(task, method)}

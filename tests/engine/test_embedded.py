@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from tests.engine.conftest import SMOKE_SWEEP
-from tests.processes import ROOT, Program, rows, run, values
+from tests.processes import MCE, ROOT, Program, rows, run, values
 from tests.wandb_files import run_folders
 
 pytestmark = pytest.mark.ray
@@ -86,3 +86,10 @@ def test_installed_from_a_wheel_it_sweeps_in_an_empty_folder_on_loopback_only(tm
         assert all(ipaddress.ip_address(ip.removeprefix("::ffff:")).is_loopback for ip in peers)
         program.wait()
     assert "<img" in (empty / "results/sweep/report.html").read_text()
+
+
+def test_a_metric_that_raises_ends_the_study(tmp_path):
+    """Tune would drop the error, and the study would wait for ever."""
+    (tmp_path / "mine.py").write_text("def cost(y_true, y_pred):\n    return 1 / 0\n")
+    flags = "--task mnist-patch --preset smoke --method none --seeds 1 --metric mine:cost"
+    assert "return 1 / 0" in run(*MCE, "ablate", *flags.split(), status=2, cwd=tmp_path)
