@@ -16,12 +16,11 @@ def code_hash(*things: object) -> str:
     return hash_sources(path.read_bytes() for path in defining_files(*things))
 
 
-def metrics_hash(task: object) -> str:
+def metrics_hash(protocol: object) -> str:
     """Changes whenever a user's own `metrics` method may have. Empty if the task has none."""
-    task = task.protocol if type(task).__name__ == "TaskParts" else task  # type: ignore[attr-defined]  # SHIM
-    for cls in type(task).__mro__:
+    for cls in type(protocol).__mro__:
         if "metrics" in vars(cls) and cls.__module__.partition(".")[0] not in NOT_HASHED:
-            return code_hash(type(task))
+            return code_hash(type(protocol))
     return ""
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from torch import Tensor
@@ -13,7 +12,6 @@ from mce.storage import Folder
 from mce.study.records import Derived, PreparedData, read_model
 from mce.tasks.parquet import ParquetExamples, ParquetTable, TableExamples
 from mce.tasks.parts import PreparedTask, TaskParts
-from mce.tasks.shims import Old
 from mce.tasks.source import BiasModel, Prepared
 from mce.training.checkpoint import unpack
 from mce.training.examples import Batch, Examples
@@ -55,9 +53,9 @@ class StoredData:
         ready = self.require()
         return Prepared(self.tables(ready.side_tables), ready.recipe)
 
-    def open(self, task: TaskParts, settings: Mapping[str, object]) -> Any:  # SHIM
+    def open(self, task: TaskParts, settings: Mapping[str, object]) -> PreparedTask:
         """The task for a run with these settings."""
-        return Old(task, task.models.bind(self.prepared(), settings))
+        return task.models.bind(self.prepared(), settings)
 
     def examples(
         self, task: PreparedTask, names: Collection[str] | None = None, in_memory: bool = False

@@ -46,7 +46,7 @@ def _seconds(schedule: Schedule, finalist: Finalist) -> float:
         return math.nan
     short = {"max_steps": WARM_UP_STEPS + TIMED_STEPS, "epochs": None, "check_every": 1000}
     spec = schedule.plan.spec(finalist.task, finalist.method, finalist.settings | short, 0)
-    task = get_task(finalist.task).open(Prepared({}, {}), spec.settings)  # SHIM
+    task = get_task(finalist.task).models.bind(Prepared({}, {}), spec.settings)
     trainer = build_trainer(task, spec)
     rows = next(part for part in source.splits["train"]() if not isinstance(part, str))
     times: list[float] = []

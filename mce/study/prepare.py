@@ -6,6 +6,7 @@ to finish is kept.
 """
 
 import contextlib
+import json
 import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping
@@ -58,7 +59,7 @@ def prepare(data: StoredData, task: TaskParts, source: Source, log: Callable[[st
             description=source.description,
             files={name: tables[name].sizes for name in source.splits},
             side_tables={name: tables[name].sizes for name in source.side_tables},
-            recipe=dict(source.recipe),
+            recipe=json.loads(json.dumps(dict(source.recipe))),
             notes=[*source.notes, *(note for table in tables.values() for note in table.notes)],
         )
         data.folder.write(READY, ready.model_dump_json())

@@ -1,7 +1,7 @@
 """A task in one class, as users write theirs. `mce.tasks.parts` describes what it inherits."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -69,6 +69,3 @@ class _BoundTask(PreparedTask):
 
     def _name(self, method: str) -> str:
         return f"{type(self.task).__name__}.{method}"
-
-
-Say = Callable[[str], None]  # SHIM

@@ -6,7 +6,7 @@ Once the data is prepared, the models and one run's settings make a `PreparedTas
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import pyarrow as pa
 from torch import Tensor, nn
@@ -98,9 +98,6 @@ class TaskModels(ABC):
         raise NotImplementedError
 
 
-_Shim: Any = object  # SHIM
-
-
 class TaskProtocol:
     """How the models are trained and scored."""
 
@@ -125,17 +122,12 @@ class TaskProtocol:
 
 
 @dataclass(frozen=True)
-class TaskParts(_Shim):
+class TaskParts:
     """What a task's name stands for."""
 
     data: TaskData
     models: TaskModels
     protocol: TaskProtocol
-
-    def __getattr__(self, name: str) -> Any:  # SHIM
-        from mce.tasks.shims import forward
-
-        return forward(self, name)
 
 
 def fractions(columns: Sequence[str], percents: Sequence[float] | None) -> dict[str, float]:

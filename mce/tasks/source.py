@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pyarrow as pa
 from torch import Tensor
@@ -40,7 +40,7 @@ class Source:
     description: str
     classes: int
     side_tables: Mapping[str, Builder] = field(default_factory=dict)
-    recipe: Mapping[str, Any] = field(default_factory=dict)  # SHIM
+    recipe: Mapping[str, object] = field(default_factory=dict)
     downloads: Sequence[Download] = ()
     derives: bool = False
     streamed: bool = False

@@ -17,7 +17,8 @@ from mce.plugins import loading
 from tests.tasks.own_files import write_data
 
 CELLS = [
-    "import dataclasses, enum, functools, logging, typing, numpy as np, torch\nfrom torch import nn",
+    "import dataclasses, enum, functools, logging, typing\n"
+    "import numpy as np, torch\nfrom torch import nn",
     "WIDTH = 8\nUNUSED = 1\nSCALES = np.array([1.0, 2.0])\nTAGS = {'a', 'b', 'c'}",
     """
 class Kind(enum.Enum):

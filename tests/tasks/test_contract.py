@@ -144,7 +144,7 @@ def test_a_prepared_task_names_its_classes_and_never_changes(case):
     if get_task(case.name).models.likelihood == "softmax":
         assert classes == case.source.classes and list(case.source.labels) == list(task.labels())
     with pytest.raises(dataclasses.FrozenInstanceError):
-        getattr(task, "task", task).config = None  # SHIM
+        task.config = None
 
 
 def test_a_run_is_scored_on_every_split(case):

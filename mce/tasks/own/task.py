@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -128,11 +128,3 @@ class OwnModels(TaskModels):
 def shuffles(count: int) -> list[np.ndarray]:
     """A clue is removed by putting other examples' in its place, several times over."""
     return [generator(0, "removal", turn).permutation(count) for turn in range(8)]
-
-
-def __getattr__(name: str) -> Any:  # SHIM
-    if name != "OwnTask":
-        raise AttributeError(name)
-    from mce.tasks.shims import OwnTask
-
-    return OwnTask
