@@ -1,10 +1,12 @@
 """What is reused, what is not, and what survives."""
 
 import errno
+import itertools
 import json
 import os
 import shutil
 import sys
+from unittest import mock
 
 import pytest
 
@@ -117,17 +119,17 @@ def test_failures_are_shown_and_only_crashes_are_tried_again(cli, tmp_path, monk
 def test_a_full_disk_leaves_earlier_results_whole(cli, tmp_path, monkeypatch):
     command = ("ablate", *TOY, "--method", "mce", "--out", tmp_path)
     cli(*command)
-    before, real, calls = values(tmp_path), os.fsync, []
+    before, full = values(tmp_path), OSError(errno.ENOSPC, "No space left on device")
+    # A mock raises it, since an error from a function here would count as the user's own.
+    fsync = mock.Mock(side_effect=itertools.chain([None] * 5, itertools.repeat(full)))
 
-    def fills_up(descriptor):
-        calls.append(descriptor)
-        if len(calls) > 5:
+    def cut_short(descriptor):
+        if fsync.call_count >= 5:
             os.ftruncate(descriptor, 1)
-            raise OSError(errno.ENOSPC, "No space left on device")
-        real(descriptor)
+        return mock.DEFAULT
 
     with monkeypatch.context() as patch:
-        patch.setattr(os, "fsync", fills_up)
+        patch.setattr(os, "fsync", mock.Mock(side_effect=cut_short, wraps=fsync))
         assert cli(*command, "--seeds", 4) == 1
     assert "No space left" in cli.err and "Traceback" not in cli.err
     assert values(tmp_path) == before and not list(tmp_path.rglob("*.partial"))
