@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from mce.errors import InputError
+from mce.errors import InputError, first_line
 from mce.study.model import SavedModel
 from mce.study.prediction import predict_inputs, predict_rows, predict_sheet, read_sheet
 from mce.tasks.own.task import PreparedOwnTask
@@ -56,7 +56,12 @@ class Model:
         if isinstance(saved.task, PreparedOwnTask):
             return self._of_own_data(data)
         if isinstance(data, str | os.PathLike):
-            data = pd.read_parquet(data)
+            try:
+                data = pd.read_parquet(data)
+            except (OSError, ValueError) as error:
+                raise InputError(
+                    f"Cannot read {data} ({first_line(error)}). This task's model takes Parquet."
+                ) from error
         if isinstance(data, pd.DataFrame):
             return predict_rows(saved, data)
         return predict_inputs(saved, data)

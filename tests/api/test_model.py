@@ -90,6 +90,9 @@ def test_the_winner_of_a_built_in_task_predicts_what_the_store_holds(frame, task
     with pytest.raises(mce.InputError, match="needs the column"):
         model.predict(pd.DataFrame({"other": [1]}))
 
+    with pytest.raises(mce.InputError, match="takes Parquet"):
+        model.predict("out/model/model.json")
+
     shutil.copytree("out/model", "alone")
     if task in ("mnli", "vqa-cp"):
         with pytest.raises(mce.InputError, match="whole --out"):
