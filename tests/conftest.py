@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import signal
 import site
 import tempfile
 from pathlib import Path
@@ -35,6 +36,8 @@ os.environ.update(
     WANDB_X_DISABLE_META="true",
     WANDB_X_DISABLE_MACHINE_INFO="true",
 )
+# A shell ignores Ctrl-C for a job in the background, and so would the programs that tests stop.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 torch.set_num_threads(1)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")

@@ -55,7 +55,8 @@ class Program:
         return self.log.read()
 
     def wait(self, status=0, timeout=600):
-        assert self.process.wait(timeout) == status, self.output
+        ended = self.process.wait(timeout)
+        assert ended == status, f"exit status {ended}\n{self.output}"
         return self.output
 
     def until(self, condition, timeout=300):

@@ -88,15 +88,14 @@ def _predict(args: argparse.Namespace) -> int:
     return predict(args.folder, args.data, args.input, args.out, args.export)
 
 
-class _Terminated(KeyboardInterrupt):
-    """SIGTERM: what `ray job stop`, Slurm and Kubernetes send where a person would press Ctrl-C."""
-
-
 @contextlib.contextmanager
-def _sigterm_interrupts() -> Iterator[None]:
+def _sigterm_interrupts(terminated: threading.Event) -> Iterator[None]:
+    """`ray job stop`, Slurm and Kubernetes send SIGTERM where a person would press Ctrl-C."""
+
     def interrupt(*_: object) -> None:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a second one must not cut the clean-up
-        raise _Terminated
+        terminated.set()  # Ray, while it waits, swaps the exception for one of its own
+        raise KeyboardInterrupt
 
     with contextlib.ExitStack() as stack:
         if threading.current_thread() is threading.main_thread():
@@ -107,15 +106,16 @@ def _sigterm_interrupts() -> Iterator[None]:
 
 def _guarded(command: Callable[[], int]) -> int:
     kept = "Finished runs are stored; the same command goes on from them."
+    terminated = threading.Event()
     try:
-        with _sigterm_interrupts():
+        with _sigterm_interrupts(terminated):
             return command()
     except InputError as error:
         print(f"Error: {error}", file=sys.stderr)
         return 2
-    except KeyboardInterrupt as stop:
+    except KeyboardInterrupt:
         print(f"\nInterrupted. {kept}", file=sys.stderr)
-        return 143 if isinstance(stop, _Terminated) else 130
+        return 143 if terminated.is_set() else 130
     except OSError as error:
         print(f"Error: {error}. {kept}", file=sys.stderr)
         return 1

@@ -20,7 +20,7 @@ from mce.storage import Folder
 from mce.study import Ablation
 from mce.study.declaration import SingleRun
 from mce.study.plan import Plan
-from mce.study.schedule import Failure, Job
+from mce.study.schedule import Job
 from mce.study.store import Store
 from mce.tasks.images import read_images
 from mce.tasks.parquet import ParquetExamples, write_split
@@ -139,7 +139,9 @@ def test_a_runs_own_error_comes_out_of_train_and_is_not_tried_again(tmp_path):
 
     store, layout = Store(Folder.open(tmp_path)), Layout(workers=2, gpus=0)
     jobs = prepared_jobs(store, layout, toy(["tests.engine.plugins:CrashesOnOneWorker"]))
-    assert run_on_workers(jobs, store, layout) == Failure("KeyError: 'only here'", passing=False)
+    failure = run_on_workers(jobs, store, layout)
+    assert (failure.cause, failure.passing) == ("KeyError: 'only here'", False)
+    assert "raise KeyError" in failure.traceback
 
 
 @pytest.mark.gpu
