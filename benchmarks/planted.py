@@ -19,16 +19,16 @@ import pyarrow.parquet as pq
 from matplotlib import colormaps
 from PIL import Image
 
-from mce.tasks.images import square
-from mce.tasks.own.labels import read_labels
-from mce.tasks.own.manifest import open_manifest
-from mce.tasks.own.roles import find_roles, known_names
+from mce.data.labels import read_labels
+from mce.data.manifest import open_manifest
+from mce.data.pixels import square
+from mce.data.roles import find_roles
 
 WORDS = ("amber", "birch", "cedar", "delta", "ember", "fjord", "garnet", "heron", "iris", "jade")
 
 
 def plant(kind: str, path: str, agreement: float, folder: Path) -> None:
-    sheet = open_manifest(path, kind, known_names({}), labelled=True)
+    sheet = open_manifest(path, kind, {})
     roles, rng = find_roles(sheet, kind, {}), np.random.RandomState(0)
     names, labels = read_labels(sheet, roles.label)
     random = rng.randint(len(names), size=len(labels))
@@ -41,7 +41,7 @@ def plant(kind: str, path: str, agreement: float, folder: Path) -> None:
         last[:] = [f"{WORDS[mark]} {text}" for mark, text in zip(marks, last, strict=True)]
     else:
         for row, mark in enumerate(marks):
-            pixels = square((sheet.root / last[row]).read_bytes(), 64).copy()
+            pixels = square((sheet.main.root / last[row]).read_bytes(), 64).copy()
             pixels[:10, :10] = colormaps["tab10"](mark, bytes=True)[:3]
             last[row] = f"{row}.png"
             Image.fromarray(pixels).save(folder / last[row])

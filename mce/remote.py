@@ -108,6 +108,8 @@ def read_cached(folder: Folder, name: str) -> bytes | None:
 
 class Status(NamedTuple):
     st_size: int
+    st_mtime_ns: int
+    st_ctime_ns: int = 0
 
 
 @dataclass
@@ -166,7 +168,7 @@ class BucketPath:
     def stat(self) -> Status:
         if not self.is_file():
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(self))
-        return Status(self._info().size)
+        return Status(self._info().size, self._info().mtime_ns or 0)
 
     def iterdir(self) -> Iterator["BucketPath"]:
         return map(self._at, self._listing())

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
+from mce.data.hugging_face import is_dataset
 from mce.errors import InputError, first_line
 from mce.study.model import SavedModel
-from mce.study.prediction import predict_inputs, predict_rows, predict_sheet, read_sheet
+from mce.study.prediction import predict_inputs, predict_own_data, predict_rows
 from mce.tasks.own.task import PreparedOwnTask
 from mce.tasks.source import Label
 
@@ -67,11 +68,10 @@ class Model:
         return predict_inputs(saved, data)
 
     def _of_own_data(self, data: Examples) -> Tensor:
-        if not isinstance(data, str | os.PathLike | pd.DataFrame):
+        if not (isinstance(data, str | os.PathLike | pd.DataFrame) or is_dataset(data)):
             columns = ", ".join(self._saved.own_task.recipe.inputs)
             raise InputError(f"Give a path, or a pandas frame with the columns {columns}.")
-        sheet = read_sheet(self._saved, data)
-        probabilities = predict_sheet(self._saved, sheet)
+        sheet, _, probabilities = predict_own_data(self._saved, data, {})
         for note in sheet.notes:
             if note.startswith("Warning: "):
                 warnings.warn(note.removeprefix("Warning: "), stacklevel=4)

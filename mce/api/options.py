@@ -6,14 +6,16 @@ import typing
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeAlias, TypedDict, TypeVar
 
+from mce.data.statements import FLAGS
 from mce.engine.resources import Layout
 from mce.errors import InputError, unknown
 from mce.study.declaration import Study, Table
 
 Function: TypeAlias = Callable[..., object]
-Data: TypeAlias = "Table | Mapping[str, Table]"
+Data: TypeAlias = "Table | Mapping[str, Table | Sequence[Table]]"
 Columns: TypeAlias = str | int | Sequence[str | int]
-COLUMN_ROLES = ("input", "label", "split", "group")
+Pairs: TypeAlias = str | Sequence[str] | Mapping[object, object]
+File: TypeAlias = str | os.PathLike[str]
 KINDS: dict[type, str] = {
     bool: "True or False",
     int: "a whole number",
@@ -31,6 +33,7 @@ class Options(TypedDict, total=False):
     `model` and `low_model` are short for those two settings. Either may be a function
     `build(inputs, classes)` that returns a `torch.nn.Module`. `metrics` is `--metric`, and it and
     `select` also take functions: see `make_metric`. With `progress=False`, nothing is printed.
+    A flag that takes `A=B` also takes a dict, as in `holdout={"hospital": "va"}`.
     """
 
     task: str | Sequence[str]
@@ -46,6 +49,18 @@ class Options(TypedDict, total=False):
     label: Columns
     split: Columns
     group: Columns
+    overlapping_groups: Columns
+    drop: Columns
+    keep_together: Columns
+    holdout: Pairs
+    label_map: Pairs
+    split_map: Pairs
+    threshold: float | Pairs
+    join: File | Sequence[File]
+    on: str | int
+    images: File
+    header: bool | str
+    tune_on: str
     workers: int
     gpus_per_worker: float
     cpus_per_worker: int
@@ -68,7 +83,6 @@ class SearchOptions(Options, total=False):
     trials: int
     search: Mapping[str, str | Sequence[object]]
     sampler: str
-    tune_on: str
     confirm_seeds: int
     all_seeds: bool
     lag: int
@@ -102,8 +116,7 @@ def study_of(declared: S, options: AnyOptions) -> S:
         changes["methods"] = _names(options["method"])
 
     given: dict[str, object] = dict(options)
-    columns = {role: _columns(given[role]) for role in COLUMN_ROLES if role in given}
-    changes["columns"] = {**declared.columns, **columns}
+    changes["columns"] = {**declared.columns, **statements_of(given)}
 
     models: dict[str, object] = {
         name: given[name] for name in ("model", "low_model") if name in given
@@ -116,6 +129,12 @@ def study_of(declared: S, options: AnyOptions) -> S:
     space = {**declared.space, **options.get("search", {})}
     changes["space"] = {name: _range(name, values) for name, values in space.items()}
     return dataclasses.replace(declared, **changes)  # type: ignore[arg-type]
+
+
+def statements_of(options: Mapping[str, object]) -> dict[str, list[str]]:
+    """The options about data, as their flags would have them."""
+    keywords = {flag: flag.replace("-", "_") for flag in FLAGS}
+    return {flag: _values(options[name]) for flag, name in keywords.items() if name in options}
 
 
 def layout_of(options: Options) -> Layout:
@@ -139,8 +158,14 @@ def _names(given: str | Sequence[str]) -> list[str]:
     return [name for text in several for name in str(text).split(",") if name]
 
 
-def _columns(given: object) -> list[str]:
+def _values(given: object) -> list[str]:
     """`given` may also be a frame's `columns`."""
+    if isinstance(given, Mapping):
+        return [
+            f"{key}={'' if each is None else each}"
+            for key, value in given.items()
+            for each in (value if isinstance(value, list | tuple) else [value])
+        ]
     if isinstance(given, Iterable) and not isinstance(given, str):
         return [str(name) for name in given]
     return [str(given)]

@@ -2,17 +2,27 @@
 
 from mce.engine.resources import Layout
 from mce.metrics.standard import accuracy
+from mce.report.data_tables import data_lines
 from mce.report.text import count, described
 from mce.study.plan import Plan
 from mce.study.schedule import Schedule
 from mce.tasks import get_task
 
+WHOLE_TEST = (
+    "ood_test stays whole, so choices are made on id_dev. "
+    "--tune-on ood_dev would take a third of it to make them on."
+)
+
 
 def describe_plan(schedule: Schedule) -> list[str]:
     state = schedule.state
     rows = [("Study", f"{state.id}, preset {state.preset}")]
-    rows += [("Data", f"{task}, from {about.description}") for task, about in state.tasks.items()]
-    rows += [("", note) for source in schedule.plan.sources.values() for note in source.notes]
+    for task, about in state.tasks.items():
+        rows.append(("Data", f"{task}, from {about.description}"))
+        rows += [("", note) for note in schedule.plan.sources[task].notes]
+        if "ood_dev" not in about.dev_splits:
+            rows.append(("", WHOLE_TEST))
+        rows += data_lines(about)
     if state.objective.metric != accuracy:
         rows.append(("Select", f"{described(state.objective.metric)} on {state.objective.split}"))
     if state.own_metrics:

@@ -8,7 +8,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 
-from mce.api.options import layout_of, study_of
+from mce.api.options import layout_of, statements_of, study_of
 from mce.cli import flags, help_text
 from mce.errors import InputError
 from mce.study.declaration import Ablation, Audit, SingleRun, Study, Sweep
@@ -85,7 +85,11 @@ def _report(args: argparse.Namespace) -> int:
 def _predict(args: argparse.Namespace) -> int:
     from mce.cli.predict import predict
 
-    return predict(args.folder, args.data, args.input, args.out, args.export)
+    data, *more = args.data or [None]
+    if more:
+        raise InputError("`mce predict` takes one --data. Run it once for each.")
+    stated = statements_of({name: value for name, value in vars(args).items() if value})
+    return predict(args.folder, data, stated, args.out, args.export)
 
 
 @contextlib.contextmanager

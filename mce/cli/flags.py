@@ -1,18 +1,18 @@
 """The flags, and the options that they give."""
 
 import argparse
+import os
+import re
+import sys
+from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn, cast
 
 from mce.api.options import AnyOptions
+from mce.data.statements import FLAGS
 from mce.errors import InputError
 from mce.study.declaration import PRESETS, SAMPLERS, SELECTIONS, Study
 
-COLUMNS = {
-    "input": "the inputs",
-    "label": "the label",
-    "split": "train, val or test; none draws the splits",
-    "group": "the attributes that make groups; none has no groups",
-}
+PREDICT_FLAGS = ("input", "images", "header", "join", "on")
 
 
 class Parser(argparse.ArgumentParser):
@@ -21,6 +21,11 @@ class Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
         layout = argparse.RawDescriptionHelpFormatter
         super().__init__(allow_abbrev=False, formatter_class=layout, **options)
+
+    def parse_args(self, args: Sequence[str] | None = None) -> argparse.Namespace:  # type: ignore[override]
+        """A space in front keeps the `-1=no` of `--label-map` from passing for a flag."""
+        given = sys.argv[1:] if args is None else args
+        return super().parse_args([re.sub(r"^(?=-[\d.]*=)", " ", arg) for arg in given])
 
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"Error: {message}. See `{self.prog} --help`.\n")
@@ -36,13 +41,16 @@ def add_study_flags(parser: argparse.ArgumentParser, study: Study) -> None:
     add("--preset", metavar="|".join(PRESETS), help=f"data and budgets (default: {study.preset})")
     add("--set", action="extend", nargs="+", default=[], metavar="KEY=VALUE",
         help="change a setting; METHOD.KEY=VALUE changes it for one method")  # fmt: skip
-    add("--data", metavar="PATH", help="the task's folder or manifest; may be s3:// or gs://")
+    add("--data", action="extend", nargs="+", metavar="[SPLIT=]PATH",
+        help="a file or folder, or one a split; may be s3://, gs:// or hf://")  # fmt: skip
     add("--out", metavar="PATH", help=f"folder, s3:// or gs:// (default: results/{study.name})")
     add("--dry-run", action="store_true", help="show the plan, what is stored and the time")
     add("--select", metavar="METRIC", help=f"what picks the winner: {', '.join(SELECTIONS)}, "
         f"or your own (default: {study.select})")  # fmt: skip
     add("--metric", dest="metrics", action="extend", nargs="+", metavar="MODULE:FUNCTION",
         help="a metric of your own, f(y_true, y_pred)")  # fmt: skip
+    add("--tune-on", metavar="ood_dev|id_dev",
+        help="the dev split that picks it (default: ood_dev, if there is one)")  # fmt: skip
     if single:
         add("--seed", type=int, metavar="N", help="default: 0")
     else:
@@ -52,14 +60,11 @@ def add_study_flags(parser: argparse.ArgumentParser, study: Study) -> None:
         add("--search", action="extend", nargs="+", default=[], metavar="KEY=RANGE",
             help="search a setting over LOW:HIGH, log:LOW:HIGH or A,B,C")  # fmt: skip
         add("--sampler", metavar="|".join(SAMPLERS), help=f"default: {study.sampler}")
-        add("--tune-on", metavar="ood_dev|id_dev", help=f"default: {study.tune_on}")
         add("--confirm-seeds", type=int, metavar="N", help="seeds for tested runs, if not --seeds")
         add("--all-seeds", action="store_true", default=None,
             help="give every seed even to settings that fall behind")  # fmt: skip
         add("--lag", type=int, metavar="N", help="settings that TPE may have in flight")
-    add = parser.add_argument_group("columns of your own data, by name or number").add_argument
-    for flag, about in COLUMNS.items():
-        add(f"--{flag}", action="extend", nargs="+", metavar="COLUMN", help=about)
+    _add_data_flags(parser, FLAGS)
     add = parser.add_argument_group("where to run").add_argument
     add("--workers", type=int, metavar="N", help="make each run a Ray Train job of N workers")
     add("--gpus-per-worker", type=float, metavar="X", help="0 to 1 (default: 1 if there are GPUs)")
@@ -71,11 +76,17 @@ def add_study_flags(parser: argparse.ArgumentParser, study: Study) -> None:
 def add_predict_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("folder", metavar="DIR", help="a study's --out, or the model folder in it")
-    add("--data", metavar="PATH", help="a manifest, a folder of files, or one image")
-    add("--input", action="extend", nargs="+", default=[], metavar="COLUMN",
-        help="the input columns, if not named as in training")  # fmt: skip
+    add("--data", action="append", metavar="PATH", help="a manifest, a folder, or one image")
+    _add_data_flags(parser, PREDICT_FLAGS)
     add("--out", metavar="PATH", default="predictions.csv", help="a .csv or .parquet file")
     add("--export", metavar="FILE.pt2", help="write the model for torch.export.load")
+
+
+def _add_data_flags(parser: argparse.ArgumentParser, names: Iterable[str]) -> None:
+    add = parser.add_argument_group("your own data; a column goes by name or number").add_argument
+    for name in names:
+        metavar, about, many = FLAGS[name]
+        add(f"--{name}", action="extend", nargs="+" if many else 1, metavar=metavar, help=about)
 
 
 def options(args: argparse.Namespace) -> AnyOptions:
@@ -83,7 +94,25 @@ def options(args: argparse.Namespace) -> AnyOptions:
     given = {name: value for name, value in vars(args).items() if value is not None}
     given["settings"] = _pairs("--set", given.pop("set"))
     given["search"] = _pairs("--search", given.get("search", []))
+    if "data" in given:
+        given["data"] = _data(given["data"])
     return cast(AnyOptions, given)
+
+
+def _data(items: list[str]) -> str | dict[str, list[str]]:
+    """A path that exists stays a path, whatever it holds. So does a URI."""
+    by_split: dict[str, list[str]] = {}
+    for item in items:
+        named = None if os.path.exists(item) else re.fullmatch(r"([\w-]+)=(.+)", item)
+        split, path = named.groups() if named else ("", item)
+        by_split.setdefault(split, []).append(path)
+    bare = by_split.get("", [])
+    if len(bare) > 1:
+        raise InputError(
+            f"--data has {len(bare)} paths with no split. Say what each is, as in "
+            f"--data train={bare[0]} test={bare[1]}."
+        )
+    return bare[0] if list(by_split) == [""] else by_split
 
 
 def _pairs(flag: str, items: list[str]) -> dict[str, str]:

@@ -6,17 +6,18 @@ from pathlib import Path
 import pyarrow as pa
 
 from mce.api.places import resolve_out
+from mce.data.statements import Statements
 from mce.errors import InputError
 from mce.report import exports, text
 from mce.report.terminal import make_console
 from mce.storage import Folder
 from mce.study.export import exported
 from mce.study.model import SavedModel
-from mce.study.prediction import predict_sheet, read_sheet
+from mce.study.prediction import predict_own_data
 
 
 def predict(
-    location: str, data: str | None, columns: Sequence[str], out: str, export: str | None
+    location: str, data: str | None, stated: Statements, out: str, export: str | None
 ) -> int:
     if data is None and export is None:
         raise InputError("Give --data to label files, or --export to write the model for torch.")
@@ -34,13 +35,10 @@ def predict(
     folder, name = _place(out, (".csv", ".parquet"), "predictions.csv")
     if _resolved(folder / name) == _resolved(Folder.open(data)):
         raise InputError("--out is the file that --data names. Choose another.")
-    sheet = read_sheet(model, data, columns)
-    probabilities = predict_sheet(model, sheet, columns)
-    where = {"manifest": pa.array(sheet.files).take(sheet.file_of), "row": sheet.rows}
-    if "pictures" in sheet.memory or "file" in sheet.columns:
-        where["file"] = (
-            sheet.columns["file"] if "file" in sheet.columns else sheet.memory["pictures"].names
-        )
+    sheet, files, probabilities = predict_own_data(model, data, stated)
+    where = {"manifest": pa.array(sheet.files).take(sheet.part_of), "row": sheet.rows}
+    if files is not None:
+        where["file"] = files
     table = pa.table(
         where
         | {"prediction": pa.array(labels).take(probabilities.argmax(1).numpy())}

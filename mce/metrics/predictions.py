@@ -13,7 +13,8 @@ class Predictions(NamedTuple):
 
     `agrees` says whether the known bias points to the right label. Under sigmoids the columns are a
     shortlist: `answers` numbers them, `labels` holds their scores, and `losses` (N×2) has the high
-    model's and the ensemble's NLL over all answers.
+    model's and the ensemble's NLL over all answers. Where groups overlap, `members` (N×K) says
+    which of them each example is in.
     """
 
     high: Tensor
@@ -24,6 +25,7 @@ class Predictions(NamedTuple):
     agrees: Tensor | None = None
     answers: Tensor | None = None
     losses: Tensor | None = None
+    members: Tensor | None = None
 
     @property
     def has_classes(self) -> bool:
@@ -48,6 +50,15 @@ class Predictions(NamedTuple):
         sizes = groups.bincount()
         accuracies = (groups.bincount(self.credit()) / sizes).tolist()
         return {group: accuracies[group] for group in sizes.nonzero()[:, 0].tolist()}
+
+    def accuracy_by_membership(self) -> dict[int, float]:
+        """For the overlapping groups that occur. Group `label × K + k` is that label's members."""
+        assert self.members is not None
+        rows, columns = self.members.nonzero().T
+        pairs = Predictions(self.high[rows], self.labels[rows])
+        return (
+            pairs.accuracy_by(pairs.labels * self.members.shape[1] + columns) if len(rows) else {}
+        )
 
     def nll(self, ensemble: bool = False) -> Tensor:
         if self.losses is not None:

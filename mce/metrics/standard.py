@@ -65,6 +65,8 @@ def balanced_accuracy(predictions: Predictions) -> float:
 @standard("worst-group accuracy", flag="worst-group", needs="groups")
 def worst_group_accuracy(predictions: Predictions) -> float:
     """The lowest accuracy of any pair of label and group. Under sigmoids, of any group."""
+    if predictions.members is not None:
+        return min(predictions.accuracy_by_membership().values(), default=math.nan)
     return min(predictions.accuracy_by(predictions.label_groups()).values())
 
 

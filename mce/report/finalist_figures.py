@@ -57,7 +57,8 @@ def finalist_figures(results: Results) -> Iterator[Picture]:
     )
     if metric == accuracy and any(finalist.published for finalist in results.state.arms):
         trade_off += " Crosses are the paper's figures."
-    for name, draw, caption in (("trade-off", _trade_off, trade_off), ("curves", _curves, _CURVES)):
+    curves = _CURVES.format(_curve_split(results, next(iter(series))))
+    for name, draw, caption in (("trade-off", _trade_off, trade_off), ("curves", _curves, curves)):
         figure, plots = panels(len(series), height=3.6)
         legend: dict[str, Artist] = {}
         for plot, (task, found) in zip(plots, series.items(), strict=True):
@@ -71,7 +72,7 @@ def finalist_figures(results: Results) -> Iterator[Picture]:
 
 
 _CURVES = (
-    "Accuracy on a sample of ood_dev during training: the mean ± one standard deviation over "
+    "Accuracy on a sample of {} during training: the mean ± one standard deviation over "
     "seeds. The line is dotted once some seeds have stopped."
 )
 
@@ -139,13 +140,18 @@ def _curves(plot: Axes, results: Results, finalist: Finalist, look: Look) -> Non
     curve = average_curves(
         run.curve for run in results.finished_runs(finalist) if run.status == "ok"
     )
+    split = _curve_split(results, finalist.task)
     step, seeds, mean, spread = (
         np.array([point.get(key, 0) for point in curve])
-        for key in ("step", "seeds", "ood_dev_accuracy", "ood_dev_accuracy_std")
+        for key in ("step", "seeds", f"{split}_accuracy", f"{split}_accuracy_std")
     )
     full, colour = seeds == seeds.max(), look["color"]
     low, high = np.clip([mean - spread, mean + spread], *accuracy.bounds)
     plot.fill_between(step, 100 * low, 100 * high, color=colour, alpha=0.15, lw=0)
     plot.plot(step, 100 * mean, ":", color=colour)
     plot.plot(step[full], 100 * mean[full], markersize=4, markevery=1 + len(step) // 12, **look)
-    plot.set(xlabel="Step", ylabel="ood_dev accuracy (%)")
+    plot.set(xlabel="Step", ylabel=f"{split} accuracy (%)")
+
+
+def _curve_split(results: Results, task: str) -> str:
+    return results.state.tasks[task].dev_splits[-1]

@@ -68,10 +68,16 @@ def _samples(results: Results, task: str) -> dict[str, bytes]:
 
 
 def data_flags(state: StudyState) -> list[str]:
-    columns = (part for flag, names in state.columns.items() for part in (f"--{flag}", *names))
     if not (state.data or state.data_given):
         return []
-    return ["--data", state.data or "YOUR_DATA", *columns]
+    flags = ["--data", *(state.data_by_split or [state.data or "YOUR_DATA"])]
+    for flag, values in state.columns.items():
+        flags += [f"--{flag}", *values]
+    # Only this flag cuts a dev split from a test set, so without it the data would differ.
+    may_be_cut = any(about.group_names and not about.hard for about in state.tasks.values())
+    if may_be_cut and state.tune_on == "ood_dev":
+        flags += ["--tune-on", "ood_dev"]
+    return flags
 
 
 def repeat_command(state: StudyState, finalist: Finalist) -> str:

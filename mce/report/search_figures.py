@@ -32,14 +32,17 @@ def search_figures(results: Results, search: SearchState, prefix: str) -> Iterat
         return
     axes = {name: axis for space in search.spaces.values() for name, axis in space.items()}
     where = f"{search.task}, {', '.join(search.spaces)}"
+    dev_splits = results.state.tasks[search.task].dev_splits
+    domains = {split: title for split, title in DOMAINS.items() if split in dev_splits}
     for name, axis in axes.items():
-        figure, plots = panels(2, rows=2, height=3.2) if name == "prune" else panels(2)
-        for plot, split in zip(plots[2:], DOMAINS, strict=False):
+        count = len(domains)
+        figure, plots = panels(count, rows=2, height=3.2) if name == "prune" else panels(count)
+        for plot, split in zip(plots[count:], domains, strict=False):
             _against(
                 plot, results, search, trials, name, axis, split, metric_named("wrongly_pruned")
             )
             plot.set(ylabel="Right answer pruned (%)", ylim=(0, None))
-        for plot, (split, title) in zip(plots, DOMAINS.items(), strict=False):
+        for plot, (split, title) in zip(plots, domains.items(), strict=False):
             _against(plot, results, search, trials, name, axis, split, metric)
             _baseline(plot, results, search.task, split)
             plot.set(title=title, ylabel=axis_label(metric))

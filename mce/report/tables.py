@@ -4,6 +4,7 @@ from statistics import fmean
 
 from mce.metrics.standard import accuracy
 from mce.report import text, verdict
+from mce.report.data_tables import data_tables
 from mce.report.table import (
     Table,
     footnotes,
@@ -17,7 +18,6 @@ from mce.report.text import MISSING
 from mce.study.results import ID, OOD, Results
 from mce.study.state import Finalist, SearchState, Trial
 from mce.study.statistics import sampling_error
-from mce.tasks.base import DEV_SPLITS
 
 # By column, the diagnostic and its format.
 SMOOTHNESS = {
@@ -44,8 +44,9 @@ def headline_tables(results: Results) -> list[Table]:
 def detail_tables(results: Results) -> list[Table]:
     found = [search_table(results, search) for search in results.state.searches]
     found += group_tables(results)
-    for task in results.state.tasks:
+    for task, about in results.state.tasks.items():
         found += [*standard_tables(results, task), _diagnostics_table(results, task)]
+        found += data_tables(task, about)
     return found + failure_tables(results)
 
 
@@ -53,15 +54,15 @@ def search_table(results: Results, search: SearchState) -> Table:
     metric = results.objective.metric
     searched = {name for axes in search.spaces.values() for name in axes}
     smoothness = SMOOTHNESS if searched & set(results.state.method_notes.smoothed_by) else {}
-    rows = []
+    dev_splits, rows = results.state.tasks[search.task].dev_splits, []
     for trial in search.trials:
         row = [text.name(trial), trial.origin, trial.state, _seeds(results, trial)]
-        for split in DEV_SPLITS:
+        for split in dev_splits:
             values = results.values(trial, split).values()
             row.append(text.number(metric, fmean(values)) if values else MISSING)
         row += [mean_cell(results, trial, "train", *source) for source in smoothness.values()]
         rows.append(row)
-    header = ["Setting", "From", "State", "Seeds", *DEV_SPLITS, *smoothness]
+    header = ["Setting", "From", "State", "Seeds", *dev_splits, *smoothness]
     unit = " in percent" if metric.is_fraction else ""
     notes = [
         f"Mean dev {text.described(metric)}{unit}. "

@@ -25,13 +25,17 @@ def metric_tables(results: Results, task: str) -> list[Table]:
         if metric != results.objective.metric
     }
     found = [_table(results, task, f"Other metrics on {task}", columns)]
+    metric = results.objective.metric
+    columns = {split: (split, metric) for split in about.named_tests}
+    found.append(_table(results, task, f"Test {metric.title} on the named sets of {task}", columns))
 
     if about.group_names:
         columns = {}
         for domain, split in _grouped_splits(results, task).items():
             columns[f"{domain} worst"] = (split, worst_group_accuracy)
             columns[f"{domain} weighted"] = (split, groups.WEIGHTED)
-        title = f"Accuracy of the worst group on {task}"
+        are_classes = about.overview is not None and not about.overview.groups
+        title = f"Accuracy of the worst {'class' if are_classes else 'group'} on {task}"
         found.append(_table(results, task, title, columns, WEIGHTED))
     found.append(_pruning_table(results, task))
 
@@ -60,12 +64,14 @@ def group_tables(results: Results) -> list[Table]:
 
 
 def _domains(results: Results, task: str) -> dict[str, str]:
-    return {"ID": ID, "Hard" if results.state.tasks[task].hard else "OOD": OOD}
+    about = results.state.tasks[task]
+    named = {split: split for split in about.named_tests}
+    return {"ID": ID, "Hard" if about.hard else "OOD": OOD, **named}
 
 
 def _grouped_splits(results: Results, task: str) -> dict[str, str]:
     """A Hard split has few examples of most groups."""
-    return {"ID": ID} if results.state.tasks[task].hard else {"ID": ID, "OOD": OOD}
+    return {domain: split for domain, split in _domains(results, task).items() if domain != "Hard"}
 
 
 def _table(

@@ -35,6 +35,13 @@ def warnings(results: Results) -> list[str]:
     for task, about in results.state.tasks.items():
         if about.hard:
             found.append(HARD.format(task))
+    winner = results.winner()
+    if winner is not None and winner.metrics["id_dev"].get("classes_predicted") == 1:
+        found.append(
+            f"The winning model ({winner.spec.method}, seed {winner.spec.seed}) is constant: it "
+            "predicts one class for every example of id_dev. Train for longer, or choose with "
+            "--tune-on id_dev --select balanced-accuracy."
+        )
     failed = len(results.failures())
     if failed:
         found.append(

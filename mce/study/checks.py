@@ -27,7 +27,7 @@ def check_choices(study: Study) -> None:
     for kind, value, choices in (
         ("preset", study.preset, PRESETS),
         ("sampler", study.sampler, SAMPLERS),
-        ("dev split to tune on:", study.tune_on, DEV_SPLITS),
+        ("dev split to tune on:", study.tune_on or "ood_dev", DEV_SPLITS),
     ):
         if value not in choices:
             raise unknown(kind, value, choices)

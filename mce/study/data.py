@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from mce.errors import InputError
@@ -75,6 +76,18 @@ class StoredData:
                 whole if bias is None else BiasedExamples(whole, bias.log_q[parent], rows)
             )
         return splits
+
+    def members(self, split: str) -> Tensor | None:
+        """N×K, if the groups overlap: whether each example is in each of them."""
+        ready = self.require()
+        count = ready.recipe.get("overlapping")
+        if not isinstance(count, int):
+            return None
+        columns = [f"member{k}" for k in range(count)]
+        bias = None if split in ready.files else self._bias_model()
+        parent, rows = bias.subsets[split] if bias else (split, slice(None))
+        table = self.tables(ready.files)[parent].read(columns)
+        return torch.tensor(np.stack([column.to_numpy() for column in table.columns], 1))[rows]
 
     def _bias_model(self) -> BiasModel | None:
         derived = self.derived()

@@ -41,8 +41,9 @@ class Study:
 
     `space` maps settings to lists of choices, or to ranges written as for `--search`. `settings`
     is `--set`. `data` is a path, a data frame, or a dict from split to either.
-    `columns` maps `input`, `label`, `split` and `group` to those flags' values. `metrics` are your
-    own, as `make_metric` describes. `select` is one of those, or the name of any metric.
+    `columns` maps `input`, `label`, `holdout` and the other flags about data to their values.
+    `metrics` are your own, as `make_metric` describes. `select` is one of those, or the name of any
+    metric. `tune_on` is `ood_dev` by default, unless that would have to be cut from a test set.
     """
 
     kind: ClassVar[Kind]
@@ -52,14 +53,14 @@ class Study:
     space: Mapping[str, "str | Sequence[Value]"] = field(default_factory=dict)
     settings: Mapping[str, object] = field(default_factory=dict)
     preset: str = "quick"
-    data: "Table | Mapping[str, Table] | None" = None
+    data: "Table | Mapping[str, Table | Sequence[Table]] | None" = None
     columns: Mapping[str, Sequence[str]] = field(default_factory=dict)
     trials: int | None = None
     seeds: int | None = None
     confirm_seeds: int | None = None
     sampler: str = "tpe"
     lag: int | None = None
-    tune_on: str = "ood_dev"
+    tune_on: str | None = None
     metrics: Sequence[GivenMetric] | Mapping[str, GivenMetric] = ()
     select: GivenMetric = "accuracy"
     all_seeds: bool = False

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from mce.data.groups import overlapping_sizes
 from mce.metrics.base import Metric
 from mce.metrics.standard import metric_named
 from mce.study.data import StoredData
@@ -19,6 +20,10 @@ def sizes(data: StoredData, split: str, names: Sequence[str]) -> dict[int, int]:
     ready = data.ready() if names else None
     if ready is None or split not in ready.files:
         return {}
+    members = data.members(split)
+    if members is not None:
+        labels = data.tables(ready.files)[split].read(["label"])["label"].to_numpy()
+        return dict(enumerate(overlapping_sizes(labels, members.numpy()).tolist()))
     column = "label" if ready.recipe.get("labels") == list(names) else "group"
     table = data.tables({split: ready.files[split]})[split].read([column])
     return Counter(table[column].to_pylist()) if column in table.column_names else {}

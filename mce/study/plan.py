@@ -10,8 +10,10 @@ from mce.errors import InputError, MissingDataError
 from mce.methods import get_method
 from mce.metrics.base import Metric
 from mce.settings import Value
+from mce.storage import without_credentials
 from mce.study.checks import MOST_TRIALS, check_audit, check_choices, check_methods, check_search
 from mce.study.code import CodeHashes
+from mce.study.data_keys import DataKeys
 from mce.study.declaration import BASELINE, PRESETS, Audit, SingleRun, Study
 from mce.study.objective import study_metrics
 from mce.study.overrides import check_names, default_params, for_method, searched_axes, settings_at
@@ -23,6 +25,7 @@ from mce.study.state import Finalist, MethodNotes, SearchState, StudyState, Task
 from mce.study.store import Store
 from mce.tasks import find_source, get_task
 from mce.tasks.base import SPLITS, Source
+from mce.training.config import TrainConfig
 
 MOST_MIXTURES = 24
 
@@ -37,7 +40,7 @@ class Plan:
         self, study: Study, without_data: bool = False, store: Store | None = None
     ) -> None:
         check_choices(study)
-        self.code = CodeHashes(store)
+        self.code, self.data_keys = CodeHashes(store), DataKeys(store)
         self.study, self.budget = study, PRESETS[study.preset]
         self.tasks, self.methods = _names(study.tasks, "task"), _names(study.methods, "method")
         self.metrics = study_metrics(study)
@@ -52,19 +55,28 @@ class Plan:
             task: {method: searched_axes(study, task, method) for method in self.methods}
             for task in self.tasks
         }
-        defaults = [
-            self.finalist(
-                task, method, default_params(study, task, method, spaces[task].get(method, {}))
-            )
+        self.sources: dict[str, Source] = {}
+        self._defaults(spaces)  # a wrong setting is refused before the data is read
+        self.sources = {
+            task: self.data_keys.as_stored(_source(task, study, without_data))
             for task in self.tasks
-            for method in self.compared
-        ]
-        self.sources = {task: _source(task, study, without_data) for task in self.tasks}
+        }
+        whole_test = any(
+            not s.hard and "ood_dev" not in s.splits for s in self.sources.values() if s.overview
+        )
+        self.tune_on = study.tune_on or ("id_dev" if whole_test else "ood_dev")
         for task, source in self.sources.items():
             self.metrics.check(task, source)
             check_methods(task, source, self.compared)
         searches = [search for task in self.tasks for search in self._searches(task, spaces[task])]
-        self.state = self._state(defaults, searches)
+        self.state = self._state(self._defaults(spaces), searches)
+
+    def _defaults(self, spaces: dict[str, dict[str, dict[str, Axis]]]) -> list[Finalist]:
+        found = []
+        for task, method in itertools.product(self.tasks, self.compared):
+            params = default_params(self.study, task, method, spaces[task].get(method, {}))
+            found.append(self.finalist(task, method, params))
+        return found
 
     def _state(self, finalists: list[Finalist], searches: list[SearchState]) -> StudyState:
         study = self.study
@@ -82,9 +94,12 @@ class Plan:
             kind=study.kind,
             preset=study.preset,
             data=os.fspath(study.data) if isinstance(study.data, str | os.PathLike) else None,
+            data_by_split=_paths_by_split(study.data),
             data_given=study.data is not None,
-            columns={flag: list(names) for flag, names in study.columns.items()},
-            tune_on=study.tune_on,
+            columns={
+                flag: list(map(without_credentials, names)) for flag, names in study.columns.items()
+            },
+            tune_on=self.tune_on,
             metric=self.metrics.selected.name,
             own_metrics=self.metrics.stored(),
             seeds=seeds,
@@ -97,6 +112,8 @@ class Plan:
                     group_names=list(source.group_names),
                     hard=source.hard,
                     scoring=scoring_version(task),
+                    overview=source.overview,
+                    models=self._models(task, finalists),
                 )
                 for task, source in self.sources.items()
             },
@@ -105,8 +122,21 @@ class Plan:
             method_notes=MethodNotes.of(self.compared),
         )
 
+    def _models(self, task: str, finalists: list[Finalist]) -> list[str]:
+        describe, source = get_task(task).models.describe, self.sources[task]
+        if source.overview is None:
+            return []
+        found = (describe(each.settings, source) for each in finalists if each.task == task)
+        return list(dict.fromkeys(found))
+
     def settings(self, task: str, method: str, params: Mapping[str, object]) -> dict[str, object]:
-        return settings_at(self.study, task, method, params)
+        """For a user's data, the preset's batch grows to hold every class."""
+        settings, source = settings_at(self.study, task, method, params), self.sources.get(task)
+        given = "batch_size" in {*params, *for_method(self.study.settings, method)}
+        classes = source.classes if source and source.overview and not given else 0
+        if TrainConfig.pick(settings).batch_size < classes:
+            return settings_at(self.study, task, method, {**params, "batch_size": classes})
+        return settings
 
     def finalist(
         self, task: str, method: str, params: dict[str, Value], rule: str = "default"
@@ -219,7 +249,7 @@ class Plan:
             defaults={m: default_params(study, task, m, axes) for m, axes in spaces.items()},
             sampler=study.sampler,
             lag=study.lag or self.budget.lag,
-            tune_on=study.tune_on,
+            tune_on=self.tune_on,
             budget=study.trials or self.budget.trials + 2 * (len(spaces) - 1),
             seeds=study.seeds or self.budget.search_seeds,
             adaptive=not study.all_seeds,
@@ -239,12 +269,26 @@ class Plan:
 
 def _source(task: str, study: Study, without_data: bool) -> Source:
     try:
-        return find_source(task, study.preset, study.data, study.columns)
+        return find_source(
+            task, study.preset, study.data, study.columns, study.tune_on == "ood_dev"
+        )
     except MissingDataError:
         if not without_data or study.data is not None:
             raise
         splits, streamed = dict.fromkeys(SPLITS, list), study.preset == "paper"
         return Source("", splits, "files that --data must name", classes=2, streamed=streamed)
+
+
+def _paths_by_split(data: object) -> list[str]:
+    """As `--data` takes them. Empty if any is not a path."""
+    found = []
+    for split, given in data.items() if isinstance(data, Mapping) else ():
+        for path in given if isinstance(given, list | tuple) else [given]:
+            if not isinstance(path, str | os.PathLike):
+                return []
+            shown = without_credentials(os.fspath(path))
+            found.append(f"{split}={shown}" if split else shown)
+    return found
 
 
 def _is_protocol(

@@ -1,34 +1,47 @@
 """A saved model's probabilities, N×C, for new examples in each form that they come in."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from operator import itemgetter
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import torch
 from torch import Tensor
 
+from mce.data.joining import join_files
+from mce.data.manifest import Manifest, open_manifest
+from mce.data.roles import input_columns
+from mce.data.sheet import Sheet
+from mce.data.statements import Statements, single
 from mce.errors import InputError, first_line
 from mce.study.model import SavedModel
-from mce.tasks.own.manifest import Manifest, open_manifest
-from mce.tasks.own.roles import known_names
-from mce.tasks.own.sheet import Sheet
 from mce.training.examples import map_tensors, tensors_in
 
 
-def read_sheet(model: SavedModel, data: Manifest, columns: Sequence[str] = ()) -> Sheet:
-    """A user's new files or frame. Its inputs go by their names in training, or by `columns`."""
-    recipe = model.own_task.recipe
-    known = known_names({"input": [*recipe.inputs, *columns]})
-    return open_manifest(data, recipe.kind, known, labelled=False)
+class Labelled(NamedTuple):
+    """`files` names each row's image or text file, if it has one. The sheet has the notes."""
+
+    sheet: Sheet
+    files: pa.Array | None
+    probabilities: Tensor
 
 
-def predict_sheet(model: SavedModel, sheet: Sheet, columns: Sequence[str] = ()) -> Tensor:
-    task = model.own_task
-    encode = task.recipe.encode_new(sheet, columns)
+def predict_own_data(model: SavedModel, data: Manifest, stated: Statements) -> Labelled:
+    """A user's new files or frame. Its inputs go by their names in training, or by `--input`."""
+    task, given = model.own_task, stated.get("input", ())
+    recipe = task.recipe
+    sheet = open_manifest(data, recipe.kind, {**stated, "input": [*recipe.inputs, *given]}, False)
+    join_files(sheet, stated)
+    files = sheet.columns.get("file")
+    sheet.rename(input_columns(sheet, recipe.kind, recipe.inputs, given), recipe.inputs)
+    if files is None and recipe.kind == "image":
+        files = pc.replace_substring(sheet.columns[recipe.inputs[0]], "\\", "/")
+    encode = recipe.encode_new(sheet, single(stated, "images"))
     batches = (task.inputs(pa.table(encode(rows))) for rows in _batches(model, len(sheet)))
-    return torch.cat([model.fitted.predict(inputs) for inputs in batches])
+    return Labelled(sheet, files, torch.cat([model.fitted.predict(inputs) for inputs in batches]))
 
 
 def predict_rows(model: SavedModel, frame: pd.DataFrame) -> Tensor:

@@ -17,12 +17,13 @@ from mce.errors import DivergedError
 from mce.methods import get_method
 from mce.settings import Settings
 from mce.storage import Folder
+from mce.study.data import StoredData
 from mce.study.records import LiveRun, RunRecord
 from mce.study.spec import RunSpec
 from mce.study.store import Store
 from mce.tasks import get_task
+from mce.tasks.base import DEV_SPLITS
 from mce.tasks.parts import PreparedTask
-from mce.tasks.source import DEV_SPLITS
 from mce.training.checkpoint import pack
 from mce.training.config import TrainConfig
 from mce.training.examples import Batch, Examples, Request
@@ -95,9 +96,13 @@ def _network(task: PreparedTask, spec: RunSpec) -> Network:
     return Network.for_method(high, low, get_method(spec.method), _method_config(spec))
 
 
-def _files(trainer: Trainer, splits: dict[str, Examples], weights: bool) -> dict[str, bytes]:
+def _files(
+    trainer: Trainer, splits: dict[str, Examples], data: StoredData, weights: bool
+) -> dict[str, bytes]:
     """The fitted classifiers and per-example outputs, and the weights if asked."""
     outputs = {name: trainer.outputs(examples)._asdict() for name, examples in splits.items()}
+    for name, found in outputs.items():
+        found["members"] = data.members(name)
     kept = {"splits": outputs, "method": trainer.model.method.state_dict()}
     files = {"outputs.safetensors": pack(kept)}
     if weights:
@@ -138,6 +143,7 @@ def execute(
     if feed is not None:
         splits = {name: feed(examples) for name, examples in splits.items()}
     train, folder = splits.pop("train"), store.checkpoints(spec.key)
+    dev = {name: splits[name] for name in DEV_SPLITS if name in splits}
     last_update = 0.0
 
     def publish(step: int, curve: list[dict[str, float]]) -> None:
@@ -150,8 +156,8 @@ def execute(
     trainer = build_trainer(task, spec, folder, device)
     record, files = RunRecord(spec=spec, status="ok", attempt=uuid.uuid4().hex[:8]), {}
     try:
-        trainer.fit(train, {name: splits[name] for name in DEV_SPLITS}, callback=publish)
-        files, record.summary = _files(trainer, splits, weights=tested), trainer.summary
+        trainer.fit(train, dev, callback=publish)
+        files, record.summary = _files(trainer, splits, data, weights=tested), trainer.summary
     except DivergedError as error:
         record.status, record.cause = "failed", str(error)
     if workers.rank == 0:

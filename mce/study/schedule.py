@@ -144,6 +144,7 @@ class Schedule:
         """Publish the state for reports, if it has changed."""
         if self._changed and time.monotonic() - self._saved_at >= at_most_every:
             self.plan.code.save()
+            self.plan.data_keys.save()
             self.store.save_study(self.state)
             self._saved_at, self._changed = time.monotonic(), False
 

@@ -5,6 +5,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
+from mce.data.overview import Overview
+from mce.data.splits import DEV_SPLITS, SPLITS
 from mce.methods import get_method, method_names
 from mce.metrics.base import Bounds, Metric, Objective
 from mce.metrics.evaluation import evaluation_settings
@@ -110,6 +112,22 @@ class TaskState(BaseModel):
     group_names: list[str] = []
     hard: bool = False
     scoring: dict[str, int | str] = {"evaluation": 1}
+    overview: Overview | None = None
+    models: list[str] = []
+
+    @property
+    def dev_splits(self) -> list[str]:
+        """A user's out-of-domain test set may have no dev split beside it."""
+        given = DEV_SPLITS if self.overview is None or self.hard else self.overview.splits
+        return [split for split in DEV_SPLITS if split in given]
+
+    @property
+    def named_tests(self) -> list[str]:
+        return (
+            [split for split in self.overview.splits if split not in SPLITS]
+            if self.overview
+            else []
+        )
 
 
 class MethodNotes(BaseModel):
@@ -139,6 +157,7 @@ class StudyState(BaseModel):
     kind: Kind
     preset: str
     data: Annotated[str, AfterValidator(without_credentials)] | None = None
+    data_by_split: list[str] = []
     data_given: bool = False
     columns: dict[str, list[str]] = {}
     tune_on: str = "ood_dev"
@@ -191,5 +210,5 @@ class StudyState(BaseModel):
             unknown += unsuggested * search.seeds
             unknown += sum(search.seeds - len(trial.runs) for trial in running)
             if running or unsuggested:  # a winner on each dev split
-                unknown += 2 * len(self.seeds)
+                unknown += len(self.tasks[search.task].dev_splits) * len(self.seeds)
         return len(set(map(training_key, known))) + unknown

@@ -7,11 +7,11 @@ import os
 import pkgutil
 from collections.abc import Mapping, Sequence
 
+from mce.data.manifest import Manifest
 from mce.errors import InputError, unknown
 from mce.plugins import load_class, users_code
 from mce.tasks.base import Task, parts_of
 from mce.tasks.own.data import OwnData
-from mce.tasks.own.manifest import Manifest
 from mce.tasks.parts import TaskParts
 from mce.tasks.source import Source
 
@@ -39,15 +39,18 @@ def find_source(
     preset: str,
     data: "Manifest | None" = None,
     columns: Mapping[str, Sequence[str]] | None = None,
+    cut_test: bool = False,
 ) -> Source:
-    """Find and check a task's data. `columns` holds `--input`, `--label` and the like."""
+    """Find and check a task's data. `columns` holds `--input`, `--holdout` and the like."""
     task = get_task(name).data
     if isinstance(task, OwnData):
-        return task.source(preset, data, columns)
+        return task.source(preset, data, columns, cut_test)
     for flag in columns or ():
-        raise InputError(f"--{flag} names a column for the tasks image, text and table only.")
+        raise InputError(f"--{flag} is for the tasks image, text and table only.")
     if not isinstance(data, str | os.PathLike | None):
-        raise InputError(f"{name} takes a path as its data. For frames, use image, text or table.")
+        raise InputError(
+            f"{name} takes a path as its data. For frames or splits, use image, text or table."
+        )
     with users_code(f"{type(task).__name__}.source"):
         source = task.source(preset, None if data is None else os.fspath(data))
     if not isinstance(source, Source):

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 import pyarrow as pa
 from torch import nn
 
+from mce.data.splits import DEV_SPLITS, SPLITS
 from mce.plugins import require_module, users_code
 from mce.settings import Settings
 from mce.tasks.parts import PreparedTask, TaskData, TaskModels, TaskParts, TaskProtocol
-from mce.tasks.source import DEV_SPLITS, SPLITS, BiasModel, Prepared, Source
+from mce.tasks.source import BiasModel, Prepared, Source
 from mce.training.examples import Batch
 
 __all__ = ["DEV_SPLITS", "SPLITS", "BiasModel", "Prepared", "Source", "Task"]

@@ -13,8 +13,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from mce.data.files import DataFile, fingerprint
 from mce.errors import InputError, first_line
-from mce.tasks.files import DataFile, fingerprint
 from mce.tasks.whole_model import require_whole
 
 if TYPE_CHECKING:

@@ -1,48 +1,18 @@
-"""Image files as square arrays, and those as a model's input."""
+"""Image files as a model's input."""
 
-import io
-import warnings
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from PIL import Image, ImageOps
 from torch import Tensor
 
+from mce.data.pixels import square
 from mce.errors import InputError
 from mce.remote import read_cached
 from mce.storage import Folder
 
-MOST_PIXELS = 64_000_000
 MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # ImageNet's
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # our limit is lower
-
-
-def square(content: bytes, side: int) -> np.ndarray:
-    """side×side×3 bytes: turned upright, scaled and cropped to the centre. Raises `ValueError`."""
-    try:
-        opened = Image.open(io.BytesIO(content))
-        if opened.width * opened.height > MOST_PIXELS:
-            raise Image.DecompressionBombError
-        image = ImageOps.exif_transpose(opened)
-        if image.mode.startswith("I;16"):  # Pillow would clip these to white
-            image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-        return np.asarray(
-            ImageOps.fit(image.convert("RGB"), (side, side), Image.Resampling.BILINEAR)
-        )
-    except Image.DecompressionBombError:
-        raise ValueError(f"over the limit of {MOST_PIXELS:,} pixels") from None
-    except Image.UnidentifiedImageError:
-        raise ValueError("not an image") from None
-    except (OSError, SyntaxError) as error:
-        raise ValueError(str(error)) from error
-
-
-def packed(pixels: np.ndarray, lossless: bool = False) -> bytes:
-    file = io.BytesIO()
-    Image.fromarray(pixels).save(file, "PNG" if lossless else "JPEG", quality=95, subsampling=0)
-    return file.getvalue()
 
 
 def read_images(folder: Folder, names: Sequence[str], side: int) -> Tensor:

@@ -83,6 +83,10 @@ class TaskModels(ABC):
         """Refuse, before any long work, models that cannot be built. Returns any warnings."""
         return []
 
+    def describe(self, settings: Mapping[str, object], source: Source) -> str:
+        """For the plan: the model, and how much of each input it sees."""
+        return ""
+
     def weights_hash(self, settings: Mapping[str, object]) -> str:
         """For the run key: a hash of any user's files from which the models start."""
         return ""

@@ -7,15 +7,15 @@ from typing import NamedTuple
 import pyarrow as pa
 from torch import Tensor
 
+from mce.data.downloads import Download
+from mce.data.labels import Label
+from mce.data.overview import Overview
+from mce.data.splits import SPLITS
 from mce.errors import InputError
-from mce.tasks.files import Download
 from mce.tasks.parquet import ParquetTable
 
-DEV_SPLITS = ("id_dev", "ood_dev")
-SPLITS = ("train", *DEV_SPLITS, "id_test", "ood_test")
 # Yields a table in parts. A string among them is a note for the reports.
 Builder = Callable[[], Iterable[pa.Table | str]]
-Label = str | int | float | bool
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,10 @@ class Source:
     hard: bool = False
     notes: Sequence[str] = ()
     labels: Sequence[Label] = ()
+    # The rest is for the tasks image, text and table. See `Recipe` and `DataKeys`.
+    overview: Overview | None = None
+    input_sizes: Sequence[int] = ()
+    released_fingerprint: Callable[[], str] | None = None
 
     def __post_init__(self) -> None:
         for name in SPLITS:

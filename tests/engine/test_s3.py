@@ -17,10 +17,10 @@ import pytest
 from PIL import Image
 
 from mce.cache import Cache
+from mce.data.files import DataFile
 from mce.remote import data_path
 from mce.storage import Folder, without_credentials
 from mce.tasks import get_task
-from mce.tasks.files import DataFile
 from mce.tasks.images import read_images
 from mce.tasks.mnist import digits
 from mce.tasks.parquet import ParquetTable, write_split
@@ -236,8 +236,8 @@ def test_an_own_task_fetches_each_image_once(bucket, tmp_path):
 def test_a_file_may_be_larger_than_the_cache(bucket, tmp_path, monkeypatch, gigabytes):
     monkeypatch.setenv("MCE_CACHE_GB", str(gigabytes))
     monkeypatch.setattr("mce.remote.BLOCK", 8192)
-    monkeypatch.setattr("mce.tasks.files.HASHED_WHOLE", 1000)
-    monkeypatch.setattr("mce.tasks.files.CHUNK", 100)
+    monkeypatch.setattr("mce.data.files.HASHED_WHOLE", 1000)
+    monkeypatch.setattr("mce.data.files.CHUNK", 100)
     content = os.urandom(50_001)
     with zipfile.ZipFile(tmp_path / "large.zip", "w") as archive:
         archive.writestr("inside", content)

@@ -9,11 +9,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from mce import InputError
+from mce.data.downloads import Download
 from mce.storage import Folder
 from mce.study.data import StoredData
 from mce.study.prepare import derive, prepare
 from mce.tasks import get_task
-from mce.tasks.files import Download
 from tests.tasks.prepared import prepared
 from tests.toy import TOY, Toy
 
@@ -65,7 +65,10 @@ def test_a_download_is_kept_only_if_its_checksum_matches(tmp_path, monkeypatch):
     with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}/pairs.txt"
-        for bad, cause in ((Download(url, "0" * 64), "checksum"), (Download(url + "x", ""), "404")):
+        for bad, cause in (
+            (Download(url, "0" * 64), "SHA256"),
+            (Download(url + "x", "0" * 64), "404"),
+        ):
             with pytest.raises(InputError, match=f"{cause}.*--data"):
                 bad.fetch(print)
         good = Download(url, hashlib.sha256(b"content").hexdigest())

@@ -2,9 +2,9 @@
 
 import re
 
+from mce.data.files import data_folder, visible
 from mce.errors import InputError, MissingDataError
 from mce.remote import DataPath
-from mce.tasks.files import data_folder, visible
 
 # ImageNet's 1,000 WordNet ids are in depth-first order, so a class's hyponyms are a few runs.
 WORDNET = {

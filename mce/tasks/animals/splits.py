@@ -9,12 +9,13 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from mce.data.files import DataFile, fingerprint
+from mce.data.pixels import packed
 from mce.errors import InputError
 from mce.remote import DataPath, reader_pool
 from mce.storage import Folder
 from mce.tasks.animals.imagenet import CLASSES, find_photos
-from mce.tasks.files import DataFile, fingerprint
-from mce.tasks.images import packed, read_images
+from mce.tasks.images import read_images
 from mce.tasks.source import Builder, Source
 from mce.training.seeds import generator
 

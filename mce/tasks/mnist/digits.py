@@ -9,10 +9,10 @@ import zlib
 
 import numpy as np
 
+from mce.data.files import cache_folder
 from mce.errors import InputError
 from mce.remote import DataPath, data_path
 from mce.storage import Folder
-from mce.tasks.files import cache_folder
 
 MIRRORS = (
     "https://ossci-datasets.s3.amazonaws.com/mnist/",

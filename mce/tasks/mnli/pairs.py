@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from mce.data.files import DataFile
 from mce.errors import InputError
-from mce.tasks.files import DataFile
 
 LABELS = ("entailment", "neutral", "contradiction")
 HEURISTICS = ("lexical_overlap", "subsequence", "constituent")

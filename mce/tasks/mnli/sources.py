@@ -5,9 +5,10 @@ from collections import defaultdict
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
+from mce.data.downloads import Download
+from mce.data.files import DataFile, data_folder, find_files
 from mce.errors import MissingDataError
 from mce.remote import DataPath
-from mce.tasks.files import DataFile, Download, data_folder, find_files
 
 MNLI = Download(
     "https://cims.nyu.edu/~sbowman/multinli/multinli_1.0.zip",

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from pydantic import BaseModel
 
-from mce.tasks.files import fingerprint
+from mce.data.files import fingerprint
 from mce.tasks.mnli import paper
 from mce.tasks.mnli.made_up import made_up_pairs
 from mce.tasks.mnli.pairs import LABELS, read_pairs

@@ -9,8 +9,8 @@ import pyarrow as pa
 import torch
 from torch import Tensor
 
+from mce.data.files import DataFile
 from mce.errors import InputError
-from mce.tasks.files import DataFile
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase

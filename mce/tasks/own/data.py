@@ -1,20 +1,19 @@
-"""From a user's manifest to splits and a recipe."""
+"""From a user's data to a task's tables and recipe."""
 
 import functools
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
-from mce.tasks.files import fingerprint
-from mce.tasks.own.labels import label_type, read_groups, read_labels
-from mce.tasks.own.manifest import Manifest, open_manifest
-from mce.tasks.own.partition import partition
+from mce.data.dataset import Dataset, read_dataset
+from mce.data.files import fingerprint
+from mce.data.labels import label_type
+from mce.data.manifest import Manifest
+from mce.data.statements import Statements
 from mce.tasks.own.recipe import CommonRecipe, Recipe
-from mce.tasks.own.roles import Roles, find_roles, known_names
-from mce.tasks.own.sheet import Sheet
 from mce.tasks.parts import TaskData
 from mce.tasks.source import Source
 
@@ -33,55 +32,55 @@ class OwnData(TaskData):
         self,
         preset: str,
         path: "Manifest | None",
-        columns: Mapping[str, Sequence[str]] | None = None,
+        stated: Statements | None = None,
+        cut_test: bool = False,
     ) -> Source:
-        """`columns` holds what `--input`, `--label`, `--split` and `--group` name."""
-        kind, columns = self.recipe_type.kind, columns or {}
-        sheet = open_manifest(path, kind, known_names(columns), labelled=True)
-        roles = find_roles(sheet, kind, columns)
-        classes, labels = read_labels(sheet, roles.label)
-        group_names, groups = read_groups(sheet, roles.groups, classes, labels)
-        identity = self.recipe_type.identity(sheet, roles.inputs).dictionary_encode()
-        splits = partition(sheet, roles.split, groups, identity.indices.to_numpy())
-        train = splits["train"]
-        unseen = ~np.isin(labels, labels[train])
-        fix = "Spell it as in training, add training examples, or remove the row."
-        sheet.refuse(unseen, roles.label, "A label has no training example", fix)
-
+        """`stated` and `cut_test` are as for `read_dataset`."""
+        kind = self.recipe_type.kind
+        data = read_dataset(path, kind, stated or {}, cut_test)
+        sheet, roles, splits = data.sheet, data.roles, data.splits
         common = CommonRecipe(
-            labels=classes,
+            labels=data.classes,
             inputs=roles.inputs,
             weak_steps=WEAK_STEPS[preset],
-            label_type=label_type(classes, sheet.types.get(roles.label)),
+            label_type=label_type(data.classes, sheet.types.get(roles.label)),
+            overlapping=len(roles.overlapping) or None,
         )
-        recipe = self.recipe_type.learn(common, sheet, train)
-        encode = recipe.encoder(sheet)
-        known = {"label": labels, "row": sheet.rows}
+        recipe, encode = self.recipe_type.learn(common, data)
+        known = {"label": data.labels, "row": sheet.rows}
         if roles.groups:
-            known["group"] = groups
+            known["group"] = data.groups.codes
+        if data.members is not None:
+            known |= {f"member{k}": column for k, column in enumerate(data.members.T)}
 
         def build(rows: np.ndarray) -> Iterator[pa.Table]:
             for start in range(0, len(rows), self.rows_at_once):
                 part = rows[start : start + self.rows_at_once]
                 about = {name: values[part] for name, values in known.items()}
-                files = pa.array(sheet.files).take(sheet.file_of[part])
+                files = pa.array(sheet.files).take(sheet.part_of[part])
                 yield pa.table({**encode(part), **about, "in": files})
 
-        content = _content_hash([*known.values(), *splits.values()], identity)
-        trained_on = recipe.model_dump(exclude={"label_type"})
+        content = _content_hash([*known.values(), *splits.values()], data.identity)
+
+        def key(trained_on: dict[str, object]) -> str:
+            return fingerprint(kind, RECIPE, content, trained_on, list(splits), sheet.files)
+
+        trained_groups = np.unique(data.groups.codes[splits["train"]])
         return Source(
-            fingerprint(kind, RECIPE, content, trained_on, list(splits), sheet.files),
+            key(recipe.trained_on()),
             {name: functools.partial(build, rows) for name, rows in splits.items()},
-            _describe(sheet, roles, len(classes), splits),
-            len(classes),
-            side_tables={"checks": functools.partial(recipe.inspect, sheet, splits)},
+            _describe(data),
+            len(data.classes),
             recipe=recipe.model_dump(exclude_none=True),
             derives=True,
-            train_groups=len(np.unique(groups[train])) if roles.groups else 0,
-            group_names=group_names,
+            train_groups=len(trained_groups) if data.groups.known_in_training else 0,
+            group_names=data.group_names(),
             hard="ood_test" not in splits,
-            notes=sheet.notes,
+            notes=list(dict.fromkeys(sheet.notes)),
             labels=recipe.classes,
+            overview=data.overview(recipe.inputs_by_type()),
+            input_sizes=recipe.input_sizes(data),
+            released_fingerprint=lambda: key(recipe.trained_on_in_format_1(data)),
         )
 
 
@@ -93,8 +92,10 @@ def _content_hash(arrays: Sequence[np.ndarray], identity: pa.DictionaryArray) ->
     return digest.hexdigest()
 
 
-def _describe(sheet: Sheet, roles: Roles, classes: int, splits: Mapping[str, np.ndarray]) -> str:
+def _describe(data: Dataset) -> str:
+    roles = data.roles
     inputs = ", ".join(roles.inputs) if len(roles.inputs) < 5 else f"{len(roles.inputs)} columns"
     grouped = f", grouped by {' and '.join(roles.groups)}" if roles.groups else ""
-    sizes = ", ".join(f"{len(rows):,} {name}" for name, rows in splits.items())
-    return f"{sheet.name}: {roles.label} ({classes} classes) from {inputs}{grouped}; {sizes}"
+    sizes = ", ".join(f"{len(rows):,} {name}" for name, rows in data.splits.items())
+    task = f"{roles.label} ({len(data.classes)} classes) from {inputs}{grouped}"
+    return f"{data.sheet.name}: {task}; {sizes}"

@@ -2,31 +2,31 @@
 
 import itertools
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import torch
 from pydantic import Field
 from torch import Tensor, nn
 
+from mce.data.dataset import Dataset
+from mce.data.pictures import MOST_SIDE, Pictures
+from mce.data.pixels import Levels, square
+from mce.data.sheet import Sheet
 from mce.plugins import is_import_path
 from mce.tasks import encoders
-from mce.tasks.images import IMAGENET, Scaling, normalised, square
+from mce.tasks.images import IMAGENET, Scaling, normalised
 from mce.tasks.own import torchvision_models, transformers_models
 from mce.tasks.own.data import OwnData
-from mce.tasks.own.partition import repeats
-from mce.tasks.own.pictures import MOST_SIDE, Pictures
 from mce.tasks.own.protocol import OwnProtocol
-from mce.tasks.own.recipe import CommonRecipe, Encode, Recipe
-from mce.tasks.own.sheet import Sheet
+from mce.tasks.own.recipe import NOT_TRAINED_ON, CommonRecipe, Encode, Recipe
 from mce.tasks.own.task import OwnConfig, OwnModels, PreparedOwnTask, Removal, shuffles
 from mce.tasks.parts import TaskParts
-from mce.tasks.source import Prepared
+from mce.tasks.source import Prepared, Source
 
 ROWS = ("top", "upper", "lower", "bottom")
 COLUMNS = ("left", "centre-left", "centre-right", "right")
@@ -62,40 +62,53 @@ class ImageConfig(OwnConfig):
 
 
 class ImageRecipe(Recipe):
-    """Images are stored as squares of this `side`. `content` is a hash of the files."""
+    """Images are stored as squares of this `side`. `content` is a hash of the files.
+
+    `levels` scale deep pixels. A model of format 1 has none, and reads images as it did then.
+    """
 
     kind: ClassVar[str] = "image"
     side: int
     content: str
-
-    @staticmethod
-    def identity(sheet: Sheet, inputs: Sequence[str]) -> pa.Array:
-        names = pc.replace_substring(sheet.columns[inputs[0]], "\\", "/")
-        names = pc.replace_substring_regex(names, r"^\./", "")
-        if not sheet.roots:
-            return names
-        # The same name under two folders is two images.
-        roots = [str(root) for root in sheet.roots]
-        numbers = pa.array([f"{roots.index(root)}/" for root in roots], names.type)
-        return pc.binary_join_element_wise(
-            numbers.take(sheet.file_of), names, pa.scalar("", names.type)
-        )
+    levels: dict[str, tuple[float, float]] | None = None
 
     @classmethod
-    def learn(cls, common: CommonRecipe, sheet: Sheet, train: np.ndarray) -> Self:
-        side, content = _pictures(sheet, common.inputs[0]).sample()
-        return cls(**dict(common), side=side, content=content)
+    def learn(cls, common: CommonRecipe, data: Dataset) -> tuple[Self, Encode]:
+        pictures = data.pictures
+        assert pictures is not None
+        levels, side = pictures.levels(data.splits["train"]), pictures.side()
+        data.sheet.notes += [
+            f"Pixels that are {kind}s of over 8 bits go from black at {low:g} to white at {high:g}."
+            for kind, (low, high) in levels.items()
+        ]
+        data.sheet.notes += pictures.check_pixels(levels, for_training=True)
+        recipe = cls(**dict(common), side=side, content=pictures.digest(), levels=levels)
+        return recipe, _encoder(pictures, side, levels)
 
-    def inspect(self, sheet: Sheet, splits: dict[str, np.ndarray]) -> list[str]:
-        found = repeats(sheet, splits, _pictures(sheet, self.inputs[0]).check())
-        return [note for note in found if note not in sheet.notes]
+    def encode_new(self, sheet: Sheet, images: str | None) -> Encode:
+        pictures = Pictures(
+            sheet, self.inputs[0], "split" if "split" in sheet.columns else None, images
+        )
+        if self.levels is None:
+            return _encoder(pictures, self.side, None)
+        levels = pictures.levels(np.arange(len(sheet))) | self.levels
+        for kind in levels.keys() - self.levels.keys():
+            sheet.notes.append(
+                f"Warning: no training image had {kind} pixels of over 8 bits. They are read as "
+                "black at {:g} and white at {:g}.".format(*levels[kind])
+            )
+        sheet.notes += pictures.check_pixels(levels, for_training=False)
+        return _encoder(pictures, self.side, levels)
 
-    def encoder(self, sheet: Sheet) -> Encode:
-        pictures = _pictures(sheet, self.inputs[0])
-        return lambda rows: {
-            "image": pictures.stored(rows, self.side),
-            "file": [pictures.names[row] for row in rows],
-        }
+    def trained_on_in_format_1(self, data: Dataset) -> dict[str, object]:
+        assert data.pictures is not None
+        released = self.model_dump(exclude={*NOT_TRAINED_ON, "levels"})
+        return released | {"content": data.pictures.sampled_digest()}
+
+    def input_sizes(self, data: Dataset) -> list[int]:
+        """The shorter side, in pixels."""
+        assert data.pictures is not None
+        return [data.pictures.facts[row].side for row in data.splits["train"]]
 
 
 class Normalised(nn.Module):
@@ -197,6 +210,18 @@ class ImageModels(OwnModels):
             ]
         return []
 
+    def describe(self, settings: Mapping[str, object], source: Source) -> str:
+        config = ImageConfig.pick(settings)
+        name, side = config.model, config.image_size
+        if not is_import_path(name):
+            name += (
+                ", pretrained" if config.pretrained or _is_transformers(name) else " from scratch"
+            )
+        return (
+            f"{name}, which sees the centre square of each image at {side}×{side} pixels (--set "
+            f"image_size=N). The median one's shorter side is {np.median(source.input_sizes):,.0f}"
+        )
+
     def revision(self, settings: Mapping[str, object]) -> int:
         config = ImageConfig.pick(settings)
         if _is_transformers(config.model):
@@ -204,11 +229,11 @@ class ImageModels(OwnModels):
         return torchvision_models.revision(config.model) if config.pretrained else 0
 
 
-def _pictures(sheet: Sheet, column: str) -> Pictures:
-    """Found once for each sheet."""
-    if "pictures" not in sheet.memory:
-        sheet.memory["pictures"] = Pictures(sheet, column)
-    return sheet.memory["pictures"]
+def _encoder(pictures: Pictures, side: int, levels: Levels | None) -> Encode:
+    return lambda rows: {
+        "image": pictures.stored(rows, side, levels),
+        "file": [pictures.names[row] for row in rows],
+    }
 
 
 def _is_transformers(name: str) -> bool:

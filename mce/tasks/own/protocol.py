@@ -27,6 +27,10 @@ class OwnProtocol(TaskProtocol):
     def metrics(self, predictions: Predictions) -> dict[str, float]:
         """Without a group column, the groups are the classes."""
         groups = predictions.labels if predictions.groups is None else predictions.groups
-        each = predictions.accuracy_by(groups)
+        if predictions.members is None:
+            each = predictions.accuracy_by(groups)
+        else:
+            each = predictions.accuracy_by_membership()
         named = {f"group_{number}_accuracy": value for number, value in each.items()}
+        named["classes_predicted"] = len(predictions.high.argmax(1).unique())
         return classification_metrics(predictions._replace(groups=groups)) | named

@@ -1,25 +1,25 @@
 """What the training rows of a user's data define: its labels, its inputs and their encoding."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import ClassVar, Self
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 from pydantic import BaseModel, ConfigDict
 
-from mce.tasks.own.labels import LabelType, typed_labels
-from mce.tasks.own.roles import input_columns
-from mce.tasks.own.sheet import Sheet
-from mce.tasks.source import Label
+from mce.data.dataset import Dataset
+from mce.data.labels import Label, LabelType, typed_labels
+from mce.data.sheet import Sheet
 
+NOT_TRAINED_ON = {"label_type", "overlapping"}
 # From row numbers to those rows' stored columns.
 Encode = Callable[[np.ndarray], Mapping[str, object]]
 
 
 class CommonRecipe(BaseModel):
     """`labels` are the classes as text. `label_type` is set where that text would mislead.
+
+    `overlapping` counts the columns of `--overlapping-groups`.
 
     The order of the fields, here and in subclasses, is part of the data's fingerprint.
     """
@@ -30,6 +30,7 @@ class CommonRecipe(BaseModel):
     inputs: list[str]
     weak_steps: int
     label_type: LabelType | None = None
+    overlapping: int | None = None
 
     @property
     def classes(self) -> list[Label]:
@@ -44,28 +45,23 @@ class Recipe(CommonRecipe):
 
     @classmethod
     @abstractmethod
-    def learn(cls, common: CommonRecipe, sheet: Sheet, train: np.ndarray) -> Self:
-        """Add the preprocessing that the training rows define."""
+    def learn(cls, common: CommonRecipe, data: Dataset) -> tuple[Self, Encode]:
+        """Add the preprocessing that the training rows define. The function encodes `data`."""
 
     @abstractmethod
-    def encoder(self, sheet: Sheet) -> Encode:
-        """Check the sheet's inputs, and return the function that encodes them."""
+    def encode_new(self, sheet: Sheet, images: str | None) -> Encode:
+        """Check new inputs, which have their names in training. `images` is `--images`."""
 
-    @staticmethod
-    def identity(sheet: Sheet, inputs: Sequence[str]) -> pa.Array:
-        """A value that is the same for rows with the same input."""
-        columns = [sheet.columns[name] for name in inputs]
-        return pc.binary_join_element_wise(*columns, pa.scalar("\x1f", pa.large_string()))
+    def trained_on(self) -> dict[str, object]:
+        """For the data's fingerprint: without what only serves to read new data."""
+        return self.model_dump(exclude=NOT_TRAINED_ON)
 
-    def inspect(self, sheet: Sheet, splits: dict[str, np.ndarray]) -> list[str]:
-        """Checks that are too slow for every command, made once. Returns notes."""
+    def trained_on_in_format_1(self, data: Dataset) -> dict[str, object]:
+        return self.trained_on()
+
+    def inputs_by_type(self) -> dict[str, list[str]]:
+        return {"input": self.inputs}
+
+    def input_sizes(self, data: Dataset) -> list[int]:
+        """Of some training examples, in whatever unit limits how much a model sees."""
         return []
-
-    def encode_new(self, sheet: Sheet, given: Sequence[str]) -> Encode:
-        """For a manifest with no labels. Its inputs go by their names in training, or `given`."""
-        found = input_columns(sheet, self.kind, self.inputs, given)
-        columns = [sheet.columns[name] for name in found]
-        sheet.columns.update(zip(self.inputs, columns, strict=True))
-        encode = self.encoder(sheet)
-        self.inspect(sheet, {"new": np.arange(len(sheet))})
-        return encode

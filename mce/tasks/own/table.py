@@ -8,22 +8,22 @@ from typing import ClassVar, Self
 import numpy as np
 import pyarrow as pa
 import torch
-from pydantic import BaseModel, Field
+from pydantic import Field
 from torch import Tensor, nn
 
+from mce.data.columns import MOST_DEVIATIONS, Categories, Numbers, learn_column, oddities
+from mce.data.dataset import Dataset
+from mce.data.sheet import Sheet
 from mce.errors import InputError
 from mce.plugins import is_import_path
 from mce.tasks.own.data import OwnData
-from mce.tasks.own.labels import tidy
-from mce.tasks.own.numbers import MISSING, read_numbers
 from mce.tasks.own.protocol import OwnProtocol
 from mce.tasks.own.recipe import CommonRecipe, Encode, Recipe
-from mce.tasks.own.sheet import Sheet, distinct
 from mce.tasks.own.task import OwnConfig, OwnModels, PreparedOwnTask, Removal, shuffles
 from mce.tasks.parts import TaskParts
-from mce.tasks.source import Prepared
+from mce.tasks.source import Prepared, Source
 
-MOST_LEVELS, MOST_DEVIATIONS, COLUMNS_SHOWN = 100, 10, 20
+COLUMNS_SHOWN = 20
 PRESETS = {
     "smoke": {"lr": 0.01, "hidden": 16},
     "quick": {"lr": 0.003, "max_steps": 500, "epochs": 100, "check_every": 100},
@@ -36,52 +36,37 @@ class TableConfig(OwnConfig):
     hidden: int = Field(128, ge=1, description="width of the network's two hidden layers")
 
 
-class Numbers(BaseModel, frozen=True):
-    mean: float
-    deviation: float
-
-
-class Categories(BaseModel, frozen=True):
-    """A category is stored as its place among the `levels`, from 1, and any other as 0."""
-
-    levels: list[str]
-
-
 class TableRecipe(Recipe):
     kind: ClassVar[str] = "table"
     columns: list[Numbers | Categories]
 
     @classmethod
-    def learn(cls, common: CommonRecipe, sheet: Sheet, train: np.ndarray) -> Self:
-        columns = {
-            name: _learn_numbers(sheet, name, train) or _learn_categories(sheet, name, train)
-            for name in common.inputs
-        }
-        if not Features(list(columns.values())).size:
+    def learn(cls, common: CommonRecipe, data: Dataset) -> tuple[Self, Encode]:
+        values, columns = np.zeros((len(data.sheet), len(common.inputs)), np.float32), []
+        for into, name in zip(values.T, common.inputs, strict=True):
+            column, into[:] = learn_column(data.sheet, name, data.splits["train"])
+            columns.append(column)
+        if not Features(columns).size:
             raise InputError(
                 "No input column holds numbers or repeated values. Check --input and --task."
             )
-        named = [name for name, column in columns.items() if isinstance(column, Categories)]
-        if named:
-            sheet.notes.append(f"Read as categories, not as numbers: {', '.join(named[:50])}.")
-        return cls(**dict(common), columns=list(columns.values()))
+        return cls(**dict(common), columns=columns), _encoder(values)
 
-    def encoder(self, sheet: Sheet) -> Encode:
-        width = len(self.inputs)
-        values = np.zeros((len(sheet), width), np.float32)
-        for into, name, column in zip(values.T, self.inputs, self.columns, strict=True):
-            if isinstance(column, Numbers):
-                known = sheet.memory.get("numbers", {}).pop(name, None)
-                into[:] = read_numbers(sheet, name, required=True) if known is None else known
-            else:
-                found, codes = distinct(sheet.columns[name], _category)
-                places = {level: place for place, level in enumerate(column.levels, 1)}
-                into[:] = np.array([places.get(value, 0) for value in found])[codes]
+    def encode_new(self, sheet: Sheet, images: str | None) -> Encode:
+        columns = zip(self.inputs, self.columns, strict=True)
+        read = {name: column.read_new(sheet, name) for name, column in columns}
+        sheet.notes += oddities(read)
+        return _encoder(np.stack([each.values for each in read.values()], 1).astype(np.float32))
 
-        def encode(rows: np.ndarray) -> dict[str, pa.Array]:
-            return {"values": pa.FixedSizeListArray.from_arrays(values[rows].ravel(), width)}
+    def trained_on(self) -> dict[str, object]:
+        columns = [column.model_dump(exclude={"spelling"}) for column in self.columns]
+        return super().trained_on() | {"columns": columns}
 
-        return encode
+    def inputs_by_type(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {"input, as numbers": [], "input, as categories": []}
+        for name, column in zip(self.inputs, self.columns, strict=True):
+            found[f"input, as {type(column).__name__.lower()}"].append(name)
+        return found
 
 
 class Features(nn.Module):
@@ -171,33 +156,19 @@ class TableModels(OwnModels):
             raise InputError("For a table, model is mlp or package.module:function.")
         return []
 
-
-def _learn_numbers(sheet: Sheet, name: str, train: np.ndarray) -> Numbers | None:
-    numbers = read_numbers(sheet, name)
-    if numbers is None:
-        return None
-    sheet.memory.setdefault("numbers", {})[name] = numbers
-    known = numbers[train][~np.isnan(numbers[train])]
-    if not len(known):
-        return None
-    return Numbers(mean=float(known.mean()), deviation=float(known.std()) or 1.0)
-
-
-def _learn_categories(sheet: Sheet, name: str, train: np.ndarray) -> Categories:
-    values, codes = distinct(sheet.columns[name], _category)
-    counts = np.bincount(codes[train], minlength=len(values))
-    commonest = np.argsort(-counts, kind="stable")[:MOST_LEVELS]
-    kept = commonest[counts[commonest] > 1]
-    if counts[kept].sum() < len(train) / 2:
-        sheet.notes.append(
-            f"Warning: {name!r} is read as categories, and most are too rare to use."
+    def describe(self, settings: Mapping[str, object], source: Source) -> str:
+        config = TableConfig.pick(settings)
+        name = (
+            f"mlp, two hidden layers of {config.hidden}" if config.model == "mlp" else config.model
         )
-    return Categories(levels=sorted(values[index] for index in kept))
+        return f"{name}, which sees every input column"
 
 
-def _category(text: str) -> str:
-    plain = tidy(text).casefold()
-    return "" if plain in MISSING and plain not in ("none", "na", "-") else plain
+def _encoder(values: np.ndarray) -> Encode:
+    def encode(rows: np.ndarray) -> dict[str, pa.Array]:
+        return {"values": pa.FixedSizeListArray.from_arrays(values[rows].ravel(), values.shape[1])}
+
+    return encode
 
 
 TABLE = TaskParts(OwnData(TableRecipe), TableModels(), OwnProtocol(PRESETS))

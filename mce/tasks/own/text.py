@@ -12,15 +12,16 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
+from mce.data.dataset import Dataset
+from mce.data.sheet import Sheet
 from mce.plugins import is_import_path
 from mce.tasks import encoders
 from mce.tasks.own.data import OwnData
 from mce.tasks.own.protocol import OwnProtocol
 from mce.tasks.own.recipe import CommonRecipe, Encode, Recipe
-from mce.tasks.own.sheet import Sheet
 from mce.tasks.own.task import OwnConfig, OwnModels, PreparedOwnTask, Removal
 from mce.tasks.parts import TaskParts
-from mce.tasks.source import Prepared
+from mce.tasks.source import Prepared, Source
 from mce.tasks.word_splitting import split_words
 from mce.training.seeds import generator
 
@@ -65,15 +66,22 @@ class TextRecipe(Recipe):
     words: list[str]
 
     @classmethod
-    def learn(cls, common: CommonRecipe, sheet: Sheet, train: np.ndarray) -> Self:
-        rows, counts = generator(0, "words").permutation(train)[:ROWS_COUNTED], Counter[str]()
+    def learn(cls, common: CommonRecipe, data: Dataset) -> tuple[Self, Encode]:
+        rows, counts = _some_rows(data, ROWS_COUNTED), Counter[str]()
         for name in common.inputs:
-            for text in sheet.columns[name].take(rows).to_pylist():
+            for text in data.sheet.columns[name].take(rows).to_pylist():
                 counts.update(_words(text[:MOST_CHARACTERS]))
         words = [word for word, count in counts.most_common(MOST_WORDS) if count > 1]
-        return cls(**dict(common), words=words)
+        recipe = cls(**dict(common), words=words)
+        return recipe, recipe.encode_new(data.sheet, None)
 
-    def encoder(self, sheet: Sheet) -> Encode:
+    def input_sizes(self, data: Dataset) -> list[int]:
+        """In words, each of which is at least one token."""
+        rows = _some_rows(data, 1_000)
+        texts = [data.sheet.columns[name].take(rows).to_pylist() for name in self.inputs]
+        return [len(" ".join(example).split()) for example in zip(*texts, strict=True)]
+
+    def encode_new(self, sheet: Sheet, images: str | None) -> Encode:
         for name in self.inputs:
             lengths = np.asarray(pc.utf8_length(sheet.columns[name]))
             problem = f"{name!r} is over the limit of {MOST_CHARACTERS:,} characters"
@@ -205,6 +213,13 @@ class TextModels(OwnModels):
             encoders.check_text_encoder(config.model, config.max_tokens)
         return []
 
+    def describe(self, settings: Mapping[str, object], source: Source) -> str:
+        config, words = TextConfig.pick(settings), np.array(source.input_sizes)
+        cut = (words > config.max_tokens).mean()
+        text = f"{config.model}, which sees the first {config.max_tokens} tokens of each example"
+        text += f" (--set max_tokens=N). The median one has {np.median(words):,.0f} words"
+        return f"{text}, and at least {cut:.0%} are cut short" if cut >= 0.01 else text
+
     def revision(self, settings: Mapping[str, object]) -> int:
         name = TextConfig.pick(settings).model
         return 0 if is_import_path(name) else encoders.text_revision(name)
@@ -215,6 +230,10 @@ def _tokenizer_name(model: str, saved: str | None) -> str:
     if is_import_path(model) or model.startswith(encoders.RANDOM):
         return encoders.RANDOM
     return saved or model
+
+
+def _some_rows(data: Dataset, count: int) -> np.ndarray:
+    return generator(0, "words").permutation(data.splits["train"])[:count]
 
 
 def _words(text: str) -> list[str]:

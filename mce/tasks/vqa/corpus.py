@@ -5,8 +5,8 @@ import re
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 
+from mce.data.files import DataFile, data_folder, find_files, fingerprint
 from mce.errors import MissingDataError
-from mce.tasks.files import DataFile, data_folder, find_files, fingerprint
 from mce.tasks.vqa.questions import Question, read_questions, read_vocabulary
 from mce.tasks.vqa.regions import FEATURES_URL, Regions, read_regions
 

@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterator
 import numpy as np
 from PIL import Image
 
-from mce.tasks.files import fingerprint
+from mce.data.files import fingerprint
 from mce.tasks.vqa.corpus import Corpus
 from mce.tasks.vqa.questions import ANSWER_TYPES, Question
 from mce.tasks.vqa.regions import Regions

@@ -4,8 +4,8 @@ import json
 from collections.abc import Sequence
 from typing import NamedTuple, TypedDict
 
+from mce.data.files import DataFile
 from mce.errors import InputError
-from mce.tasks.files import DataFile
 from mce.tasks.vqa.answers import answer_scores, normalise
 
 ANSWER_TYPES = ("yes/no", "number", "other")

@@ -10,8 +10,8 @@ import pyarrow as pa
 import torch
 from torch import Tensor
 
+from mce.data.files import DataFile
 from mce.errors import InputError, MissingDataError
-from mce.tasks.files import DataFile
 from mce.tasks.parquet import ParquetTable
 
 FEATURES_URL = "https://nlp.cs.unc.edu/data/lxmert_data/mscoco_imgfeat/{}2014_obj36.zip"

@@ -10,8 +10,8 @@ import pyarrow as pa
 from scipy.special import logit
 
 from mce.core.clustered import OWN_CLUSTERS
+from mce.data.files import fingerprint
 from mce.errors import InputError
-from mce.tasks.files import fingerprint
 from mce.tasks.parts import TaskData
 from mce.tasks.source import SPLITS, Source
 from mce.tasks.vqa.corpus import Corpus, published_corpus

@@ -1,17 +1,23 @@
 import gzip
+import io
 import json
+import pickle
 
 import numpy as np
+import openpyxl
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from PIL import Image
 
 from mce import InputError
-from mce.tasks import find_source
-from mce.tasks.own import sheet
+from mce.data import sheet
+from mce.data.decoding import decode
+from tests.data.reading import examples, source
 from tests.tasks.own_files import write_csv, write_data
-from tests.tasks.prepared import prepared
 
 ROWS = [
     {
@@ -32,19 +38,34 @@ def text(delimiter=",", point=".", header=True):
     return "".join(delimiter.join(map(cell, line)) + "\n" for line in lines)
 
 
+GRID = [list(ROWS[0]), *(list(row.values()) for row in ROWS)]
+
+
+def workbook(tabs):
+    book, file = openpyxl.Workbook(), io.BytesIO()
+    for name, rows in tabs.items():
+        tab = book.create_sheet(name)
+        for row in rows:
+            tab.append(row)
+    book.save(file)
+    return file.getvalue()
+
+
+def arff():
+    head = "% Towns\n@RELATION towns\n@attribute Size real\n@attribute Town string\n"
+    rows = "".join(f"{size},'{town}',{label}\n" for size, town, label in GRID[1:])
+    return f"{head}@attribute Label {{a,b}}\n@data\n{rows}% the end\n"
+
+
+def r_table():
+    header, *lines = text("\t").splitlines()
+    return "\n".join([header, *(f"{number}\t{line}" for number, line in enumerate(lines))])
+
+
 def parquet():
     sink = pa.BufferOutputStream()
     pq.write_table(pa.Table.from_pylist(ROWS), sink)
     return sink.getvalue().to_pybytes()
-
-
-def source(path, kind="table", **columns):
-    return find_source(kind, "smoke", path, columns)
-
-
-def examples(found):
-    tables = {name: pa.concat_tables(build()) for name, build in found.splits.items()}
-    return {name: table.drop(["row", "in"]).to_pylist() for name, table in tables.items()}
 
 
 SAVED = {
@@ -64,6 +85,15 @@ SAVED = {
     "JSON Lines": "\n".join(map(json.dumps, ROWS)).encode(),
     "a JSON list": json.dumps(ROWS, indent=1).encode(),
     "Parquet": parquet(),
+    "Excel, with a title": workbook({"Empty": [], "Data": [["Survey"], [], *GRID]}),
+    "ARFF": arff().encode(),
+    "R's names for the rows": r_table().encode(),
+    "JSON Lines after a comment": "\n".join(["// today", *map(json.dumps, ROWS)]).encode(),
+    "JSON by column": json.dumps(pa.Table.from_pylist(ROWS).to_pydict()).encode(),
+    **{
+        f"pandas' JSON by {orient}": pd.DataFrame(ROWS).to_json(orient=orient).encode()
+        for orient in ("columns", "index", "split", "table")
+    },
 }
 
 
@@ -76,6 +106,63 @@ def test_files_as_people_save_them_read_like_clean_ones(tmp_path, way):
     assert clean.recipe["columns"][1] == {"levels": ["köln", "são paulo, sp"]}
     sizes = sorted(row["values"][0] for part in examples(clean).values() for row in part)
     assert sizes == [row["Size"] for row in ROWS]
+
+
+@given(
+    st.lists(st.text("aé€“ß,!?% \n", min_size=1), min_size=1).map("".join),
+    st.sampled_from(["utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-32"]),
+    st.sampled_from(["", "日本語", "Ã©", "😀"]),
+)
+@settings(max_examples=300)
+def test_short_texts_are_never_garbled(written, encoding, more):
+    if encoding != "cp1252":
+        written += more
+    else:  # or else its bytes could be UTF-8 as well
+        written += " é"
+    assert decode("a.csv", written.encode(encoding))[0] == written
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (workbook({"A": GRID, "B": GRID}), "has the sheets A, B. Name one"),
+        (workbook({"A": GRID})[:-50], "not a whole spreadsheet"),
+        (arff().replace(",b\n", ",c\n").encode(), "as ARFF.*line 8"),
+        (pickle.dumps(ROWS), "is a pickle"),
+        (b"\x89PNG\0\x81", "is not text"),
+        (b'{"a": [1, 2], "label": [1]}', "columns of different lengths"),
+    ],
+    ids=range(6),
+)
+def test_what_cannot_be_read_is_named(tmp_path, content, message):
+    (tmp_path / "saved").write_bytes(content)
+    with pytest.raises(InputError, match=message):
+        source(tmp_path / "saved")
+
+
+def test_a_workbooks_sheets_can_be_splits(tmp_path):
+    (tmp_path / "a.xlsx").write_bytes(workbook({"Old": GRID[:31], "New": [GRID[0], *GRID[31:]]}))
+    found = source({"train": f"{tmp_path}/a.xlsx#Old", "test": f"{tmp_path}/a.xlsx#New"})
+    assert [row["values"][0] for row in examples(found)["id_test"]] == [r[0] for r in GRID[31:]]
+
+
+def test_a_header_of_years_is_one_and_the_user_can_say_otherwise(tmp_path):
+    lines = [f"{n / 7},{n / 3},{'ab'[n % 2]}" for n in range(60)]
+    (tmp_path / "a.csv").write_text("\n".join(["2019,2020,kept", *lines]))
+    found = source(tmp_path / "a.csv", label="3")
+    assert (found.recipe["inputs"], found.labels) == (["2019", "2020"], ["a", "b"])
+    (tmp_path / "a.csv").write_text("\n".join(["0.5,1.5,kept", *lines]))
+    with pytest.raises(InputError, match=r"Only the first row.*--header yes"):
+        source(tmp_path / "a.csv")
+    assert source(tmp_path / "a.csv", label="3", header="yes").recipe["inputs"] == ["0.5", "1.5"]
+
+
+def test_a_copied_column_is_read_once(tmp_path):
+    lines = [f"{n % 7},{n},{n % 7},{-n},{n % 2}" for n in range(40)]
+    (tmp_path / "a.csv").write_text("\n".join(["age,score,age,score,y", *lines]))
+    assert source(tmp_path / "a.csv", drop="score").recipe["inputs"] == ["age"]
+    with pytest.raises(InputError, match="two columns called 'score', which differ"):
+        source(tmp_path / "a.csv")
 
 
 def test_a_tsv_with_stray_quotes_keeps_every_row(tmp_path):
@@ -135,7 +222,7 @@ def test_given_splits_are_checked(tmp_path):
 
 
 def test_waterbirds_metadata_works_as_it_is(tmp_path):
-    Image.new("RGB", (9, 9)).save(tmp_path / "bird.jpg")
+    Image.linear_gradient("L").save(tmp_path / "bird.jpg")
     rows = [
         {
             "img_id": i,
@@ -152,7 +239,7 @@ def test_waterbirds_metadata_works_as_it_is(tmp_path):
     found = source(write_csv(tmp_path / "metadata.csv", rows).parent, "image")
     assert found.group_names == ["0, place=0", "0, place=1", "1, place=0", "1, place=1"]
     assert [row["file"] for row in examples(found)["id_dev"]][:2] == ["1.jpg", "4.jpg"]
-    assert "row 3 (id_dev) repeats metadata.csv row 2" in found.side_tables["checks"]()[0]
+    assert "row 3 (id_dev) repeats metadata.csv row 2" in found.notes[0]
 
 
 def test_a_folder_for_each_class(tmp_path):
@@ -163,9 +250,8 @@ def test_a_folder_for_each_class(tmp_path):
         for name in (".DS_Store", "Thumbs.db", "notes.doc"):
             (folder / name).touch()
     found = source(tmp_path, "image")
-    assert (
-        found.recipe["labels"] == ["cat", "dog"] and "4 files are of another kind" in found.notes[0]
-    )
+    assert found.recipe["labels"] == ["cat", "dog"]
+    assert [name.rpartition("/")[2] for name in found.overview.unread] == ["notes.doc"] * 4
     assert {name: len(part) for name, part in examples(found).items()} == {
         "train": 14,
         "id_dev": 2,
@@ -181,7 +267,7 @@ def test_missing_broken_and_huge_images_are_named_by_row(tmp_path):
     (tmp_path / "photos/3.png").write_text("<html>")
     Image.new("1", (9000, 9000)).save(tmp_path / "photos/7.png")
     with pytest.raises(InputError, match=r"row 5 .*not an image.*row 9 .*over the limit"):
-        prepared("image", tmp_path / "out", data)
+        source(data, "image")
 
 
 def test_limits_are_refused(tmp_path, monkeypatch):

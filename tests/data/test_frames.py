@@ -8,13 +8,8 @@ import pytest
 from PIL import Image
 
 from mce import InputError
-from mce.tasks import find_source
 from mce.tasks.own.table import TableRecipe
-from tests.tasks.test_manifests import examples
-
-
-def source(data, kind="table", **columns):
-    return find_source(kind, "smoke", data, columns)
+from tests.data.reading import examples, source
 
 
 def awkward_frame():
@@ -112,13 +107,13 @@ def test_a_frames_images_start_at_the_working_folder_and_a_files_at_its_own(tmp_
     found = source({"train": frame, "test": "held/metadata.csv"}, "image")
     stored = {name: {row["image"] for row in rows} for name, rows in examples(found).items()}
     assert len(stored["id_test"]) == 12 and not stored["id_test"] & stored["train"]
-    assert not any("repeat" in note for note in [*found.notes, *found.side_tables["checks"]()])
+    assert not any("repeat" in note for note in found.notes)
 
 
 @pytest.mark.parametrize(
     ("task", "data", "message"),
     [
-        ("table", {"x": [1, 2], "y": [0, 1]}, r"'x' is not a split.*DataFrame\(data\)"),
+        ("table", {"x": [1, 2], "y": [0, 1]}, r"is a int.*DataFrame\(data\)"),
         ("table", {}, "is empty"),
         ("table", np.zeros((4, 2)), "is a ndarray. Give a path, a pandas DataFrame"),
         ("table", pd.DataFrame({"x": [], "y": []}), "no rows"),

@@ -1,18 +1,14 @@
-"""A published data set's files: found under `--data`, or downloaded, and read however packed."""
+"""A published data set's files: found under `--data`, and read however packed."""
 
 import codecs
 import contextlib
 import gzip
 import hashlib
-import http.client
 import io
 import os
-import time
-import urllib.request
-import uuid
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import IO
@@ -118,57 +114,6 @@ def _members(path: DataPath) -> list[DataFile]:
 
 def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "mce").expanduser()
-
-
-@dataclass(frozen=True)
-class Download:
-    """A file with a known SHA-256. It enters the user's cache only once that has matched."""
-
-    url: str
-    checksum: str
-
-    @property
-    def path(self) -> Path:
-        return cache_folder() / self.checksum[:16] / self.url.rpartition("/")[2]
-
-    @property
-    def cached(self) -> bool:
-        return self.path.exists()
-
-    def file(self, member: str = "") -> DataFile:
-        return DataFile(self.path, member, self.checksum)
-
-    def fetch(self, log: Callable[[str], None]) -> None:
-        if self.cached:
-            return
-        log(f"downloading {self.url}")
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        partial = self.path.with_name(f".{uuid.uuid4().hex}.partial")
-        try:
-            with partial.open("wb") as file:
-                problem = self._receive(file, log)
-            if problem:
-                raise MissingDataError(
-                    f"Could not download {self.url} ({problem}). "
-                    "Get it elsewhere, put it in a folder and pass that as --data."
-                )
-            partial.replace(self.path)
-        finally:
-            partial.unlink(missing_ok=True)
-
-    def _receive(self, file: IO[bytes], log: Callable[[str], None]) -> str:
-        found, last = hashlib.sha256(), time.monotonic()
-        try:
-            with urllib.request.urlopen(self.url, timeout=30) as response:
-                for chunk in iter(lambda: response.read(CHUNK), b""):
-                    file.write(chunk)
-                    found.update(chunk)
-                    if time.monotonic() - last > 15:
-                        last = time.monotonic()
-                        log(f"{self.path.name}: {file.tell() / 1e6:,.0f} MB downloaded")
-        except (OSError, http.client.HTTPException) as error:
-            return str(error)
-        return "" if found.hexdigest() == self.checksum else "its checksum is wrong"
 
 
 def fingerprint(*parts: object) -> str:

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, TypeGuard
 
 import pyarrow as pa
 
+from mce.data.arrow import from_arrow
+from mce.data.sheet import Sheet, check_size
 from mce.errors import InputError
-from mce.tasks.own.formats import from_arrow
-from mce.tasks.own.sheet import Sheet, check_size
 
 if TYPE_CHECKING:
     from pandas import DataFrame, Series

@@ -1,0 +1,1 @@
+"""Users' files as columns, roles and splits. Libraries read them; this package checks."""

@@ -1,0 +1,117 @@
+"""Which of a folder's files are the data."""
+
+import contextlib
+import re
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from mce.data import class_folders
+from mce.data.files import visible
+from mce.data.formats import SUFFIXES, read_file
+from mce.data.grid import Hints
+from mce.data.hugging_face import files_by_split
+from mce.data.listing import walk
+from mce.data.roles import LABEL_NAMES
+from mce.data.sheet import Sheet, plain_name, some, stacked, texts
+from mce.data.splits import SPLIT_WORDS
+from mce.data.statements import Statements
+from mce.errors import InputError, MissingDataError
+from mce.remote import DataPath
+
+
+def read_folder(folder: DataPath, hints: Hints, stated: Statements, labelled: bool) -> Sheet:
+    beside = [entry.name for entry in visible(folder) if entry.is_file()]
+    tables = [name for name in beside if _is_table(folder, name)]
+    named = [name for name in tables if _stem(name) in ("metadata", "manifest")]
+    if len(named) > 1:
+        raise _which_file(folder, named)
+    if named:
+        return _noting(read_file(folder / named[0], hints), beside)
+    by_split: dict[str, list[str]] = {}
+    for name in tables:
+        if _stem(name) in SPLIT_WORDS:
+            by_split.setdefault(_stem(name), []).append(name)
+    if by_split:
+        return _noting(_read_splits(folder, by_split, hints), beside)
+    return _read_whole_tree(folder, hints, stated, labelled)
+
+
+def _read_whole_tree(folder: DataPath, hints: Hints, stated: Statements, labelled: bool) -> Sheet:
+    files, kind = list(walk(folder)), hints.kind
+    loose = [name for name in files if class_folders.is_of_kind(name, kind)]
+    others = [name for name in files if not class_folders.is_of_kind(name, kind)]
+    tables = [name for name in others if _is_table(folder, name)]
+    if loose and not labelled and not (kind == "text" and tables):
+        return _noting(class_folders.read_unlabelled(folder, loose, kind), others)
+    label = [plain_name(name) for name in stated.get("label", ())]
+    folders_could_say = set(label) <= {"label", "folder", "subfolder"} or "join" in stated
+    if folders_could_say and class_folders.has_classes(loose):
+        return _noting(class_folders.read_classes(folder, loose, kind, stated), others)
+
+    by_split = files_by_split(tables) if tables else {}
+    if len(by_split) > 1 or any(len(shards) > 1 for shards in by_split.values()):
+        for shards in by_split.values():
+            if len({re.sub(r"\d+", "", name) for name in shards}) > 1:
+                raise _which_file(folder, shards)
+        return _noting(_read_splits(folder, by_split, hints), files)
+    if kind == "image":
+        tables += [name for name in others if "/" not in name and name.lower().endswith(".txt")]
+    if len(tables) > 1:
+        tables = _with_a_label(folder, tables, hints, label or LABEL_NAMES) or tables
+    if len(tables) > 1:
+        raise _which_file(folder, tables)
+    if tables:
+        return _noting(read_file(folder / tables[0], hints, tables[0]), files)
+    if loose:
+        return _noting(class_folders.read_classes(folder, loose, kind, stated), others)
+    raise MissingDataError(
+        f"{folder} holds no metadata.csv, no train.csv and no folder of {kind} files for each "
+        "class. Name the manifest itself as --data."
+    )
+
+
+def _read_splits(folder: DataPath, by_split: Mapping[str, Sequence[str]], hints: Hints) -> Sheet:
+    """The training files are read first, since their header says what the others' may hold."""
+    splits = {name: split for split, names in by_split.items() for name in names}
+    sheets: dict[str, Sheet] = {}
+    for name in sorted(splits, key=lambda name: SPLIT_WORDS.get(splits[name]) != "train"):
+        sheet = sheets[name] = read_file(folder / name, hints, name)
+        sheet.add("split", texts([splits[name]], np.zeros(len(sheet), np.int64)))
+        sheet.meanings["split"] = list(by_split)
+        hints = hints.knowing(sheet)
+    return stacked([sheets[name] for name in splits], main=list(splits).index(next(iter(sheets))))
+
+
+def _with_a_label(
+    folder: DataPath, tables: Sequence[str], hints: Hints, names: Sequence[str]
+) -> list[str]:
+    found = []
+    for table in tables:
+        with contextlib.suppress(InputError):  # such as a README.txt
+            if read_file(folder / table, hints).columns.keys() & set(names):
+                found.append(table)
+    return found
+
+
+def _is_table(folder: DataPath, name: str) -> bool:
+    """Nor is a competition's sample of answers one."""
+    lower = name.lower().removesuffix(".gz")
+    return lower.endswith(SUFFIXES) and "submission" not in lower and not name.startswith("~$")
+
+
+def _stem(name: str) -> str:
+    return plain_name(name.partition(".")[0])
+
+
+def _noting(sheet: Sheet, files: Sequence[str]) -> Sheet:
+    read = set(sheet.files)
+    sheet.unread += [name for name in files if name not in read]
+    return sheet
+
+
+def _which_file(folder: DataPath, names: Sequence[str]) -> InputError:
+    return InputError(
+        f"Which of the files in {folder} are the data: {some(names, 8)}? Give --data one file or "
+        "subfolder, or --data train=FILE test=FILE."
+    )
