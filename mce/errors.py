@@ -12,6 +12,10 @@ class MissingDataError(InputError):
     """A task's files are not there. The message says which, and where to get them."""
 
 
+class DamagedError(InputError):
+    """A file that mce wrote is no longer as it was written, or is gone."""
+
+
 class DivergedError(FloatingPointError):
     """Training produced a value that is not finite."""
 
@@ -26,6 +30,13 @@ def unknown(kind: str, name: str, choices: Iterable[str]) -> InputError:
     near = difflib.get_close_matches(name.lower(), known, n=1)
     hint = f" Did you mean {near[0]!r}?" if near else ""
     return InputError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(known)}.")
+
+
+def damaged(file: object) -> DamagedError:
+    """The error for a file that a study makes again."""
+    return DamagedError(
+        f"{file} is damaged or missing. Run the study's command again, which makes it anew."
+    )
 
 
 def first_line(error: BaseException) -> str:

@@ -70,6 +70,10 @@ class Folder:
     def is_local(self) -> bool:
         return isinstance(self.filesystem, fs.LocalFileSystem)
 
+    @property
+    def parent(self) -> "Folder":
+        return Folder(self.filesystem, posixpath.dirname(self.path))
+
     def __truediv__(self, name: str) -> "Folder":
         return Folder(self.filesystem, f"{self.path}/{name}")
 

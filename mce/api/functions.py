@@ -72,11 +72,14 @@ def audit(data: "Data | None" = None, **options: Unpack[RunOptions]) -> "StudyRe
 def load(
     out: str | os.PathLike[str],
     *,
+    study: str | None = None,
     model: Function | None = None,
     low_model: Function | None = None,
     device: str | None = None,
 ) -> "Model":
     """The model that the last study in `out` saved. `out` may also be its `model` folder.
+
+    `study` is the id of another study in `out`, or the start of one, whose model you want.
 
     No code is stored. If the study was given functions as `model` or `low_model`, and this
     process has not seen them, give them here again.
@@ -92,7 +95,7 @@ def load(
 
     functions = {"model": model, "low_model": low_model}
     given = {name: function for name, function in functions.items() if function is not None}
-    return Model(SavedModel.load(resolve_out(os.fspath(out)), device, given))
+    return Model(SavedModel.load(resolve_out(os.fspath(out)), device, given, study))
 
 
 def open_study(out: str | os.PathLike[str], study: str | None = None) -> "StudyResult":
@@ -108,8 +111,7 @@ def open_study(out: str | os.PathLike[str], study: str | None = None) -> "StudyR
     from mce.study.results import Results
     from mce.study.store import Store
 
-    store = Store(resolve_out(os.fspath(out)))
-    return StudyResult(Results(store, store.study(study)))
+    return StudyResult(Results.read(Store(resolve_out(os.fspath(out))), study))
 
 
 def _run(

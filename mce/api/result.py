@@ -2,19 +2,17 @@
 
 import functools
 import io
-import tempfile
 
 import pandas as pd
 
 from mce.api.model import Model
 from mce.api.notebook import plain_console
-from mce.errors import InputError
 from mce.report import audit, exports, html
 from mce.report.terminal import print_audit, print_results
 from mce.report.verdict import verdict_text
-from mce.storage import Folder
-from mce.study.model import SavedModel, read_card, save_model
+from mce.study.model import SavedModel
 from mce.study.results import Results
+from mce.study.winner import study_model
 
 
 class StudyResult:
@@ -38,23 +36,7 @@ class StudyResult:
     @functools.cached_property
     def model(self) -> Model:
         """This study's winner, even if a later study has saved its own in the same `out`."""
-        tasks = list(self._results.state.tasks)
-        if len(tasks) > 1:
-            raise InputError(
-                f"A study of {len(tasks)} tasks has no one model. Run it again with one, such as "
-                f"task={tasks[0]!r}. That trains nothing."
-            )
-        best = self._results.winner()
-        if best is None:
-            raise InputError("No setting has finished all its runs, so there is no model yet.")
-        store = self._results.store
-        card = read_card(store.out / "model")
-        if card is not None and card.spec.id == best.spec.id:
-            return Model(SavedModel.load(store.out))
-        with tempfile.TemporaryDirectory() as scratch:
-            folder = Folder.open(scratch)
-            save_model(self._results, best, folder)
-            return Model(SavedModel.load(folder, store=store))
+        return Model(SavedModel.build(study_model(self._results), self._results.store))
 
     def __repr__(self) -> str:
         console = plain_console()

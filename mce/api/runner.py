@@ -12,10 +12,12 @@ from rich.console import Console
 from mce import plugins
 from mce.api.notebook import NotebookProgress, in_notebook
 from mce.api.options import Options
+from mce.api.overwriting import check_report, check_study
 from mce.api.places import resolve_out, wandb_folder
 from mce.api.plan_text import describe_layout, describe_needs, describe_plan
-from mce.engine.launch import fit_layout, prepare_data, train_missing
+from mce.engine.launch import fit_layout, mend_data, prepare_data, train_missing
 from mce.engine.resources import Layout
+from mce.errors import DamagedError
 from mce.report import audit as audit_report
 from mce.report import text
 from mce.report.files import Written, write_files
@@ -25,11 +27,14 @@ from mce.report.watch import watching
 from mce.study import estimate
 from mce.study.audit import audit
 from mce.study.declaration import Audit, Study
-from mce.study.model import SavedModel, save_model
+from mce.study.model import SavedModel
+from mce.study.model_files import ModelFiles
 from mce.study.plan import Plan
+from mce.study.records import Run
 from mce.study.results import Results
 from mce.study.schedule import Schedule
 from mce.study.store import Store
+from mce.study.winner import model_of, own_folder, save_model
 
 
 class Outcome(NamedTuple):
@@ -39,11 +44,25 @@ class Outcome(NamedTuple):
     tracebacks: list[str]
 
 
+class _WinnerLost(DamagedError):
+    """Weights are checked only once their run has won, which is after all the training."""
+
+
 @plugins.users_code("Your code")
 def run(
     study: Study, layout: Layout, options: Options, console: Console, show_tables: bool
 ) -> Outcome:
     """Of `options`, this reads `out` and `dry_run`."""
+    try:
+        return _run(study, layout, options, console, show_tables)
+    except _WinnerLost:
+        console.print("\nWarning: the winning run's files are damaged, so it is trained again.\n")
+        return _run(study, layout, options, console, show_tables)
+
+
+def _run(
+    study: Study, layout: Layout, options: Options, console: Console, show_tables: bool
+) -> Outcome:
     dry_run = options.get("dry_run", False)
     plugins.require_unedited(*filter(plugins.is_import_path, study.names()))
     store = Store(resolve_out(os.fspath(options.get("out", f"results/{study.name}"))))
@@ -51,6 +70,7 @@ def run(
     if layout.workers is None and any(source.streamed for source in plan.sources.values()):
         layout = dataclasses.replace(layout, workers=1)
     plan.check_batches(layout.workers or 1)
+    check_study(store, plan.state, study.data, isinstance(study, Audit))
     if dry_run:
         store.exists()  # refuses a newer format
     else:
@@ -65,6 +85,8 @@ def run(
 
     with contextlib.closing(WandbView(console, store, wandb_folder(store.out))) as wandb:
         _train(schedule, layout, console, wandb)
+        # Again, since a file may have been put there during the training.
+        check_study(store, plan.state, study.data, isinstance(study, Audit))
         results = Results(store, plan.state, schedule.runs)
         if isinstance(study, Audit) and not results.failures():
             _audit(console, plan, results, show_tables)
@@ -79,7 +101,8 @@ def run(
 def report(folder: str, study: str | None, console: Console) -> None:
     """Write a study's files again, and send W&B what it lacks."""
     store = Store(resolve_out(folder))
-    results = Results(store, store.study(study))
+    results = Results.read(store, study)
+    check_report(store, results.state)
     store.out.require_writable("folder, by copying this one")
     written = _publish(console, results, show_tables=True)
     # An unfinished study may be running, and then its own process has the W&B runs open.
@@ -111,6 +134,8 @@ def _train(schedule: Schedule, layout: Layout, console: Console, wandb: WandbVie
             stack.enter_context(watching(store, plan.state.id, wandb.update))
             stack.callback(schedule.save)
 
+        if schedule.finished:
+            mend_data(plan, store, layout, progress.note_on_data)
         train_missing(schedule, layout, start, progress)
     schedule.save()
 
@@ -125,18 +150,31 @@ def _publish(console: Console, results: Results, show_tables: bool) -> Written:
 
 
 def _save_winner(console: Console, plan: Plan, results: Results) -> None:
-    best, out = results.winner(), results.store.out
+    best = results.winner()
     if best is not None and len(results.state.tasks) == 1:
-        save_model(results, best, out / "model", plan.sources[best.spec.task].recipe)
-        chosen = f"{best.spec.method}, seed {best.spec.seed}, the best {results.objective}"
-        console.print(f"{'Model':<8}{out}/model ({chosen})")
+        _save_model(console, plan, results, best)
+
+
+def _save_model(console: Console, plan: Plan, results: Results, best: Run) -> ModelFiles:
+    store, spec = results.store, best.spec
+    try:
+        model = model_of(results, best, plan.sources[spec.task].recipe)
+    except DamagedError as error:
+        store.forget(best)
+        raise _WinnerLost(error) from error
+    earlier = save_model(store, model)
+    chosen = f"{spec.method}, seed {spec.seed}, the best {results.objective}"
+    console.print(f"{'Model':<8}{store.out}/model ({chosen})")
+    if earlier is not None:
+        kept = own_folder(store.out, earlier)
+        console.print(f"{'':<8}It takes the place of the model of {earlier}, which is in {kept}")
+    return model
 
 
 def _audit(console: Console, plan: Plan, results: Results, show_tables: bool) -> None:
     (found,), out = results.runs.values(), results.store.out
     write_files(results)
-    save_model(results, found, out / "model", plan.sources[found.spec.task].recipe)
-    findings = audit(SavedModel.load(out))
+    findings = audit(SavedModel.build(_save_model(console, plan, results, found), results.store))
     summary = audit_report.write(results, findings)
     if show_tables:
         print_audit(console, summary.tables, summary.verdict)

@@ -85,7 +85,7 @@ def _report(args: argparse.Namespace) -> int:
 def _predict(args: argparse.Namespace) -> int:
     from mce.cli.predict import predict
 
-    return predict(args.folder, args.data, args.input, args.out, args.export)
+    return predict(args.folder, args.data, args.input, args.out, args.export, args.study)
 
 
 @contextlib.contextmanager

@@ -71,6 +71,7 @@ def add_study_flags(parser: argparse.ArgumentParser, study: Study) -> None:
 def add_predict_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("folder", metavar="DIR", help="a study's --out, or the model folder in it")
+    add("--study", metavar="ID", help="whose model (default: the last study's to save one)")
     add("--data", metavar="PATH", help="a manifest, a folder of files, or one image")
     add("--input", action="extend", nargs="+", default=[], metavar="COLUMN",
         help="the input columns, if not named as in training")  # fmt: skip

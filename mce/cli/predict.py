@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from mce.api.overwriting import check_file, inputs_in
 from mce.api.places import resolve_out
 from mce.errors import InputError
 from mce.report import exports, text
@@ -16,24 +17,32 @@ from mce.study.prediction import predict_sheet, read_sheet
 
 
 def predict(
-    location: str, data: str | None, columns: Sequence[str], out: str, export: str | None
+    location: str,
+    data: str | None,
+    columns: Sequence[str],
+    out: str,
+    export: str | None,
+    study: str | None,
 ) -> int:
     if data is None and export is None:
         raise InputError("Give --data to label files, or --export to write the model for torch.")
+    # Both are checked before either is written.
+    if export is not None:
+        export_folder, export_name = _place(export, (".pt2",), "model.pt2")
+        check_file(export_folder / export_name, "export", inputs_in(data), "--export")
+    if data is not None:
+        folder, name = _place(out, (".csv", ".parquet"), "predictions.csv")
+        check_file(folder / name, "predictions", inputs_in(data))
     console = make_console()
-    model = SavedModel.load(resolve_out(location), "cpu" if export else None)
+    model = SavedModel.load(resolve_out(location), "cpu" if export else None, study=study)
     spec, labels = model.card.spec, model.own_task.recipe.labels
     console.print(f"{'Model':<8}{spec.method}, seed {spec.seed}, chosen by {model.card.chosen_by}")
     if export is not None:
-        folder, name = _place(export, (".pt2",), "model.pt2")
-        folder.write(name, exported(model))
-        console.print(f"{'Export':<8}{folder}/{name}")
+        export_folder.write(export_name, exported(model))
+        console.print(f"{'Export':<8}{export_folder}/{export_name}")
     if data is None:
         return 0
 
-    folder, name = _place(out, (".csv", ".parquet"), "predictions.csv")
-    if _resolved(folder / name) == _resolved(Folder.open(data)):
-        raise InputError("--out is the file that --data names. Choose another.")
     sheet = read_sheet(model, data, columns)
     probabilities = predict_sheet(model, sheet, columns)
     where = {"manifest": pa.array(sheet.files).take(sheet.file_of), "row": sheet.rows}
@@ -66,7 +75,3 @@ def _place(path: str, suffixes: Sequence[str], default: str) -> tuple[Folder, st
         folder, name = Folder(folder.filesystem, str(target.parent)), target.name
     folder.require_writable("path")
     return folder, name
-
-
-def _resolved(file: Folder) -> str:
-    return str(Path(file.path).resolve() if file.is_local else file)

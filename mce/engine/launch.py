@@ -1,5 +1,6 @@
 """Train a schedule's runs, on Ray or (for one plain run) in this process."""
 
+import contextlib
 import os
 from collections.abc import Callable
 
@@ -47,7 +48,7 @@ def prepare_data(
         task, data = get_task(name), store.data(source.fingerprint)
         prepare(data, task, source, log)
         rehearse(plan, name, data, layout.workers or 1, bool(layout.gpus), log)
-        if not source.derives or data.derived() is not None:
+        if not source.derives or data.is_derived():
             continue
         if on_a_cluster():
             from mce.engine.bias import derive_on_worker
@@ -59,6 +60,15 @@ def prepare_data(
             derive(data, task, layout.device, layout.cpus, log)
         for note in data.notes(derived_only=True):
             log(note)
+
+
+def mend_data(plan: Plan, store: Store, layout: Layout, log: Callable[[str], None]) -> None:
+    """For a study with nothing to train. Its report still reads the data, which may be damaged."""
+    for source in plan.sources.values():
+        data = store.data(source.fingerprint)
+        if not data.is_prepared() or (source.derives and not data.is_derived()):
+            with ray_session() if on_a_cluster() else contextlib.nullcontext():
+                prepare_data(plan, store, fit_layout(layout), log)
 
 
 def train_missing(

@@ -4,6 +4,7 @@ import shlex
 
 from pydantic import BaseModel
 
+from mce.errors import damaged
 from mce.report import exports, html, text
 from mce.report.table import Table
 from mce.study.audit import LISTED, NAMED, SPLIT, Findings
@@ -24,15 +25,22 @@ class Summary(BaseModel):
 def write(results: Results, found: Findings) -> Summary:
     out = results.store.out
     summary = Summary(verdict=verdict(found), tables=audit_tables(results, found))
-    out.write("scores.parquet", exports.parquet(found.scores))
-    out.write("audit.html", page(results, found))
-    (out / "studies" / results.state.id).write("audit.json", summary.model_dump_json())
+    folder = out / "studies" / results.state.id
+    folder.write("audit.json", summary.model_dump_json())
+    scores, shown = exports.parquet(found.scores), page(results, found)
+    for place in (folder, out):
+        place.write("scores.parquet", scores)
+        place.write("audit.html", shown)
     return summary
 
 
 def read_summary(results: Results) -> Summary | None:
     """None unless the study is an audit."""
-    return read_model(results.store.out / "studies" / results.state.id, "audit.json", Summary)
+    folder = results.store.out / "studies" / results.state.id
+    summary = read_model(folder, "audit.json", Summary)
+    if summary is None and (folder.exists("audit.json") or folder.exists("audit.html")):
+        raise damaged(folder / "audit.json")
+    return summary
 
 
 def fragment(summary: Summary) -> str:

@@ -1,5 +1,6 @@
 """What a run's low-capacity model explains, and what it uses to do so."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from operator import itemgetter
 from typing import NamedTuple
@@ -7,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from mce.study.model import SavedModel
 from mce.tasks.own.task import Removal
-from mce.training.examples import map_tensors, tensors_in
+from mce.training.examples import map_tensors, tensors_in, to_device
 from mce.training.seeds import generator
 
 SPLIT, MOST_EXAMPLES, GALLERY, ROWS_AT_ONCE = "id_dev", 1_000, 12, 512
@@ -19,6 +20,7 @@ SPLIT, MOST_EXAMPLES, GALLERY, ROWS_AT_ONCE = "id_dev", 1_000, 12, 512
 LISTED, NAMED = 3.0, 0.05
 # A smaller worth may be rounding error, as for a column that never changes.
 LEAST_WORTH = 0.0005
+LEAST_CHANCE = 1e-6
 
 
 class Clue(NamedTuple):
@@ -75,7 +77,7 @@ def audit(model: SavedModel) -> Findings:
     right = _of_label(probabilities, labels)
     shares = labels.bincount().double() / len(labels)
     entropy = float(torch.special.entr(shares).sum())
-    clues = [_clue(model, removal, labels, right) for removal in model.own_task.removals(inputs)]
+    clues = [_clue(model, *found, labels, right) for found in _without_each_clue(model, inputs)]
 
     def gallery(order: Tensor) -> list[Example]:
         """The classes take turns."""
@@ -105,18 +107,51 @@ def audit(model: SavedModel) -> Findings:
     )
 
 
+def _parts(inputs: object) -> Iterator[object]:
+    for start in range(0, len(tensors_in(inputs)[0]), ROWS_AT_ONCE):
+        yield map_tensors(itemgetter(slice(start, start + ROWS_AT_ONCE)), inputs)
+
+
 def _low(model: SavedModel, inputs: object) -> Tensor:
-    starts = range(0, len(tensors_in(inputs)[0]), ROWS_AT_ONCE)
-    parts = (map_tensors(itemgetter(slice(i, i + ROWS_AT_ONCE)), inputs) for i in starts)
-    return torch.cat([model.fitted.predict_low(part) for part in parts]).clamp(1e-6)
+    probabilities = torch.cat([model.fitted.predict_low(part) for part in _parts(inputs)])
+    return probabilities.clamp(LEAST_CHANCE)
 
 
 def _of_label(values: Tensor, labels: Tensor) -> Tensor:
     return values.gather(1, labels[:, None])[:, 0]
 
 
-def _clue(model: SavedModel, removal: Removal, labels: Tensor, right: Tensor) -> Clue:
-    without = torch.stack([_low(model, version) for version in removal.inputs]).mean(0)
+def _without_each_clue(model: SavedModel, inputs: object) -> Iterator[tuple[Removal, Tensor]]:
+    """The mean probabilities over a removal's versions.
+
+    A linear model is run once, and then only the clue's own term in its logits is worked out again.
+    """
+    logits = None
+    for removal in model.own_task.removals(inputs):
+        if removal.features is None:
+            yield removal, torch.stack([_low(model, version) for version in removal.inputs]).mean(0)
+            continue
+        if logits is None:
+            weight, logits = _linear_model(model, inputs)
+        changes = torch.stack(tensors_in(list(removal.inputs))).to(weight)
+        changed = logits[removal.rows] + changes @ weight[:, removal.features].T
+        probabilities = model.fitted.low_probabilities(changed.flatten(0, 1)).clamp(LEAST_CHANCE)
+        yield removal, probabilities.view(changed.shape).mean(0)
+
+
+@torch.no_grad()
+def _linear_model(model: SavedModel, inputs: object) -> tuple[Tensor, Tensor]:
+    """The low-capacity model's weight, C×F, and its logits."""
+    network = model.fitted.network
+    assert network.low is not None
+    (layer,) = (module for module in network.low.modules() if isinstance(module, nn.Linear))
+    logits = [network.low_logits(to_device(part, layer.weight.device)) for part in _parts(inputs)]
+    return layer.weight.detach(), torch.cat(logits)
+
+
+def _clue(
+    model: SavedModel, removal: Removal, without: Tensor, labels: Tensor, right: Tensor
+) -> Clue:
     rises = torch.zeros_like(right)
     rises[removal.rows] = (right[removal.rows] / _of_label(without, labels[removal.rows])).log()
     helps = model.own_task.recipe.labels[int(labels.bincount(rises).argmax())]

@@ -4,8 +4,10 @@ It is the hash of their whole files as they were when a store first trained with
 notes it under a second hash that leaves out the task's metrics, so it outlasts any edit to those.
 """
 
+import contextlib
 import functools
 
+from mce.errors import DamagedError
 from mce.methods import get_method
 from mce.plugins import code_hash
 from mce.plugins.scoring_code import HashesWithoutScoring, hashes_without_scoring
@@ -32,22 +34,27 @@ class CodeHashes:
         """Note in the store the hashes that were given out."""
         for (task, method), code in self._found.items():
             name = _hashes(task, method)[1].of_meaning
-            if code and self.store and not (self.store.root / "code").exists(name):
+            if code and self.store and len(_noted(self.store, name)) != len(code):
                 (self.store.root / "code").write(name, code)
 
     def _look_up(self, task: str, method: str) -> str:
         whole, without_scoring = _hashes(task, method)
         if not whole or self.store is None or not self.store.exists():
             return whole
-        noted = (self.store.root / "code").read(without_scoring.of_meaning)
-        if noted is not None:
-            return noted.decode()
+        noted = _noted(self.store, without_scoring.of_meaning)
+        if len(noted) == len(whole):
+            return noted
         # An older store has no notes, and its runs may be from before the metrics were added.
         if without_scoring.of_text != whole:
             stored = _codes_in(self.store, task, method)
             if whole not in stored and without_scoring.of_text in stored:
                 return without_scoring.of_text
         return whole
+
+
+def _noted(store: Store, name: str) -> str:
+    """Shorter than a hash if the note is missing or cut short."""
+    return ((store.root / "code").read(name) or b"").decode(errors="ignore")
 
 
 def _hashes(task: str, method: str) -> tuple[str, HashesWithoutScoring]:
@@ -65,7 +72,10 @@ def _codes_in(store: Store, task: str, method: str) -> set[str]:
     """The code hashes of the stored studies' runs of this task and method."""
     codes = set()
     for name in store.study_ids():
-        for setting in store.study(name).arms:
+        finalists = []
+        with contextlib.suppress(DamagedError):
+            finalists = store.study(name).arms
+        for setting in finalists:
             if (setting.task, setting.method) == (task, method) and setting.runs:
                 folder = store.run_folder(training_key(setting.runs[0]))
                 record = read_model(folder, "tested.json", RunRecord)

@@ -1,19 +1,19 @@
 """A task's prepared data in the store, as runs and reports read it."""
 
+import contextlib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 from torch import Tensor
 
-from mce.errors import InputError
+from mce.errors import DamagedError, InputError, damaged
 from mce.remote import read_cached
 from mce.storage import Folder
-from mce.study.records import Derived, PreparedData, read_model
-from mce.tasks.parquet import ParquetExamples, ParquetTable, TableExamples
+from mce.study.records import Derived, PreparedData, read_model, unpack_stored
+from mce.tasks.parquet import ParquetExamples, ParquetTable, TableExamples, damaged_file
 from mce.tasks.parts import PreparedTask, TaskParts
 from mce.tasks.source import BiasModel, Prepared
-from mce.training.checkpoint import unpack
 from mce.training.examples import Batch, Examples
 
 READY, DERIVED = "ready.json", "derived.json"
@@ -36,6 +36,37 @@ class StoredData:
                 f"This node cannot see {self.folder}. Give --out a shared folder, s3:// or gs://."
             )
         return ready
+
+    def check_tables(self) -> None:
+        """Name the first file of the prepared data that is damaged or missing."""
+        ready = self.ready()
+        if ready is None:
+            raise damaged(self.folder / READY)
+        for name, sizes in (ready.side_tables | ready.files).items():
+            file = damaged_file(self.folder / name, sizes)
+            if file is not None:
+                raise damaged(file)
+        for name, size in ready.pictures.items():
+            if len(self.folder.read(name) or b"") != size:
+                raise damaged(self.folder / name)
+
+    def check_report(self) -> None:
+        """The same for all that a report reads."""
+        self.check_tables()
+        was_derived = any(name.startswith("derived") for name in self.folder.names())
+        if was_derived and self.derived() is None:
+            raise damaged(self.folder / DERIVED)
+
+    def is_prepared(self) -> bool:
+        with contextlib.suppress(DamagedError):
+            self.check_tables()
+            return True
+        return False
+
+    def is_derived(self) -> bool:
+        with contextlib.suppress(DamagedError):
+            return self._bias_model() is not None
+        return False
 
     def split_sizes(self) -> dict[str, int]:
         ready, derived = self.ready(), self.derived()
@@ -81,7 +112,7 @@ class StoredData:
         if derived is None:
             return None
         content = read_cached(self.folder, derived.file)
-        found = unpack(content or b"", f"{self.folder}/{derived.file}")
+        found = unpack_stored(content, self.folder / derived.file)
         return BiasModel(found["log_q"], found["subsets"], derived.notes)
 
 

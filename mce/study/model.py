@@ -1,80 +1,26 @@
-"""A study's winning model, as a folder. For users' own data, it predicts without the store."""
+"""A saved model with its networks built. For users' own data, it predicts without the store."""
 
-import hashlib
-import json
 import tempfile
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from pydantic import BaseModel
-
 from mce import plugins
 from mce.errors import InputError
 from mce.storage import Folder
 from mce.study.data import StoredData
-from mce.study.records import Run, read_model
-from mce.study.results import Results
+from mce.study.model_files import ModelCard, ModelFiles
 from mce.study.run import load_model
 from mce.study.spec import RunSpec
 from mce.study.store import Store
+from mce.study.winner import find_model
 from mce.tasks import get_task
 from mce.tasks.own.task import OwnModels, PreparedOwnTask
 from mce.tasks.parquet import ParquetTable
 from mce.tasks.parts import PreparedTask
 from mce.tasks.source import Prepared
-from mce.training.fitted import FittedModel, with_evaluation
-
-# 2 added an image model's own scaling, which a reader of 1 would overlook.
-FORMAT = 2
-
-
-class ModelCard(BaseModel):
-    """`model.json`. `recipe` holds the labels and the preprocessing."""
-
-    format: int = FORMAT
-    spec: RunSpec
-    chosen_by: str
-    prune: float | None
-    weights: str
-    files: list[str]
-    recipe: dict[str, object]
-
-
-def save_model(
-    results: Results, run: Run, folder: Folder, recipe: Mapping[str, object] | None = None
-) -> None:
-    """The card is written last and names its weights, so a reader never mixes two models.
-
-    `recipe` replaces the store's, which has the type of label that these examples first came with.
-    """
-    store, spec = results.store, run.spec
-    source, name = store.run_folder(spec.key), f"{run.attempt}.weights.safetensors"
-    content = source.read(name)
-    if content is None:
-        raise InputError(f"{source}/{name} is gone. Delete its folder to train that run again.")
-    content = with_evaluation(content, name, store.evaluation(run))
-    prepared, models = store.data(spec.data).prepared(), get_task(spec.task).models
-    files = models.bind(prepared, spec.settings).files() if isinstance(models, OwnModels) else {}
-    card = ModelCard(
-        spec=spec,
-        chosen_by=str(results.objective),
-        prune=run.metrics["id_dev"].get("threshold"),
-        weights=hashlib.sha256(content).hexdigest(),
-        files=sorted(files),
-        recipe=dict(recipe or prepared.recipe),
-    )
-    for name, part in files.items():
-        folder.write(f"encoder/{name}", part)
-    folder.write("model.safetensors", content)
-    folder.write("model.json", card.model_dump_json(indent=1))
-
-
-def read_card(folder: Folder) -> ModelCard | None:
-    if json.loads(folder.read("model.json") or "{}").get("format", 0) > FORMAT:
-        raise InputError(f"{folder} has a newer format than this mce reads. Upgrade mce.")
-    return read_model(folder, "model.json", ModelCard)
+from mce.training.fitted import FittedModel
 
 
 @dataclass(frozen=True)
@@ -92,31 +38,32 @@ class SavedModel:
         location: Folder,
         device: str | None = None,
         functions: Mapping[str, Callable[..., object]] | None = None,
-        store: Store | None = None,
+        study: str | None = None,
     ) -> "SavedModel":
-        """From a study's `--out`, or the `model` folder in it.
+        """From a model's folder, or from a study's `--out` the latest model or that of `study`."""
+        return cls.build(*find_model(location, study), device, functions)
 
-        `functions` stand in for those that the settings of these names had.
-        """
-        folder = location if location.exists("model.json") else location / "model"
-        card = read_card(folder)
-        if card is None:
-            raise InputError(f"There is no model in {location}. Give a finished study's --out.")
-        source = f"{folder}/model.safetensors"
-        content = folder.read("model.safetensors") or b""
-        if hashlib.sha256(content).hexdigest() != card.weights:
-            raise InputError(f"{source} is damaged or another model's. Copy it again.")
-
-        spec, models = card.spec, get_task(card.spec.task).models
-        out = Folder(folder.filesystem, str(Path(folder.path).parent))
-        data = (store or Store(out)).data(spec.data)
+    @classmethod
+    def build(
+        cls,
+        files: ModelFiles,
+        store: Store,
+        device: str | None = None,
+        functions: Mapping[str, Callable[..., object]] | None = None,
+    ) -> "SavedModel":
+        """`functions` stand in for those that the settings of these names had."""
+        card, spec = files.card, files.card.spec
+        models, data = get_task(spec.task).models, store.data(spec.data)
         stored = not isinstance(models, OwnModels) and data.ready() is not None
+        if stored:
+            data.check_tables()
         side_tables = data.prepared().side_tables if stored else _NoTables()
         with tempfile.TemporaryDirectory() as saved, plugins.bound(_by_name(spec, functions or {})):
-            for name in card.files:
-                Path(saved, Path(name).name).write_bytes(folder.read(f"encoder/{name}") or b"")
+            for name, content in files.encoder.items():
+                Path(saved, Path(name).name).write_bytes(content)
             task = models.bind(Prepared(side_tables, card.recipe, saved), spec.settings)
-            return cls(card, task, load_model(task, spec, content, device, source), data)
+            fitted = load_model(task, spec, files.weights, device, "model.safetensors")
+            return cls(card, task, fitted, data)
 
     @property
     def own_task(self) -> PreparedOwnTask:
@@ -132,7 +79,8 @@ class SavedModel:
 class _NoTables(dict[str, ParquetTable]):
     def __missing__(self, name: str) -> ParquetTable:
         raise InputError(
-            f"This model needs its task's {name} from the store. Give the study's whole --out."
+            f"This model needs its task's {name} from the store. Give the study's whole --out. "
+            "If this is it, run the study's command again."
         )
 
 

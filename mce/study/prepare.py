@@ -1,8 +1,8 @@
 """Preparing a task's data once: its Parquet tables, and what its bias-only model defines.
 
-Each table has its own marker, so an interruption costs one table. On a disk, a second study waits
-for the first. A bucket has no locks: both then write the same tables, and the first bias-only model
-to finish is kept.
+Each table has its own marker, so an interruption or a damaged file costs one table. On a disk, a
+second study waits for the first. A bucket has no locks: both then write the same tables, and the
+first bias-only model to finish is kept.
 """
 
 import contextlib
@@ -23,12 +23,13 @@ from mce.storage import Folder
 from mce.study.data import DERIVED, READY, StoredData
 from mce.study.records import Derived, PreparedData, PreparedTable, read_model
 from mce.study.run import prepare_process
-from mce.tasks.parquet import ParquetTable, write_split
+from mce.tasks.parquet import ParquetTable, damaged_file, write_split
 from mce.tasks.parts import TaskParts
 from mce.tasks.source import SPLITS, Builder, Source
 from mce.training.checkpoint import pack
 from mce.training.examples import Examples
 from mce.training.plan import check_label_range, class_counts
+from mce.training.resume import discard_if_damaged
 from mce.training.seeds import seeded
 from mce.training.trainer import Trainer
 
@@ -36,15 +37,18 @@ SECONDS_BETWEEN_LINES = 15
 
 
 def prepare(data: StoredData, task: TaskParts, source: Source, log: Callable[[str], None]) -> None:
-    if data.ready() is not None:
+    if data.is_prepared():
         return
     with _alone(data.folder, log):
-        if data.ready() is not None:
+        if data.is_prepared():
             return
+        if data.folder.exists(READY):
+            log(f"making the damaged files in {data.folder} again")
         for download in source.downloads:
             download.fetch(log)
         builders = {**source.side_tables, **source.splits}
         tables = {name: _write(data.folder, name, build, log) for name, build in builders.items()}
+        pictures = {}
         for name in source.splits:
             table = ParquetTable(data.folder / name, tables[name].sizes)
             _check_split(
@@ -55,10 +59,12 @@ def prepare(data: StoredData, task: TaskParts, source: Source, log: Callable[[st
                     png = task.data.illustrate(table.read())
                 if png:
                     data.folder.write(f"{name}.png", png)
+                    pictures[f"{name}.png"] = len(png)
         ready = PreparedData(
             description=source.description,
             files={name: tables[name].sizes for name in source.splits},
             side_tables={name: tables[name].sizes for name in source.side_tables},
+            pictures=pictures,
             recipe=json.loads(json.dumps(dict(source.recipe))),
             notes=[*source.notes, *(note for table in tables.values() for note in table.notes)],
         )
@@ -89,9 +95,10 @@ def derive(
         return {name: trainer.predict(split).clamp(1e-8).log() for name, split in splits.items()}
 
     with _alone(data.folder, log):
-        if data.derived() is not None:
+        if data.is_derived():
             return
         log("training the bias-only model")
+        discard_if_damaged(checkpoints)
         ready = data.require()
         with users_code("The bias-only model"):
             found = task.models.derive(data.tables(ready.files), ready.recipe, fit)
@@ -103,7 +110,7 @@ def derive(
             )
         file = f"derived-{uuid.uuid4().hex[:8]}.safetensors"
         data.folder.write(file, pack({"log_q": found.log_q, "subsets": subsets}))
-        if data.derived() is None:
+        if not data.is_derived():
             sizes = {name: len(rows) for name, (_, rows) in subsets.items()}
             marker = Derived(file=file, sizes=sizes, notes=found.notes)
             data.folder.write(DERIVED, marker.model_dump_json())
@@ -112,7 +119,7 @@ def derive(
 
 def _write(folder: Folder, name: str, build: Builder, log: Callable[[str], None]) -> PreparedTable:
     table = read_model(folder / name, "table.json", PreparedTable)
-    if table is not None:
+    if table is not None and damaged_file(folder / name, table.sizes) is None:
         return table
     notes, now_and_then = list[str](), _now_and_then(log)
 

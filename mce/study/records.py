@@ -4,22 +4,28 @@ from typing import Literal, TypeVar
 
 from pydantic import BaseModel, JsonValue, ValidationError
 
-from mce.errors import InputError
+from mce.errors import DamagedError, damaged
 from mce.storage import Folder
 from mce.study.spec import RunSpec
+from mce.training.checkpoint import State, unpack
 
 Metrics = dict[str, dict[str, float]]
 Model = TypeVar("Model", bound=BaseModel)
 
 
 def read_model(folder: Folder, name: str, model: type[Model]) -> Model | None:
-    data = folder.read(name)
+    """None if the file is missing or damaged. To a study, both mean that it is yet to be made."""
     try:
-        return None if data is None else model.model_validate_json(data)
-    except ValidationError as error:
-        raise InputError(
-            f"{folder}/{name} is damaged. Delete it and run the command again to rebuild it."
-        ) from error
+        return model.model_validate_json(folder.read(name) or b"")
+    except ValidationError:
+        return None
+
+
+def unpack_stored(content: bytes | None, file: Folder) -> State:
+    try:
+        return unpack(content or b"", str(file))
+    except DamagedError as error:
+        raise damaged(file) from error
 
 
 class RunRecord(BaseModel):
@@ -63,11 +69,15 @@ class PreparedTable(BaseModel):
 
 
 class PreparedData(BaseModel):
-    """The marker of prepared data: the rows in each file of each split and side table."""
+    """The marker of prepared data: the rows in each file of each split and side table.
+
+    `pictures` holds the size in bytes of each picture of examples.
+    """
 
     description: str
     files: dict[str, list[int]]
     side_tables: dict[str, list[int]] = {}
+    pictures: dict[str, int] = {}
     recipe: dict[str, JsonValue] = {}
     notes: list[str] = []
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
+from mce.errors import damaged
 from mce.metrics.base import Metric
 from mce.study import groups, statistics
 from mce.study.declaration import BASELINE
@@ -70,6 +71,17 @@ class Results:
                     self.runs[run_id] = known[run_id] = run
                 elif training_key(run_id) in state.errors:
                     self.runs[run_id] = self._crashed(task, setting, index)
+
+    @classmethod
+    def read(cls, store: Store, study: str | None = None) -> "Results":
+        """Without the study's command. It stops at a lost file that would change the results."""
+        results = cls(store, store.study(study))
+        for about in results.state.tasks.values():
+            store.data(about.data).check_report()
+        lost = sorted(results.phases.keys() - results.runs.keys())
+        if lost and results.state.finished:
+            raise damaged(f"A file in {store.run_folder(training_key(lost[0]))}")
+        return results
 
     @functools.cached_property
     def live(self) -> dict[str, LiveRun]:

@@ -29,6 +29,7 @@ from mce.training.examples import Batch, Examples, Request
 from mce.training.fitted import FittedModel
 from mce.training.network import Network
 from mce.training.probe import forward_and_backward
+from mce.training.resume import discard_if_damaged
 from mce.training.runner import BatchRunner, choose_device
 from mce.training.seeds import derive, seeded
 from mce.training.trainer import Trainer
@@ -138,6 +139,8 @@ def execute(
     if feed is not None:
         splits = {name: feed(examples) for name, examples in splits.items()}
     train, folder = splits.pop("train"), store.checkpoints(spec.key)
+    if workers.rank == 0:
+        discard_if_damaged(folder)
     last_update = 0.0
 
     def publish(step: int, curve: list[dict[str, float]]) -> None:

@@ -55,6 +55,8 @@ class Schedule:
         # By training, the runs that wait for it. They differ only in their evaluation settings.
         self._scored: dict[str, dict[str, RunSpec]] = {}
         self._setbacks: dict[str, _Setbacks] = {}
+        # One that is lost could be made again differently, if seeds have been added since.
+        self._suggested = store.suggestions(self.state.id)
         self._scorers = {
             task: Scorer(
                 task,
@@ -194,7 +196,7 @@ class Schedule:
 
     def _find(self, run_id: str, spec: RunSpec, tested: bool) -> Run | None:
         """A standard metric that one run lacks is lacking in all, so the study stops there."""
-        run = self.store.find(run_id, tested, self._scorers[spec.task])
+        run = self.store.find_whole(run_id, tested, self._scorers[spec.task])
         objective = self.state.objective
         if run is None or run.status != "ok" or objective.metric not in METRICS.values():
             return run
@@ -225,7 +227,7 @@ class Schedule:
         folder, name = self.store.root / "searches" / search.key, f"{number}.json"
         suggestion = read_model(folder, name, Suggestion)
         if suggestion is None:
-            suggestion = make()
+            suggestion = self._suggested.get((search.key, number)) or make()
             if suggestion is not None and not self.read_only:
                 folder.write(name, suggestion.model_dump_json())
         return suggestion

@@ -14,12 +14,11 @@ from mce.metrics.predictions import Predictions
 from mce.metrics.scoring import adjusted, measure, score
 from mce.metrics.standard import METRICS
 from mce.storage import Folder
-from mce.study.records import Metrics, RunRecord
+from mce.study.records import Metrics, RunRecord, unpack_stored
 from mce.study.spec import digest
 from mce.study.state import StoredMetric, StudyState
 from mce.tasks import get_task
 from mce.tasks.base import SPLITS
-from mce.training.checkpoint import unpack
 
 # Raise this when a metric's or a diagnostic's values change. A new standard metric needs no raise.
 EVALUATION = 2
@@ -73,8 +72,8 @@ class Scorer:
         def file(kind: str, version: Mapping[str, object]) -> str:
             return f"{record.attempt}.{kind}-{digest({**version, **evaluation.values})}.json"
 
-        stored = folder.read(file("metrics", self.version))
-        scores: Metrics = json.loads(stored) if stored else self._task_scores(outputs(), evaluation)
+        stored = _read_scores(folder, file("metrics", self.version))
+        scores = stored or self._task_scores(outputs(), evaluation)
         if not stored and self.keep:
             with contextlib.suppress(OSError):  # any reader can work them out again
                 folder.write(file("metrics", scoring_version(self.task)), json.dumps(scores))
@@ -82,10 +81,10 @@ class Scorer:
             return scores
 
         own_file = file("own-metrics", {"own metrics": self.own_version})
-        stored = folder.read(own_file)
+        stored = _read_scores(folder, own_file)
         if not (stored or self.functions):
             return None
-        own: Metrics = json.loads(stored) if stored else self._own_scores(outputs(), evaluation)
+        own = stored or self._own_scores(outputs(), evaluation)
         if not stored and self.keep:
             folder.write(own_file, json.dumps(own))
         for split, found in scores.items():
@@ -124,8 +123,17 @@ class Scorer:
         }
 
 
+def _read_scores(folder: Folder, name: str) -> Metrics | None:
+    """None if they are missing or damaged."""
+    try:
+        scores: Metrics = json.loads(folder.read(name) or b"")
+    except ValueError:
+        return None
+    return scores
+
+
 def read_outputs(folder: Folder, record: RunRecord) -> dict[str, Predictions]:
     """By split, before any evaluation setting."""
     name = f"{record.attempt}.outputs.safetensors"
-    splits = unpack(folder.read(name) or b"", f"{folder}/{name}")["splits"]
+    splits = unpack_stored(folder.read(name), folder / name)["splits"]
     return {split: Predictions(**tensors) for split, tensors in splits.items()}

@@ -2,18 +2,21 @@
 
 import contextlib
 import json
+import re
 
-from mce.errors import InputError
+from mce.errors import DamagedError, InputError, damaged
 from mce.metrics.evaluation import Evaluation
 from mce.storage import Folder
 from mce.study.data import StoredData
-from mce.study.records import LiveRun, Run, RunRecord, read_model
+from mce.study.records import LiveRun, Run, RunRecord, read_model, unpack_stored
 from mce.study.scorer import Scorer, read_outputs
-from mce.study.spec import digest
-from mce.study.state import StudyState
+from mce.study.spec import digest, training_key
+from mce.study.state import StudyState, Suggestion
 from mce.tasks.base import DEV_SPLITS
 
 FORMAT = 1
+MARKER = json.dumps({"format": FORMAT}).encode()
+STUDY_ID = re.compile(r"[\w-]*-[0-9a-f]{8}")
 
 
 class Store:
@@ -23,22 +26,31 @@ class Store:
         self.out, self.root = out, out / "store"
 
     def exists(self) -> bool:
-        """Whether there is a store here. One that a later release wrote is refused."""
+        """Whether there is a store here. A later release's, or a user's folder, is refused."""
         try:
-            marker = self.root.read("format.json")
-            version = None if marker is None else int(json.loads(marker)["format"])
+            marker = self.root.read("format.json") or b""
+            # A marker that is missing or cut short is written again by the next study.
+            version = FORMAT if MARKER.startswith(marker) else int(json.loads(marker)["format"])
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise InputError(
-                f"Cannot read {self.root}/format.json: {error}. Choose another --out."
+                f"Cannot read {self.root}/format.json: {error}. If mce wrote this folder, delete "
+                "that file. If not, choose another --out."
             ) from error
-        if version is not None and version > FORMAT:
+        if version > FORMAT:
             raise InputError(f"{self.root} has format {version}, newer than this mce. Upgrade mce.")
-        return version is not None
+        if marker or self.study_ids():
+            return True
+        if self.root.exists("latest"):
+            raise InputError(
+                f"{self.root}/latest belongs to no study, and would be overwritten. "
+                "Move it away, or choose another --out."
+            )
+        return False
 
     def create(self) -> None:
         self.out.require_writable("--out")
-        if not self.exists():
-            self.root.write("format.json", json.dumps({"format": FORMAT}))
+        if not self.exists() or self.root.read("format.json") != MARKER:
+            self.root.write("format.json", MARKER)
 
     def data(self, fingerprint: str) -> StoredData:
         return StoredData(self.root / "data" / digest(fingerprint))
@@ -50,21 +62,40 @@ class Store:
     def study_ids(self) -> list[str]:
         return [name.removesuffix(".json") for name in (self.root / "studies").names()]
 
-    def study(self, name: str | None = None) -> StudyState:
-        """A study by its id or a unique start of it, or else the one that was saved last."""
+    def study_id(self, name: str | None = None) -> str:
+        """From an id or a unique start of it, or else that of the study that was saved last."""
         ids = self.study_ids() if self.exists() else []
+        if name in ids:
+            return str(name)
+        latest = (self.root.read("latest") or b"").decode(errors="replace")
+        if STUDY_ID.fullmatch(latest) and name in (None, "", latest):
+            return latest
         if not ids:
             raise InputError(f"There is no study in {self.out}. Give a study's --out folder.")
-        wanted = name or (self.root.read("latest") or b"").decode()
-        matches = [found for found in ids if found.startswith(wanted)]
-        state = None
-        if len(matches) == 1:
-            state = read_model(self.root / "studies", f"{matches[0]}.json", StudyState)
-        if state is None:
+        matches = [found for found in ids if found.startswith(name or "")]
+        if len(matches) != 1:
+            cause = f"No one study matches {name!r}" if name else f"{self.root}/latest is damaged"
             raise InputError(
-                f"No one study matches {wanted!r}. Give --study one of: {', '.join(ids)}."
+                f"{cause}. Give --study one of: {', '.join(ids)}. Or run the study's command again."
             )
+        return matches[0]
+
+    def study(self, name: str | None = None) -> StudyState:
+        """`name` is as for `study_id`."""
+        folder, file = self.root / "studies", f"{self.study_id(name)}.json"
+        state = read_model(folder, file, StudyState)
+        if state is None:
+            raise damaged(folder / file)
         return state
+
+    def suggestions(self, study: str) -> dict[tuple[str, int], Suggestion]:
+        """By search and number, the copies that a study's record holds."""
+        state = read_model(self.root / "studies", f"{study}.json", StudyState)
+        return {
+            (search.key, trial.number): Suggestion(**dict(trial))
+            for search in (state.searches if state else [])
+            for trial in search.trials
+        }
 
     def run_folder(self, key: str) -> Folder:
         return self.root / "runs" / key
@@ -80,7 +111,7 @@ class Store:
         key = record.spec.key
         folder = self.run_folder(key)
         marker = "tested.json" if tested or record.status == "failed" else "dev.json"
-        if not folder.exists(marker):  # another study may have been quicker
+        if read_model(folder, marker, RunRecord) is None:  # another study may have been quicker
             for name, content in files.items():
                 folder.write(f"{record.attempt}.{name}", content)
             if record.status == "ok":
@@ -110,6 +141,31 @@ class Store:
             return None
         shown = {split: found for split, found in scores.items() if tested or split in DEV_SPLITS}
         return Run(**dict(record), metrics=shown)
+
+    def find_whole(self, run_id: str, tested: bool, scorer: Scorer) -> Run | None:
+        """As `find`, for a study. A run whose scores are lost is one that it has yet to train."""
+        try:
+            return self.find(run_id, tested, scorer)
+        except DamagedError:
+            record = self.record(training_key(run_id), tested)
+            if record is not None and scorer.keep:
+                self.forget(record)
+            return None
+
+    def forget(self, run: RunRecord) -> None:
+        """Remove the marker of a run whose files are damaged, so that it is trained again."""
+        folder = self.run_folder(run.spec.key)
+        for marker in ("dev.json", "tested.json"):
+            record = read_model(folder, marker, RunRecord)
+            if record is not None and record.attempt == run.attempt:
+                folder.delete(marker)
+
+    def weights(self, run: Run) -> bytes:
+        """A tested run's, once they have been checked."""
+        folder, name = self.run_folder(run.spec.key), f"{run.attempt}.weights.safetensors"
+        content = folder.read(name) or b""
+        unpack_stored(content, folder / name)
+        return content
 
     def evaluation(self, run: Run) -> Evaluation:
         """The evaluation settings that scored a finished run, with a number for each rule."""

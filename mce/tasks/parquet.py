@@ -36,6 +36,23 @@ def write_split(folder: Folder, tables: Iterable[pa.Table]) -> list[int]:
     return sizes
 
 
+def damaged_file(folder: Folder, sizes: Sequence[int]) -> Folder | None:
+    """The first of `write_split`'s files that is gone or cut short. Only footers are read."""
+
+    def rows_in(file: Folder) -> int | None:
+        try:
+            return int(pq.read_metadata(file.path, filesystem=file.filesystem).num_rows)
+        except (FileNotFoundError, pa.ArrowInvalid):
+            return None
+
+    files = [folder / _file_name(index) for index in range(len(sizes))]
+    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
+        for file, expected, found in zip(files, sizes, pool.map(rows_in, files), strict=True):
+            if found != expected:
+                return file
+    return None
+
+
 def _file_name(index: int) -> str:
     return f"{index:05}.parquet"
 

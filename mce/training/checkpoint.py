@@ -4,6 +4,7 @@ import dataclasses
 import json
 import os
 import posixpath
+import zlib
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any
@@ -13,7 +14,7 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from mce.errors import InputError, first_line
+from mce.errors import DamagedError, InputError, first_line
 from mce.storage import Folder
 
 FORMAT = 1
@@ -46,21 +47,32 @@ def pack(state: Mapping[str, object]) -> bytes:
         )
 
     tree = json.dumps(encode(dict(state)))
-    return safetensors.torch.save(tensors, metadata={"mce_format": str(FORMAT), "tree": tree})
+    metadata = {"mce_format": str(FORMAT), "mce_crc32": _checksum(tree, tensors), "tree": tree}
+    return safetensors.torch.save(tensors, metadata=metadata)
+
+
+def _checksum(tree: str, tensors: Mapping[str, Tensor]) -> str:
+    crc = zlib.crc32(tree.encode())
+    for name, tensor in sorted(tensors.items()):
+        crc = zlib.crc32(f"{name} {tensor.dtype} {tuple(tensor.shape)}".encode(), crc)
+        if tensor.numel():
+            crc = zlib.crc32(tensor.flatten().view(torch.uint8).numpy().data, crc)
+    return f"{crc:08x}"
 
 
 def unpack(data: bytes, name: str) -> State:
-    """The state in `data`. `name` is for messages."""
+    """The state in `data`. `name` is for messages. Files from earlier releases have no checksum."""
+    broken = f"{name} is damaged or was not written by mce. Move it away or give another path."
     try:
         tensors = safetensors.torch.load(data)
         metadata = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])["__metadata__"]
         version, tree = int(metadata["mce_format"]), json.loads(metadata["tree"])
     except (safetensors.SafetensorError, KeyError, ValueError) as error:
-        raise InputError(
-            f"{name} is damaged or was not written by mce. Move it away or give another path."
-        ) from error
+        raise DamagedError(broken) from error
     if version > FORMAT:
         raise InputError(f"{name} has format {version}, newer than this mce reads. Upgrade mce.")
+    if "mce_crc32" in metadata and metadata["mce_crc32"] != _checksum(metadata["tree"], tensors):
+        raise DamagedError(broken)
 
     def decode(value: object) -> object:
         if isinstance(value, list):

@@ -81,6 +81,11 @@ class FittedModel(nn.Module):
     def predict_low(self, inputs: object) -> Tensor:
         """As `predict`, for the low-capacity model, in float64. It runs alone if it is separate."""
         logits = self.eval().network.low_logits(to_device(inputs, self.method.log_prior.device))
+        return self.low_probabilities(logits)
+
+    @torch.no_grad()
+    def low_probabilities(self, logits: Tensor) -> Tensor:
+        """The same from that model's logits."""
         scores = self.method.scores(Outputs(logits, logits), None).low
         if scores is None:
             raise InputError(f"The method {self.method_name!r} has no low-capacity model.")

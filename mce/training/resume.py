@@ -3,13 +3,24 @@
 import dataclasses
 from collections.abc import Mapping
 
-from mce.errors import InputError
+from mce.errors import DamagedError, InputError
 from mce.storage import Folder
 from mce.training.checkpoint import pack, unpack
 from mce.training.learner import Learner
 from mce.training.progress import Progress
 
 CHECKPOINT = "checkpoint.safetensors"
+
+
+def discard_if_damaged(folder: Folder) -> None:
+    """For a folder of mce's own. The training then starts again, and comes to the same end."""
+    data = folder.read(CHECKPOINT)
+    if data is None:
+        return
+    try:
+        unpack(data, f"{folder}/{CHECKPOINT}")
+    except DamagedError:
+        folder.delete(CHECKPOINT)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -136,11 +136,21 @@ class PreparedTable(PreparedOwnTask[Tensor]):
         return nn.Sequential(features, nn.Linear(features.size, len(self.recipe.labels)))
 
     def removals(self, inputs: Tensor) -> Iterator[Removal]:
+        rows, orders = np.arange(len(inputs)), shuffles(len(inputs))
+        features = Features(self.recipe.columns)
+        column_of = torch.cat([features.numeric, features.numeric, features.levels[0]])
+        counts = column_of.bincount(minlength=len(self.recipe.inputs))
+        places = column_of.argsort(stable=True).split(counts.tolist())
         for index, name in enumerate(self.recipe.inputs):
             title = re.sub(r"^the column column_", "column ", f"the column {name}")
-            chosen = torch.arange(inputs.shape[1]) == index
-            versions = [inputs[order].where(chosen, inputs) for order in shuffles(len(inputs))]
-            yield Removal(title, np.arange(len(inputs)), versions)
+            if self.config.low_model is None:
+                own = Features([self.recipe.columns[index]])(inputs[:, [index]])
+                yield Removal(title, rows, [own[order] - own for order in orders], places[index])
+            else:
+                chosen = torch.arange(inputs.shape[1]) == index
+                yield Removal(
+                    title, rows, [inputs[order].where(chosen, inputs) for order in orders]
+                )
 
     def sample_inputs(self, pruned: bool) -> Tensor:
         return torch.zeros(3, len(self.recipe.inputs))

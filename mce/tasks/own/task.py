@@ -33,11 +33,16 @@ class OwnConfig(Settings):
 
 
 class Removal(NamedTuple):
-    """A clue, the rows of a batch that hold it, and one or more versions of them without it."""
+    """A clue, the rows of a batch that hold it, and one or more versions of them without it.
+
+    If the low-capacity model is one linear layer on features, and the clue has some of those to
+    itself, `features` are their places, and `inputs` are how they change in each version.
+    """
 
     name: str
     rows: np.ndarray
     inputs: Iterable[Tensor | dict[str, Tensor]]
+    features: Tensor | None = None
 
 
 @dataclass(frozen=True)
