@@ -89,7 +89,7 @@ def _predict(args: argparse.Namespace) -> int:
     if more:
         raise InputError("`mce predict` takes one --data. Run it once for each.")
     stated = statements_of({name: value for name, value in vars(args).items() if value})
-    return predict(args.folder, data, stated, args.out, args.export)
+    return predict(args.folder, data, stated, args.out, args.export, args.study)
 
 
 @contextlib.contextmanager

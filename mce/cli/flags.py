@@ -76,6 +76,7 @@ def add_study_flags(parser: argparse.ArgumentParser, study: Study) -> None:
 def add_predict_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("folder", metavar="DIR", help="a study's --out, or the model folder in it")
+    add("--study", metavar="ID", help="whose model (default: the last study's to save one)")
     add("--data", action="append", metavar="PATH", help="a manifest, a folder, or one image")
     _add_data_flags(parser, PREDICT_FLAGS)
     add("--out", metavar="PATH", default="predictions.csv", help="a .csv or .parquet file")
