@@ -17,6 +17,7 @@ from mce.data.sheet import Sheet, plain_name, some, stacked, texts
 from mce.data.splits import SPLIT_WORDS
 from mce.data.statements import Statements
 from mce.errors import InputError, MissingDataError
+from mce.ownership import written_by_mce
 from mce.remote import DataPath
 
 
@@ -95,9 +96,11 @@ def _with_a_label(
 
 
 def _is_table(folder: DataPath, name: str) -> bool:
-    """Nor is a competition's sample of answers one."""
+    """A competition's sample of answers is none, nor is what mce wrote."""
     lower = name.lower().removesuffix(".gz")
-    return lower.endswith(SUFFIXES) and "submission" not in lower and not name.startswith("~$")
+    if not lower.endswith(SUFFIXES) or "submission" in lower or name.startswith("~$"):
+        return False
+    return written_by_mce(name, lambda: (folder / name).open("rb")) is None
 
 
 def _stem(name: str) -> str:

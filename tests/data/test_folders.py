@@ -4,6 +4,7 @@ import functools
 import http.server
 import io
 import json
+import sys
 import threading
 
 import datasets
@@ -133,20 +134,22 @@ class Hub(http.server.BaseHTTPRequestHandler):
 
 
 def test_a_data_set_on_the_hub_goes_by_name(tmp_path):
-    from tests.processes import MCE, run
+    from tests.processes import run
 
+    # Else the library would ask a second host for a Parquet copy.
+    program = "import datasets, mce.cli; datasets.config.USE_PARQUET_EXPORT = False; mce.cli.main()"
     files = {"train.csv": reviews(0, 40), "test.csv": reviews(40, 10)}
     files = {name: frame.to_csv(index=False).encode() for name, frame in files.items()}
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(Hub, files)) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         address = f"http://127.0.0.1:{server.server_port}"
         output = run(
-            *(*MCE, "train", "--task", "text", "--preset", "smoke", "--dry-run"),
+            *(sys.executable, "-c", program),
+            *("train", "--task", "text", "--preset", "smoke", "--dry-run"),
             *("--data", "hf://some/reviews", "--out", tmp_path),
             HF_ENDPOINT=address,
             HF_HOME=str(tmp_path / "hub"),
             HF_UPDATE_DOWNLOAD_COUNTS="0",
-            USE_PARQUET_EXPORT="0",
         )
         server.shutdown()
     assert "34 train, 6 id_dev, 10 id_test" in output
