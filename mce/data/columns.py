@@ -45,7 +45,15 @@ class Numbers(BaseModel, frozen=True):
     spelling: Spelling | None = None
 
     def read_new(self, sheet: Sheet, name: str) -> Read:
-        readings, was = possible_readings(sheet, name), self.spelling
+        was = self.spelling
+        if was is not None and was.whole and (was.low, was.high) == (0, 1):
+            found, codes = distinct(
+                sheet.columns[name], lambda cell: _meaning(_category(cell), True)
+            )
+            if set(found) <= {"", "0", "1"}:
+                values = np.array([float(value or "nan") for value in found])[codes]
+                return Read(values, int(np.isnan(values).sum()))
+        readings = possible_readings(sheet, name)
         assert readings is not None
         values, grouped = readings.values, readings.grouped
         if grouped is not None:
@@ -99,20 +107,19 @@ class Categories(BaseModel, frozen=True):
         )
         is_missing = np.array([not value for value in found])
         is_unseen = (places == 0) & ~is_missing
-        self._refuse_another_form(
-            name, [v for v, u in zip(found, is_unseen, strict=True) if u], found
-        )
+        if not places[~is_missing].any():
+            self._refuse_another_form(name, [value for value in found if value], yes_or_no)
         return Read(places[codes], int(is_missing[codes].sum()), unseen=int(is_unseen[codes].sum()))
 
-    def _refuse_another_form(self, name: str, unseen: list[str], found: list[str]) -> None:
+    def _refuse_another_form(self, name: str, unseen: list[str], yes_or_no: bool) -> None:
         """Dates in another order, or codes where training had words, are no new categories."""
         levels = [level for level in self.levels if level not in MISSING]
-        if not (levels and unseen) or set(found) & set(levels):
+        if not (levels and unseen):
             return
         forms = set(map(_form, levels))
         have_digits = all(re.search(r"\d", level) for level in levels)
         are_codes = all(map(NUMBER.fullmatch, unseen))
-        if (have_digits or are_codes) and forms.isdisjoint(map(_form, unseen)):
+        if yes_or_no or ((have_digits or are_codes) and forms.isdisjoint(map(_form, unseen))):
             raise InputError(
                 f"{name!r} is not spelt as in training: it has {some(unseen, 3)}, where that had "
                 f"{some(levels, 3)}. Write it as it was there."

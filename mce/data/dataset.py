@@ -176,7 +176,7 @@ def _note_images_without_a_row(sheet: Sheet, pictures: Pictures) -> None:
     images = [name for name in sheet.unread if name.lower().endswith(IMAGES)]
     if images:
         sheet.notes.append(
-            f"{len(images):,} images have no row, and so no label. They are left out: "
+            f"Images with no row have no label, and are left out ({len(images):,}): "
             f"{some(images, 3)}. `mce predict` can label them."
         )
 

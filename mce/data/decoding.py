@@ -11,16 +11,18 @@ WITH_A_MARK = ["utf_16", "utf_32"]
 
 def decode(name: str, content: bytes) -> tuple[str, list[str]]:
     """The text with plain newlines, and a note if its encoding was a guess."""
-    # With no threshold and a sample of one byte, the library takes the first candidate in which
-    # the whole file is valid. Left to score them, it garbles short files.
-    match = from_bytes(
+    # With no threshold, the library lists every candidate in which the whole file is valid.
+    # The first is taken: its own ranking garbles short files.
+    candidates = [*WITH_A_MARK, *_candidates(content[:400])]
+    valid = from_bytes(
         content,
-        cp_isolation=[*WITH_A_MARK, *_candidates(content[:400])],
+        cp_isolation=candidates,
         threshold=math.inf,
         steps=1,
         chunk_size=4,
         preemptive_behaviour=False,
-    ).best()
+    )
+    match = min(valid, key=lambda each: candidates.index(each.encoding), default=None)
     text = "\0" if match is None else str(match)
     if match is None or "\0" in text:
         raise InputError(

@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -23,7 +23,8 @@ from mce.remote import DataPath
 
 def read_folder(folder: DataPath, hints: Hints, stated: Statements, labelled: bool) -> Sheet:
     beside = [entry.name for entry in visible(folder) if entry.is_file()]
-    tables = [name for name in beside if _is_table(folder, name)]
+    beside = _without_our_tables(folder, beside)
+    tables = [name for name in beside if _is_table(name)]
     named = [name for name in tables if _stem(name) in ("metadata", "manifest")]
     if len(named) > 1:
         raise _which_file(folder, named)
@@ -39,10 +40,10 @@ def read_folder(folder: DataPath, hints: Hints, stated: Statements, labelled: bo
 
 
 def _read_whole_tree(folder: DataPath, hints: Hints, stated: Statements, labelled: bool) -> Sheet:
-    files, kind = list(walk(folder)), hints.kind
+    files, kind = _without_our_tables(folder, walk(folder)), hints.kind
     loose = [name for name in files if class_folders.is_of_kind(name, kind)]
     others = [name for name in files if not class_folders.is_of_kind(name, kind)]
-    tables = [name for name in others if _is_table(folder, name)]
+    tables = [name for name in others if _is_table(name)]
     if loose and not labelled and not (kind == "text" and tables):
         return _noting(class_folders.read_unlabelled(folder, loose, kind), others)
     label = [plain_name(name) for name in stated.get("label", ())]
@@ -95,12 +96,17 @@ def _with_a_label(
     return found
 
 
-def _is_table(folder: DataPath, name: str) -> bool:
-    """A competition's sample of answers is none, nor is what mce wrote."""
+def _is_table(name: str) -> bool:
+    """A competition's sample of answers is none."""
     lower = name.lower().removesuffix(".gz")
-    if not lower.endswith(SUFFIXES) or "submission" in lower or name.startswith("~$"):
-        return False
-    return written_by_mce(name, lambda: (folder / name).open("rb")) is None
+    return lower.endswith(SUFFIXES) and "submission" not in lower and not name.startswith("~$")
+
+
+def _without_our_tables(folder: DataPath, names: Iterable[str]) -> list[str]:
+    def is_ours(name: str) -> bool:
+        return written_by_mce(name, lambda: (folder / name).open("rb")) is not None
+
+    return [name for name in names if not (_is_table(name) and is_ours(name))]
 
 
 def _stem(name: str) -> str:

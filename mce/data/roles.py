@@ -71,8 +71,12 @@ def find_roles(sheet: Sheet, kind: str, stated: Statements) -> Roles:
         ["domain"] if list(sheet.columns)[:1] == ["file"] and "domain" in sheet.columns else []
     )
     roles.groups = take("group", GROUP_NAMES, from_folders)
+    # A column that only a test file has is no input.
+    trained_on = sheet.main.columns
     if kind != "table":
-        roles.inputs = take("input", INPUT_NAMES[kind].split(), _likely_input(sheet, kind, [*free]))
+        usual = [name for name in INPUT_NAMES[kind].split() if name.split("+")[0] in trained_on]
+        likely = _likely_input(sheet, kind, [name for name in free if name in trained_on])
+        roles.inputs = take("input", usual, likely)
     roles.identifiers = [name for name in free if _is_identifier(sheet, name)]
     for name in roles.identifiers:
         del free[name]
@@ -84,8 +88,6 @@ def find_roles(sheet: Sheet, kind: str, stated: Statements) -> Roles:
         raise _not_found(sheet, kind, "label")
     roles.label = label[0]
 
-    # A column that only a test file has is no input.
-    trained_on = sheet.main.columns
     if kind == "table":
         wanted = free.keys() | (set(roles.groups) - {"group", *roles.held_out, *roles.together})
         wanted = (wanted | set(roles.overlapping)) & trained_on - set(given.get("drop", ()))

@@ -164,7 +164,7 @@ def test_a_table_beside_folders_of_images_is_the_manifest_and_ids_find_their_fil
     write_csv(tmp_path / "sample_submission.csv", [{"id": "k20", "breed": "a"}])
     found = source(tmp_path, "image")
     assert found.labels == ["a", "b"] and set().union(*numbers(found).values()) == set(range(20))
-    assert "6 images have no row" in found.notes[0]
+    assert "are left out (6)" in found.notes[0]
 
 
 def test_each_split_finds_its_own_image_of_a_name(tmp_path):

@@ -239,7 +239,7 @@ def test_waterbirds_metadata_works_as_it_is(tmp_path):
     found = source(write_csv(tmp_path / "metadata.csv", rows).parent, "image")
     assert found.group_names == ["0, place=0", "0, place=1", "1, place=0", "1, place=1"]
     assert [row["file"] for row in examples(found)["id_dev"]][:2] == ["1.jpg", "4.jpg"]
-    assert "row 3 (id_dev) repeats metadata.csv row 2" in found.notes[0]
+    assert "row 3 (id_dev) repeats metadata.csv row 2" in " ".join(found.notes)
 
 
 def test_a_folder_for_each_class(tmp_path):

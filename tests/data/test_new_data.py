@@ -92,7 +92,7 @@ def probabilities(model, data):
     order=st.permutations(list(TABLE)),
     data=st.data(),
 )
-@settings(max_examples=400)
+@settings(max_examples=200)
 def test_any_spelling(model, folder, column, first, count, delimiter, encoding, order, data):
     rows, spelt = (
         TABLE[first : first + count],

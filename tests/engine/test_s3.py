@@ -265,7 +265,8 @@ def test_later_epochs_make_no_request_for_examples(cli, bucket):
     one = requests(1)
     assert requests(5) == one
     reads = [request for request in one if request.startswith("GET")]
-    assert [Path(read).parent.name for read in reads] == ["id_dev", "id_test", "train"]
+    # The study checks each file's footer, and the run fetches the file.
+    assert [Path(read).parent.name for read in reads] == sorted(["id_dev", "id_test", "train"] * 2)
 
 
 def test_a_table_larger_than_the_cache_costs_fewer_requests_than_with_none(bucket, monkeypatch):

@@ -146,6 +146,8 @@ def test_the_notebook_view_holds_the_verdict_and_styles_only_itself(cli, tmp_pat
 
 def test_report_rebuilds_everything_without_ray(cli, tmp_path):
     cli("train", *TOY, "--out", tmp_path)
+    (model,) = tmp_path.glob("studies/*/model")
+    shutil.rmtree(model)
     written = {path: path.read_bytes() for path in tmp_path.glob("studies/**/*.*")}
     shutil.rmtree(tmp_path / "studies")
     code = "import sys; sys.modules['ray'] = None; import mce.cli; sys.exit(mce.cli.main())"

@@ -185,7 +185,8 @@ def test_the_files_of_an_encoder_and_an_audit(cli):
 
 
 @pytest.mark.parametrize("folder", ["running/*", "data/*/bias-model"])
-def test_the_files_of_an_interrupted_study(cli, folder):
+def test_the_files_of_an_interrupted_study(cli, folder, monkeypatch):
+    monkeypatch.setattr("mce.study.run.SECONDS_BETWEEN_LIVE_UPDATES", 0)
     study, save = table_study(cli), Checkpoints.save
     study.command += ("--set", "checkpoint_every=1")
     expected = study.run()

@@ -163,5 +163,5 @@ def test_the_protocol_names_only_settings_that_exist(case, preset):
 
 def test_a_column_that_it_does_not_have_is_refused(case):
     study = dataclasses.replace(case.plan.study, columns={"label": ["no_such_column"]})
-    with pytest.raises(InputError, match="column"):
+    with pytest.raises(InputError, match=r"column|--label is for the tasks"):
         Plan(study)
