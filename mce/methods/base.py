@@ -106,10 +106,15 @@ class Method(nn.Module):
         self.config, self.feature_size, self.likelihood = config, feature_size, likelihood
         self.log_prior: Tensor
         self.register_buffer("log_prior", log_prior)
+        # What training alone needs. Checkpoints hold it, and a saved model does not.
+        self.memory: dict[str, Tensor] = {}
         self.build()
 
     def build(self) -> None:
         """Make the method's own layers and buffers."""
+
+    def begin(self, labels: Tensor, seed: int) -> None:
+        """Before training, fill `memory`. `labels` are all the training examples', by id."""
 
     @classmethod
     def needs_features(cls, config: Settings) -> bool:

@@ -109,12 +109,15 @@ class Learner:
         }
         if self.scheduler is not None:
             state["scheduler"] = self.scheduler.state_dict()
+        if self.method.memory:
+            state["memory"] = self.method.memory
         return state | {"scaler": self.scaler.state_dict()}
 
     def restore(self, state: State, stage: int) -> None:
         self.enter(stage)
         self.network.load_state_dict(with_layer_versions(state["network"], self.network))
         self.method.load_state_dict(with_layer_versions(state["method"], self.method))
+        self.method.memory.update(state.get("memory", {}))
         self.optimizer.load_state_dict(state["optimizer"])
         if self.scheduler is not None:
             self.scheduler.load_state_dict(state["scheduler"])

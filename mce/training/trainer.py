@@ -287,6 +287,7 @@ class Trainer:
         prior = log_prior(train, classes, likelihood)
         with seeded(derive(self._seed, "method")):
             method = self._method(config, prior, feature_size, likelihood).to(self._device)
+        method.begin(torch.tensor(train.labels()), derive(self._seed, "begin"))
         for caution in method.cautions(config, classes, likelihood.name):
             warnings.warn(caution, RuntimeWarning, stacklevel=3)
         return Learner(runner, method, *self._factories), data_hash

@@ -10,15 +10,15 @@ COLOURS = np.frombuffer(
 
 
 def choose_marks(
-    labels: np.ndarray, classes: int, in_domain: bool, rng: np.random.RandomState
+    labels: np.ndarray, classes: int, in_domain: bool, rng: np.random.RandomState, agreement: float = AGREEMENT
 ) -> np.ndarray:
-    """In domain, exactly 90% of a class carry its own mark; out of domain, all marks equally."""
+    """In domain, a share `agreement` of a class carry its mark; out of domain, all equally."""
     marks = np.empty_like(labels)
     for label in range(classes):
         members = rng.permutation(np.flatnonzero(labels == label))
         if in_domain:
             shifts = rng.randint(1, classes, len(members))
-            shifts[: round(AGREEMENT * len(members))] = 0
+            shifts[: round(agreement * len(members))] = 0
         else:
             shifts = np.arange(len(members))
         marks[members] = (label + shifts) % classes

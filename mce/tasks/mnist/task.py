@@ -2,14 +2,12 @@
 
 import functools
 import hashlib
-import io
 import math
 from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
 import torch
-from PIL import Image
 from torch import nn
 
 from mce.methods import get_method
@@ -19,6 +17,7 @@ from mce.tasks.mnist import paper
 from mce.tasks.mnist.bias import AGREEMENT, PAINTERS, choose_marks
 from mce.tasks.mnist.digits import bundled_digits, full_digits
 from mce.tasks.mnist.models import ModelConfig, high_capacity, low_capacity
+from mce.tasks.mnist.pictures import sample_sheet
 from mce.tasks.parts import fractions
 from mce.training.examples import Batch
 from mce.training.seeds import generator
@@ -123,14 +122,4 @@ class BiasedMNIST(Task):
         return fractions(("ood_test", "id_test"), row[paper.VARIANTS.index(self.variant)])
 
     def illustrate(self, rows: pa.Table) -> bytes:
-        """A column for each class."""
-        labels = rows["label"].to_numpy()
-        chosen = [
-            generator(0, "sample", label).choice(np.flatnonzero(labels == label), 5, replace=False)
-            for label in range(self.classes)
-        ]
-        tiles = self._images(rows)[np.stack(chosen, 1)]
-        tiles = np.pad(tiles, ((0, 0), (0, 0), (1, 1), (1, 1), (0, 0)), constant_values=255)
-        sheet = io.BytesIO()
-        Image.fromarray(np.concatenate(np.concatenate(tiles, 1), 1)).save(sheet, "PNG")
-        return sheet.getvalue()
+        return sample_sheet(rows, self.classes, self._images)
