@@ -9,6 +9,8 @@ from torch import Tensor, nn
 from mce.core.likelihood import SOFTMAX, Likelihood
 from mce.settings import Settings
 
+DEFAULT_REFIT_SPLIT = "id_dev"
+
 
 class Outputs(NamedTuple):
     """Both heads' logits (N×C) and the high-capacity model's last hidden layer, as asked for."""
@@ -62,6 +64,8 @@ class Stage:
     low: Literal["off", "trained", "frozen"] = "trained"
     # What every batch holds equally, if not the classes in their training proportions.
     balance: Literal["classes", "groups"] | None = None
+    # Whether the warm-up and the decay are fitted to this stage's steps, and not to `max_steps`.
+    own_schedule: bool = False
 
 
 class Method(nn.Module):
@@ -76,8 +80,10 @@ class Method(nn.Module):
     stages: ClassVar[tuple[Stage, ...]] = (Stage(),)
     # The ranges that `mce ablate --trials` tunes, written as for `--search`.
     space: ClassVar[dict[str, str]] = {}
+    # Settings that it has in a study, on top of the task's defaults.
+    study_defaults: ClassVar[dict[str, object]] = {}
     needs_bias: ClassVar[bool] = False
-    # Whether training examples must have groups. Tables mark that.
+    # Whether training examples must have groups. Tables mark that, unless they are inferred.
     needs_groups: ClassVar[bool] = False
     softmax_only: ClassVar[bool] = False
     # Whether the low-capacity model is replaced by a second high-capacity one.
@@ -121,6 +127,16 @@ class Method(nn.Module):
         return False
 
     @classmethod
+    def infers_groups(cls, config: Settings) -> bool:
+        """Whether its groups are those that XRM's twins infer. `config` is then a `TwinsConfig`."""
+        return False
+
+    @classmethod
+    def refit_split(cls, config: Settings) -> str | None:
+        """The dev split, if any, that `refit` is given once training has ended."""
+        return None
+
+    @classmethod
     def cautions(cls, config: Settings, classes: int, likelihood: str) -> list[str]:
         """Warnings to give before training with these settings."""
         return []
@@ -134,7 +150,7 @@ class Method(nn.Module):
         return steps
 
     def held_out_share(self) -> float:
-        """How much of each group is kept from training, and given to `calibrate` instead."""
+        """Without such a split, how much of each group is kept from training for `refit`."""
         return 0.0
 
     def loss(self, outputs: Outputs, targets: Targets) -> Tensor:
@@ -150,6 +166,10 @@ class Method(nn.Module):
 
     def calibrate(self, outputs: Outputs, targets: Targets) -> None:
         raise NotImplementedError
+
+    def refit(self, outputs: Outputs, targets: Targets) -> None:
+        """Fit the predictor to examples that the models were not trained on."""
+        self.calibrate(outputs, targets)
 
     def summary(self, train_accuracy: float) -> dict[str, float]:
         """Numbers for the run's record, once training has ended at this accuracy."""

@@ -11,16 +11,21 @@ from torch import Tensor
 
 from mce.methods.base import Outputs, Targets, label_groups
 from mce.methods.group_balanced import GroupBalanced
+from mce.methods.twins import GroupsConfig
 from mce.settings import Settings
 
 
-class DROConfig(Settings):
+class StepSizeConfig(Settings):
     group_lr: float = Field(0.01, ge=0, description="η, the step size of the groups' weights")
 
 
+class DROConfig(StepSizeConfig, GroupsConfig):
+    pass
+
+
 class GroupDRO(GroupBalanced):
-    Config = DROConfig
-    config: DROConfig
+    Config: ClassVar[type[Settings]] = DROConfig
+    config: StepSizeConfig
     space: ClassVar[dict[str, str]] = {"group_lr": "log:0.001:1"}
     # Every batch holds every group, so their order is the same at each step.
     log_q: Tensor = torch.zeros(1, dtype=torch.float64)

@@ -4,6 +4,7 @@ from statistics import fmean
 
 from mce.metrics.standard import accuracy
 from mce.report import text, verdict
+from mce.report.budgets import budget_tables
 from mce.report.data_tables import data_tables
 from mce.report.table import (
     Table,
@@ -42,7 +43,8 @@ def headline_tables(results: Results) -> list[Table]:
 
 
 def detail_tables(results: Results) -> list[Table]:
-    found = [search_table(results, search) for search in results.state.searches]
+    found = budget_tables(results)
+    found += [search_table(results, search) for search in results.state.searches]
     found += group_tables(results)
     for task, about in results.state.tasks.items():
         found += [*standard_tables(results, task), _diagnostics_table(results, task)]

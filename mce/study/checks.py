@@ -1,14 +1,12 @@
 """Requests that no run could carry out."""
 
-from collections.abc import Sequence
-
 from mce.errors import InputError, unknown
 from mce.methods import get_method
 from mce.metrics.base import Metric
 from mce.metrics.evaluation import evaluation_settings
 from mce.metrics.standard import nll
 from mce.study.declaration import PRESETS, SAMPLERS, SingleRun, Study
-from mce.study.state import SearchState
+from mce.study.state import Finalist, SearchState
 from mce.tasks import get_task
 from mce.tasks.base import DEV_SPLITS, Source
 from mce.tasks.own.data import OwnData
@@ -45,17 +43,23 @@ def check_choices(study: Study) -> None:
         raise InputError("This takes one task and one method. For more, use `mce ablate`.")
 
 
-def check_methods(task: str, source: Source, methods: Sequence[str]) -> None:
+def check_method(finalist: Finalist, source: Source) -> None:
+    task, method = finalist.task, finalist.method
     if not source.fingerprint:  # a plan that is only shown, without its data
         return
-    for method in methods:
-        if get_method(method).needs_groups and not source.train_groups:
-            raise InputError(
-                f"{method} needs each training example's group, and {task} has none. "
-                "Leave it out, or for your own data name a column with --group."
-            )
-        if get_method(method).softmax_only and get_task(task).models.likelihood != "softmax":
+    if finalist.needs_groups and not source.train_groups:
+        raise InputError(
+            f"{method} needs each training example's group, and {task} has none. "
+            "Leave it out, or for your own data name a column with --group. "
+            "The built-in methods also take --set infer_groups=true."
+        )
+    if get_task(task).models.likelihood != "softmax":
+        if get_method(method).softmax_only:
             raise InputError(f"{method} needs one label an example. Leave it out of {task}.")
+        if finalist.infers_groups:
+            raise InputError(
+                f"Inferring groups needs one label an example. Leave {method} out of {task}, or give it the task's groups."
+            )
 
 
 def check_search(search: SearchState, selected: Metric) -> None:

@@ -120,6 +120,11 @@ class StoredData:
         table = self.tables(ready.files)[parent].read(columns)
         return torch.tensor(np.stack([column.to_numpy() for column in table.columns], 1))[rows]
 
+    def subsets(self) -> dict[str, tuple[str, Tensor]]:
+        """The splits that are some rows of another: by name, that parent and the rows."""
+        bias = self._bias_model()
+        return {} if bias is None else bias.subsets
+
     def _bias_model(self) -> BiasModel | None:
         derived = self.derived()
         if derived is None:

@@ -10,6 +10,7 @@ from mce.settings import Value
 from mce.study.declaration import Study
 from mce.study.space import Axis
 from mce.study.spec import resolve_settings, setting_fields
+from mce.study.tuning import shared_space, tunes_equally
 
 T = TypeVar("T")
 
@@ -58,7 +59,9 @@ def default_params(study: Study, task: str, method: str, names: Iterable[str]) -
 def searched_axes(study: Study, task: str, method: str) -> dict[str, Axis]:
     """By setting, with each choice and both ends of each range checked."""
     fields, fixed = setting_fields(task, method), for_method(study.settings, method)
-    settings_at(study, task, method, {})  # a bad value is a clearer complaint than a clash
+    untuned = settings_at(
+        study, task, method, {}
+    )  # a bad value is a clearer complaint than a clash
     given = {k: v for k, v in for_method(study.space, method).items() if k in fields}
     for name in given.keys() & fixed.keys():
         raise InputError(
@@ -66,7 +69,8 @@ def searched_axes(study: Study, task: str, method: str) -> dict[str, Axis]:
             f"To choose its values, use --search {name}=LOW:HIGH or {name}=A,B."
         )
     if study.kind == "ablation" or not study.space:
-        given = {k: v for k, v in get_method(method).space.items() if k not in fixed} | given
+        own = (shared_space(untuned) if tunes_equally(study) else {}) | get_method(method).space
+        given = {k: v for k, v in own.items() if k not in fixed} | given
     axes = {}
     for name, values in given.items():
         kind = fields[name].annotation

@@ -8,13 +8,16 @@ from collections.abc import Mapping, Sequence
 
 from mce.errors import InputError, MissingDataError
 from mce.methods import get_method
+from mce.methods.twins import TWINS
 from mce.metrics.base import Metric
 from mce.settings import Value
 from mce.storage import without_credentials
-from mce.study.checks import MOST_TRIALS, check_audit, check_choices, check_methods, check_search
+from mce.study.checks import MOST_TRIALS, check_audit, check_choices, check_method, check_search
 from mce.study.code import CodeHashes
 from mce.study.data_keys import DataKeys
 from mce.study.declaration import BASELINE, PRESETS, Audit, SingleRun, Study
+from mce.study.inferred import infers_groups
+from mce.study.keeping import check_keeping, kept_by, own_objective, spelled_out, tunes_with_best
 from mce.study.objective import study_metrics
 from mce.study.overrides import check_names, default_params, for_method, searched_axes, settings_at
 from mce.study.sampler import grid_points
@@ -23,6 +26,7 @@ from mce.study.space import Axis
 from mce.study.spec import RunSpec, digest, method_revision, resolve_settings
 from mce.study.state import Finalist, MethodNotes, SearchState, StudyState, TaskState
 from mce.study.store import Store
+from mce.study.tuning import tunes_equally
 from mce.tasks import find_source, get_task
 from mce.tasks.base import SPLITS, Source
 from mce.training.config import TrainConfig
@@ -51,11 +55,13 @@ class Plan:
             self.compared = list(dict.fromkeys([*self.methods, BASELINE]))
         check_names(study.settings, self.tasks, self.compared)
         check_names(study.space, self.tasks, self.methods)
+        tuned = self.compared if tunes_equally(study) else self.methods
         spaces = {
-            task: {method: searched_axes(study, task, method) for method in self.methods}
+            task: {method: searched_axes(study, task, method) for method in tuned}
             for task in self.tasks
         }
         self.sources: dict[str, Source] = {}
+        self.tune_on = "id_dev"  # until the data says which dev splits it has
         self._defaults(spaces)  # a wrong setting is refused before the data is read
         self.sources = {
             task: self.data_keys.as_stored(_source(task, study, without_data))
@@ -67,7 +73,8 @@ class Plan:
         self.tune_on = study.tune_on or ("id_dev" if whole_test else "ood_dev")
         for task, source in self.sources.items():
             self.metrics.check(task, source)
-            check_methods(task, source, self.compared)
+        for finalist in self._defaults(spaces):
+            check_method(finalist, self.sources[finalist.task])
         searches = [search for task in self.tasks for search in self._searches(task, spaces[task])]
         self.state = self._state(self._defaults(spaces), searches)
 
@@ -129,20 +136,36 @@ class Plan:
         found = (describe(each.settings, source) for each in finalists if each.task == task)
         return list(dict.fromkeys(found))
 
-    def settings(self, task: str, method: str, params: Mapping[str, object]) -> dict[str, object]:
-        """For a user's data, the preset's batch grows to hold every class."""
+    def settings(
+        self, task: str, method: str, params: Mapping[str, object], chosen_on: str | None = None
+    ) -> dict[str, object]:
+        """`chosen_on` is the dev split that judges a searched setting."""
         settings, source = settings_at(self.study, task, method, params), self.sources.get(task)
-        given = "batch_size" in {*params, *for_method(self.study.settings, method)}
-        classes = source.classes if source and source.overview and not given else 0
+        given = {*params, *for_method(self.study.settings, method)}
+        # For a user's data, the preset's batch grows to hold every class.
+        classes = source.classes if source and source.overview and "batch_size" not in given else 0
         if TrainConfig.pick(settings).batch_size < classes:
-            return settings_at(self.study, task, method, {**params, "batch_size": classes})
+            settings = settings_at(self.study, task, method, {**params, "batch_size": classes})
+        if chosen_on and "keep_best" not in given and tunes_with_best(self.study, self.metrics):
+            settings["keep_best"] = "true"
+        if settings["keep_best"]:
+            split = chosen_on or self.tune_on
+            settings["keep_best"] = spelled_out(str(settings["keep_best"]), self.metrics, split)
+        if infers_groups(method, settings) and not settings["twin_lr"]:
+            # Not the searched rate, so that all settings share one pair of twins.
+            settings["twin_lr"] = settings_at(self.study, task, method, {})["lr"]
+        if source is not None:
+            check_keeping(task, method, settings, self.metrics, source)
         return settings
 
     def finalist(
         self, task: str, method: str, params: dict[str, Value], rule: str = "default"
     ) -> Finalist:
-        settings, cls = self.settings(task, method, params), get_method(method)
+        settings = self.settings(task, method, params, None if rule == "default" else rule)
+        cls, inferred = get_method(method), infers_groups(method, settings)
         given = for_method(self.study.settings, method).keys() | params.keys()
+        given |= {name for name in ("keep_best", "twin_lr") if settings.get(name)}
+        used = (rule, kept_by(settings)[1], cls.refit_split(cls.Config.pick(settings)))
         tuned = {name: value for name, value in params.items() if name in cls.space}
         as_published = (
             self.study.preset == "paper"
@@ -153,8 +176,9 @@ class Plan:
             task=task,
             method=method,
             rule=rule,
-            starred=rule == "ood_dev" or (rule == "default" and cls.tuned_by_paper),
-            needs_groups=cls.needs_groups,
+            starred="ood_dev" in used or (rule == "default" and cls.tuned_by_paper),
+            needs_groups=cls.needs_groups and not inferred,
+            infers_groups=inferred,
             published=get_task(task).protocol.published(method, rule != "default")
             if as_published
             else {},
@@ -170,6 +194,7 @@ class Plan:
     def spec(self, task: str, method: str, settings: dict[str, object], seed: int) -> RunSpec:
         data, code = self.sources[task].fingerprint, self.code.of(task, method)
         code += get_task(task).models.weights_hash(settings)
+        twins = method_revision(TWINS) if infers_groups(method, settings) else 0
         return RunSpec(
             task=task,
             method=method,
@@ -177,8 +202,9 @@ class Plan:
             seed=seed,
             data=data,
             code=code,
-            method_revision=method_revision(method),
+            method_revision=method_revision(method) + twins,
             task_revision=get_task(task).models.revision(settings),
+            own_objective=own_objective(settings, self.metrics),
         )
 
     def check_models(self) -> None:
@@ -212,6 +238,8 @@ class Plan:
                     f"{finalist.task}, and an example for each worker."
                 )
             groups = self.sources[finalist.task].train_groups
+            if finalist.infers_groups:
+                groups = 2 * classes
             balanced = any(s.balance == "groups" for s in get_method(finalist.method).stages)
             if balanced and size < groups:
                 raise InputError(
@@ -260,7 +288,7 @@ class Plan:
             if size > MOST_TRIALS:
                 raise InputError(f"The grid has over {MOST_TRIALS:,} points. Use --sampler tpe.")
             search.budget = min(size, study.trials or size)
-        fixed = [self.spec(task, m, self.settings(task, m, {}), 0).id for m in spaces]
+        fixed = [self.spec(task, m, self.settings(task, m, {}, self.tune_on), 0).id for m in spaces]
         shape = search.model_dump(include={"spaces", "sampler", "lag", "tune_on"})
         search.key = digest([fixed, shape | self.metrics.identity()])
         check_search(search, self.metrics.selected)

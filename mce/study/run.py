@@ -15,9 +15,12 @@ from torch import nn
 
 from mce.errors import DivergedError
 from mce.methods import get_method
+from mce.metrics.predictions import Predictions
 from mce.settings import Settings
 from mce.storage import Folder
 from mce.study.data import StoredData
+from mce.study.inferred import groups_for, twins_of
+from mce.study.keeping import merit_of
 from mce.study.records import LiveRun, RunRecord
 from mce.study.spec import RunSpec
 from mce.study.store import Store
@@ -26,7 +29,7 @@ from mce.tasks.base import DEV_SPLITS
 from mce.tasks.parts import PreparedTask
 from mce.training.checkpoint import pack
 from mce.training.config import TrainConfig
-from mce.training.examples import Batch, Examples, Request
+from mce.training.examples import Batch, Examples, Request, rows_of
 from mce.training.fitted import FittedModel
 from mce.training.network import Network
 from mce.training.probe import forward_and_backward
@@ -97,11 +100,27 @@ def _network(task: PreparedTask, spec: RunSpec) -> Network:
     return Network.for_method(high, low, get_method(spec.method), _method_config(spec))
 
 
+def _unseen_outputs(trainer: Trainer, spec: RunSpec, data: StoredData) -> dict[str, Predictions]:
+    """For a dev split that a method was refitted on, so that its score there is no training score."""
+    found, split = trainer.out_of_fold(), get_method(spec.method).refit_split(_method_config(spec))
+    if found is None or split is None:
+        return {}
+    outputs = {split: found}
+    for name, (parent, rows) in data.subsets().items():
+        if parent == split:
+            outputs[name] = rows_of(found, rows)
+    return outputs
+
+
 def _files(
-    trainer: Trainer, splits: dict[str, Examples], data: StoredData, weights: bool
+    trainer: Trainer, spec: RunSpec, splits: dict[str, Examples], data: StoredData, weights: bool
 ) -> dict[str, bytes]:
     """The fitted classifiers and per-example outputs, and the weights if asked."""
-    outputs = {name: trainer.outputs(examples)._asdict() for name, examples in splits.items()}
+    unseen = _unseen_outputs(trainer, spec, data)
+    outputs = {
+        name: (unseen.get(name) or trainer.outputs(examples))._asdict()
+        for name, examples in splits.items()
+    }
     for name, found in outputs.items():
         found["members"] = data.members(name)
     kept = {"splits": outputs, "method": trainer.model.method.state_dict()}
@@ -156,11 +175,22 @@ def execute(
             with contextlib.suppress(OSError):
                 folder.write("live.json", LiveRun(step=step, curve=curve).model_dump_json())
 
-    trainer = build_trainer(task, spec, folder, device)
+    def train_twins(twins: RunSpec, checkpoints: Folder) -> Trainer:
+        return build_trainer(task, twins, checkpoints, device).fit(train, callback=publish)
+
+    trainer, twins = build_trainer(task, spec, folder, device), twins_of(spec)
     record, files = RunRecord(spec=spec, status="ok", attempt=uuid.uuid4().hex[:8]), {}
     try:
-        trainer.fit(train, dev, callback=publish)
-        files, record.summary = _files(trainer, splits, data, weights=tested), trainer.summary
+        inferred = (
+            None
+            if twins is None
+            else groups_for(twins, store, {"train": train, **dev}, train_twins)
+        )
+        trainer.fit(
+            train, dev, callback=publish, merit=merit_of(spec, task, data), inferred=inferred
+        )
+        files = _files(trainer, spec, splits, data, weights=tested)
+        record.summary = trainer.summary | (inferred.summary() if inferred else {})
     except DivergedError as error:
         record.status, record.cause = "failed", str(error)
     if workers.rank == 0:

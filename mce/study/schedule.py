@@ -10,6 +10,7 @@ from typing import NamedTuple
 from mce.errors import InputError
 from mce.metrics.evaluation import Evaluation
 from mce.metrics.standard import METRICS
+from mce.study.inferred import stored_groups, twins_of
 from mce.study.plan import Plan
 from mce.study.records import Run, read_model
 from mce.study.scorer import Scorer
@@ -54,6 +55,8 @@ class Schedule:
         self.tracebacks: dict[str, str] = {}  # by cause
         # By training, the runs that wait for it. They differ only in their evaluation settings.
         self._scored: dict[str, dict[str, RunSpec]] = {}
+        self._groups: dict[str, str] = {}  # by training, the key of its inferred groups
+        self._groups_stored: set[str] = set()
         self._setbacks: dict[str, _Setbacks] = {}
         # One that is lost could be made again differently, if seeds have been added since.
         self._suggested = store.suggestions(self.state.id)
@@ -96,10 +99,12 @@ class Schedule:
 
         Searches come first. Tested runs start once the last setting has been suggested.
         """
-        jobs = [job for job in self.waiting.values() if not job.tested]
+        self._look_for_groups()
+        free = [job for job in self.waiting.values() if not self._awaits_groups(job)]
+        jobs = [job for job in free if not job.tested]
         if not jobs and all(search.all_suggested for search in self.searches):
             # By seed, so that an unfinished table has about as many in every cell.
-            jobs = sorted(self.waiting.values(), key=lambda job: job.spec.seed)
+            jobs = sorted(free, key=lambda job: job.spec.seed)
         if together and jobs:
             setting = attrgetter("spec.method", "spec.task", "spec.settings")
             first = setting(jobs[0])
@@ -150,6 +155,19 @@ class Schedule:
             self.store.save_study(self.state)
             self._saved_at, self._changed = time.monotonic(), False
 
+    def _awaits_groups(self, job: Job) -> bool:
+        """The first run that needs some inferred groups makes them, and the others wait."""
+        key = self._groups.get(job.spec.key)
+        if key is None or key in self._groups_stored:
+            return False
+        return any(self._groups.get(started) == key for started in self.started)
+
+    def _look_for_groups(self) -> None:
+        wanted = {self._groups[key] for key in self.started if key in self._groups}
+        for key in wanted - self._groups_stored:
+            if stored_groups(self.store, key) is not None:
+                self._groups_stored.add(key)
+
     def _may_retry(self, key: str, retries: int) -> bool:
         """A long run on spot nodes is lost many times. That is fine, while it gets further."""
         before, live = self._setbacks.get(key, _Setbacks()), self.store.live(key)
@@ -192,6 +210,9 @@ class Schedule:
             if run is None:
                 self.waiting[key] = Job(spec.evaluated(Evaluation()), tested)
                 self._scored[key] = {run_id: spec}
+                twins = twins_of(spec)
+                if twins is not None:
+                    self._groups[key] = twins.key
             else:
                 self.runs[run_id] = run
 
@@ -213,7 +234,9 @@ class Schedule:
 
     def _outcome(self, task: str, trial: Trial, index: int) -> dict[str, float] | None:
         if index == len(trial.runs):
-            trial.settings = self.plan.settings(task, trial.method, trial.params)
+            trial.settings = self.plan.settings(
+                task, trial.method, trial.params, self.state.tune_on
+            )
             spec = self.plan.spec(task, trial.method, trial.settings, FIRST_SEARCH_SEED + index)
             trial.runs.append(spec.id)
             self._need(spec, tested=False)

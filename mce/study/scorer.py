@@ -96,24 +96,9 @@ class Scorer:
     def _task_scores(self, splits: Mapping[str, Predictions], evaluation: Evaluation) -> Metrics:
         evaluation = evaluation.resolved(splits["id_dev"])
         return {
-            split: score(functools.partial(self._task_metrics, split), predictions, evaluation)
+            split: score(functools.partial(task_metrics, self.task, split), predictions, evaluation)
             for split, predictions in splits.items()
         }
-
-    def _task_metrics(self, split: str, predictions: Predictions) -> dict[str, float]:
-        """The usual splits also get the standard metrics that the task leaves out."""
-        with plugins.users_code(f"The metrics of {self.task}"):
-            given = get_task(self.task).protocol.metrics(predictions)
-        try:
-            found = {name: float(value) for name, value in given.items()}
-        except (AttributeError, TypeError, ValueError, RuntimeError) as error:
-            raise InputError(
-                f"The metrics of {self.task} must be a dict from name to number ({error})."
-            ) from error
-        if split not in SPLITS:
-            return found
-        left_out = [metric for metric in METRICS.values() if metric.name not in found]
-        return found | measure(left_out, predictions)
 
     def _own_scores(self, splits: Mapping[str, Predictions], evaluation: Evaluation) -> Metrics:
         evaluation = evaluation.resolved(splits["id_dev"])
@@ -121,6 +106,22 @@ class Scorer:
             split: measure(self.functions, adjusted(predictions, evaluation))
             for split, predictions in splits.items()
         }
+
+
+def task_metrics(task: str, split: str, predictions: Predictions) -> dict[str, float]:
+    """The usual splits also get the standard metrics that the task leaves out."""
+    with plugins.users_code(f"The metrics of {task}"):
+        given = get_task(task).protocol.metrics(predictions)
+    try:
+        found = {name: float(value) for name, value in given.items()}
+    except (AttributeError, TypeError, ValueError, RuntimeError) as error:
+        raise InputError(
+            f"The metrics of {task} must be a dict from name to number ({error})."
+        ) from error
+    if split not in SPLITS:
+        return found
+    left_out = [metric for metric in METRICS.values() if metric.name not in found]
+    return found | measure(left_out, predictions)
 
 
 def _read_scores(folder: Folder, name: str) -> Metrics | None:

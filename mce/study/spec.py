@@ -28,6 +28,17 @@ def training_key(run_id: str) -> str:
     return run_id.partition("@")[0]
 
 
+class OwnObjective(BaseModel):
+    """A user's metric that picks a run's checkpoint. `code` is a hash of its file."""
+
+    model_config = ConfigDict(frozen=True)
+
+    function: str
+    code: str
+    greater_is_better: bool
+    probabilities: bool
+
+
 class RunSpec(BaseModel):
     """`data` and `code` are hashes, and `settings` holds every setting, defaults included."""
 
@@ -42,6 +53,7 @@ class RunSpec(BaseModel):
     numerics: int = NUMERICS
     method_revision: int = 0
     task_revision: int = 0
+    own_objective: OwnObjective | None = None
 
     @property
     def key(self) -> str:
@@ -49,8 +61,8 @@ class RunSpec(BaseModel):
         said = self.model_dump(
             exclude={"settings": {*unsaid, "checkpoint_every", *evaluation_settings()}}
         )
-        for name in ("method_revision", "task_revision"):
-            if said[name] == 0:
+        for name in ("method_revision", "task_revision", "own_objective"):
+            if not said[name]:
                 del said[name]
         return digest(said)
 
@@ -119,7 +131,8 @@ def resolve_settings(
     task: str, method: str, preset: str, overrides: Mapping[str, object]
 ) -> dict[str, object]:
     """The preset with `overrides` on top, validated. Overrides for other methods are left out."""
-    values = {**get_task(task).protocol.defaults(preset, method), **overrides}
+    defaults = get_task(task).protocol.defaults(preset, method)
+    values = {**defaults, **get_method(method).study_defaults, **overrides}
     resolved: dict[str, object] = {}
     for group in _groups(task, method):
         resolved |= group.pick(values).model_dump()

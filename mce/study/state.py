@@ -73,6 +73,7 @@ class Finalist(BaseModel):
     rule: str = "default"
     starred: bool = False
     needs_groups: bool = False
+    infers_groups: bool = False
     published: dict[str, float] = {}
     changed: dict[str, object] = {}
     params: dict[str, Value] = {}

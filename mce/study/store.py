@@ -103,6 +103,9 @@ class Store:
     def checkpoints(self, key: str) -> Folder:
         return self.root / "running" / key
 
+    def inferred_groups(self, key: str) -> Folder:
+        return self.root / "groups" / key
+
     def live(self, key: str) -> LiveRun | None:
         return read_model(self.checkpoints(key), "live.json", LiveRun)
 

@@ -3,7 +3,7 @@
 import math
 from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from mce.settings import Settings, optional_field
 
@@ -39,6 +39,14 @@ class TrainConfig(Settings):
     min_gain: float = Field(3e-4, ge=0, description="a gain of at most this counts as none")
     fit_examples: int = Field(4096, ge=2, description="sample for checks and the final classifier")
     checkpoint_every: int = Field(100, ge=1, description="steps between checkpoints")
+    keep_best: str | None = optional_field(
+        None, description="end with the best check's weights: true, METRIC or METRIC@SPLIT"
+    )
+
+    @field_validator("keep_best", mode="before")
+    @classmethod
+    def _as_text(cls, value: object) -> object:
+        return {"true": "true", "false": None, "": None}.get(str(value).lower(), value)
 
     @property
     def scheduled(self) -> bool:

@@ -44,6 +44,10 @@ def map_tensors(function: Callable[[Tensor], object], value: Nested) -> Nested:
     return cast(Nested, mapped)
 
 
+def rows_of(value: Nested, rows: np.ndarray | Tensor | slice) -> Nested:
+    return map_tensors(lambda tensor: tensor[rows], value)
+
+
 def tensors_in(value: object) -> list[Tensor]:
     found: list[Tensor] = []
     map_tensors(found.append, value)

@@ -1,6 +1,5 @@
 """A trained model: what `Trainer`, the store, prediction and export share."""
 
-import dataclasses
 from typing import Self
 
 import torch
@@ -104,7 +103,7 @@ class FittedModel(nn.Module):
             "feature_size": self.method.feature_size,
             "likelihood": self.method.likelihood.name,
             **self.evaluation.values,
-            "progress": dataclasses.asdict(self.progress),
+            "progress": self.progress.saved(),
             "learner": {"network": self.network.state_dict(), "method": self.method.state_dict()},
         }
         if self.columns is not None:

@@ -31,10 +31,10 @@ def predictions(
 ) -> Predictions:
     """For the labelled examples `ids`, before any evaluation setting."""
     parts = outputs_in_parts(runner, method, examples, ids, seed)
-    return join([_predictions(method, outputs, known) for outputs, known in parts])
+    return join([batch_predictions(method, outputs, known) for outputs, known in parts])
 
 
-def _predictions(method: Method, outputs: Outputs, known: Batch) -> Predictions:
+def batch_predictions(method: Method, outputs: Outputs, known: Batch) -> Predictions:
     likelihood, labels = method.likelihood, known.labels
     scores = method.scores(outputs, known.bias)
     high, low, ensemble = map_tensors(lambda s: likelihood.log_probabilities(s).float(), scores)

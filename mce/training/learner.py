@@ -47,6 +47,9 @@ class Learner:
                 [p for p in self.parameters if p in main],
                 [p for p in self.parameters if p not in main],
             )
+        if self.method.stages[stage].own_schedule:
+            steps = self.method.stage_steps(stage, config.max_steps)
+            config = config.model_copy(update={"max_steps": steps})
         make_scheduler = self._make_scheduler or functools.partial(build_scheduler, config)
         self.scheduler = make_scheduler(self.optimizer)
         device = self.runner.device.type
@@ -90,12 +93,10 @@ class Learner:
         return loss.item(), norm.nan_to_num(0.0, 0.0).item()
 
     @torch.no_grad()
-    def calibrate(
-        self, examples: Examples, ids: np.ndarray, weights: Tensor, seed: int, dropout: bool
-    ) -> None:
+    def calibrate(self, examples: Examples, ids: np.ndarray, weights: Tensor, seed: int) -> None:
         """Fit the prediction classifier."""
         if self.method.calibrated:
-            outputs, known = self.runner.infer(examples, ids, seed, dropout)
+            outputs, known = self.runner.infer(examples, ids, seed, dropout=True)
             self.method.calibrate(outputs, _targets(known, ids, weights))
 
     def predict(self, examples: Examples, ids: np.ndarray, seed: int) -> Predictions:

@@ -10,6 +10,7 @@ import torch
 
 from mce.core.likelihood import credit
 from mce.errors import DivergedError
+from mce.training.best import BestCheck
 from mce.training.examples import Examples, Request
 from mce.training.learner import Learner
 from mce.training.progress import Progress
@@ -28,6 +29,7 @@ class Loop:
     seed: int
     monitor: Mapping[str, Examples] = field(default_factory=dict)
     progress: Progress = field(default_factory=Progress)
+    best: BestCheck | None = None
 
     @property
     def most_steps(self) -> int:
@@ -46,6 +48,8 @@ class Loop:
             # After the last checkpoint, so that training on from it equals an unbroken run.
             if progress.stage_step % config.check_every:
                 self._check()
+            if self.best is not None:
+                progress.kept_step = self.best.restore()
         except DivergedError as error:
             raise DivergedError(f"Training diverged at step {progress.step}. {error}") from None
 
@@ -85,10 +89,7 @@ class Loop:
         size = learner.runner.config.fit_examples
         ids, sample_weights = self.sampling.natural.sample(size, derive(self.seed, "sample"))
         weights, seed = torch.from_numpy(sample_weights), derive(self.seed, "check", progress.step)
-        # Held-out examples are fitted as they will be predicted; others as they were trained.
-        unseen = self.sampling.held_out
-        fitted, fitted_weights = unseen or (ids, sample_weights)
-        learner.calibrate(self.train, fitted, torch.from_numpy(fitted_weights), seed, not unseen)
+        learner.calibrate(self.train, ids, weights, seed)
 
         found = learner.predict(self.train, ids, seed)
         weights = weights / weights.sum()
@@ -105,4 +106,6 @@ class Loop:
             seen = learner.predict(examples, np.sort(sample_ids), seed)
             point[f"{name}_accuracy"] = float(credit(seen.high, seen.labels).mean())
         progress.curve.append(point)
+        if self.best is not None and progress.stage + 1 == len(learner.method.stages):
+            self.best.consider(progress.step, seed)
         return nll

@@ -38,7 +38,7 @@ def check_outputs(runner: BatchRunner, batch: Batch, request: Request, name: str
 
 
 @torch.no_grad()
-def probe(runner: BatchRunner, examples: Examples, name: str) -> Probe:
+def probe(runner: BatchRunner, examples: Examples, name: str, needs_groups: bool) -> Probe:
     request = Request(np.linspace(0, len(examples) - 1, min(8, len(examples)), dtype=int), 0)
     batch, method = examples[request], get_method(name)
     outputs = check_outputs(runner, batch, request, name)
@@ -48,10 +48,10 @@ def probe(runner: BatchRunner, examples: Examples, name: str) -> Probe:
             f"The method {name!r} needs a bias-only model's {classes} log-probabilities "
             "for each example. Make each item (input, label, {'bias': log_q})."
         )
-    if method.needs_groups and batch.groups is None:
+    if needs_groups and batch.groups is None:
         raise InputError(
             f"The method {name!r} needs each training example's group. "
-            "Make each item (input, label, {'group': number})."
+            "Make each item (input, label, {'group': number}), or set infer_groups=True."
         )
     if not np.array_equal(best_answers(batch.labels), examples.labels()[request.ids]):
         raise InputError("The `labels` given do not match the dataset's. Leave them out.")

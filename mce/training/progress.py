@@ -1,6 +1,6 @@
 """How far a training has come, and when it should stop."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 
 import numpy as np
 
@@ -19,6 +19,11 @@ class Progress:
     losses: list[float] = field(default_factory=list)
     gradient_norms: list[float] = field(default_factory=list)
     curve: list[dict[str, float]] = field(default_factory=list)
+    kept_step: int | None = None  # once a training with `keep_best` has ended
+
+    def saved(self) -> dict[str, object]:
+        """Without `kept_step` unless it is set, so that earlier releases read the file."""
+        return {k: v for k, v in asdict(self).items() if k != "kept_step" or v is not None}
 
     def observe(self, nll: float, min_gain: float) -> None:
         """Count a check as stale unless it beats the best so far by more than `min_gain`."""
@@ -41,6 +46,8 @@ class Progress:
         gradient norm over the median one.
         """
         found = {"steps": self.step, "converged": float(self.converged(config))}
+        if self.kept_step is not None:
+            found["kept_step"] = self.kept_step
         norms = [norm for norm in self.gradient_norms if norm > 0]
         if len(self.losses) > 1 and norms:
             found["loss_rise"] = float(np.diff(self.losses).clip(min=0).mean())

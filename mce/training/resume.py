@@ -5,11 +5,12 @@ from collections.abc import Mapping
 
 from mce.errors import DamagedError, InputError
 from mce.storage import Folder
-from mce.training.checkpoint import pack, unpack
+from mce.training.checkpoint import State, pack, unpack
 from mce.training.learner import Learner
 from mce.training.progress import Progress
 
 CHECKPOINT = "checkpoint.safetensors"
+ENTRIES = {"identity", "progress", "learner"}
 
 
 def discard_if_damaged(folder: Folder) -> None:
@@ -25,15 +26,19 @@ def discard_if_damaged(folder: Folder) -> None:
 
 @dataclasses.dataclass(frozen=True)
 class Checkpoints:
-    """`identity` is what a checkpoint must share with this training."""
+    """`identity` is what a checkpoint must share with this training.
+
+    `extras` are saved with it, by name, and `resume` puts the saved ones there.
+    """
 
     folder: Folder | None
     learner: Learner
     identity: Mapping[str, object]
+    extras: dict[str, State] = dataclasses.field(default_factory=dict)
 
     def save(self, progress: Progress) -> None:
         if self.folder is not None and self.learner.runner.workers.rank == 0:
-            state = {"identity": self.identity, "progress": dataclasses.asdict(progress)}
+            state = {"identity": self.identity, "progress": progress.saved(), **self.extras}
             self.folder.write(CHECKPOINT, pack({**state, "learner": self.learner.state()}))
 
     def resume(self) -> Progress:
@@ -56,4 +61,5 @@ class Checkpoints:
                 f"{', '.join(changed) or 'max_steps'}. Give a new checkpoint_dir, or delete it."
             )
         self.learner.restore(saved["learner"], progress.stage)
+        self.extras.update({name: saved[name] for name in saved.keys() - ENTRIES})
         return progress

@@ -26,9 +26,16 @@ def log_prior(examples: Examples, classes: int, likelihood: Likelihood) -> Tenso
 
 
 class Sampling:
-    """`natural` keeps the training proportions. `held_out` is example numbers and their weights."""
+    """`natural` keeps the training proportions. `held_out` is example numbers, kept from it."""
 
-    def __init__(self, examples: Examples, method: Method, config: TrainConfig, seed: int) -> None:
+    def __init__(
+        self,
+        examples: Examples,
+        method: Method,
+        config: TrainConfig,
+        seed: int,
+        hold_out: bool = True,
+    ) -> None:
         strata, share, groups = examples.labels(), 0.0, np.zeros(0, np.int64)
         if method.needs_groups:
             labels = np.zeros_like(strata) if method.likelihood is SIGMOID else strata
@@ -40,9 +47,9 @@ class Sampling:
             found = np.where(strata < 0, clusters.max(), clusters[strata])
             strata, share = np.unique(found, return_inverse=True)[1], CLUSTER_SHARE
         self.held_out, among = None, np.arange(len(strata))
-        if method.held_out_share():
+        if hold_out and method.held_out_share():
             self.held_out = _hold_out(groups, method.held_out_share(), config.fit_examples, seed)
-            among = np.setdiff1d(among, self.held_out[0])
+            among = np.setdiff1d(among, self.held_out)
 
         def plan(labels: np.ndarray, least_share: float) -> BatchPlan:
             return BatchPlan(labels, labels.max() + 1, config.batch_size, seed, least_share, among)
@@ -61,10 +68,8 @@ class Sampling:
         self.stages = [balanced(s.balance) if s.balance else self.natural for s in method.stages]
 
 
-def _hold_out(
-    groups: np.ndarray, share: float, most: int, seed: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """About `most` examples at most. Every group keeps one for training, and has equal weight."""
+def _hold_out(groups: np.ndarray, share: float, most: int, seed: int) -> np.ndarray:
+    """About `most` examples at most. Every group keeps one for training."""
     sizes, order = np.bincount(groups), generator(seed, "held out").permutation(len(groups))
     limits = np.minimum(sizes - 1, math.ceil(most / len(sizes)))
     taken = np.minimum(np.ceil(share * sizes), limits)
@@ -73,4 +78,4 @@ def _hold_out(
     ids = np.sort(order[ranks < taken[groups[order]]])
     if not len(ids):
         raise InputError("No group has two examples, so none can be held out. Merge groups.")
-    return ids, 1 / taken[groups[ids]]
+    return ids

@@ -1,6 +1,7 @@
 """`mce.Trainer`: checks what the user gives, and runs the loop on it."""
 
 import contextlib
+import copy
 import os
 import warnings
 from collections.abc import Callable, Mapping
@@ -13,6 +14,7 @@ from torch import Tensor, nn
 from mce.core.likelihood import SIGMOID, get_likelihood
 from mce.errors import InputError
 from mce.methods import DEFAULT_METHOD, get_method
+from mce.methods.twins import TWINS, TwinsConfig
 from mce.metrics.evaluation import Evaluation
 from mce.metrics.predictions import Predictions
 from mce.metrics.scoring import classification_metrics, score
@@ -20,19 +22,31 @@ from mce.storage import Folder, without_credentials
 from mce.training.arguments import check_parts, check_setting_names
 from mce.training.bar import progress_bar
 from mce.training.batch_norm import synchronised
+from mce.training.best import (
+    Merit,
+)
 from mce.training.checkpoint import read_file, write_file
 from mce.training.collate import CollateFunction, Collator
 from mce.training.config import NO_STEP_LIMIT, TrainConfig
 from mce.training.dataset import DatasetExamples, explaining_failures
+from mce.training.dev import TRAIN, DevUse
 from mce.training.examples import Examples
 from mce.training.fitted import FittedModel, check_evaluation
 from mce.training.inference import outputs_in_parts, predictions
+from mce.training.inferred_groups import (
+    InferredGroups,
+    Regrouped,
+    infer_groups,
+    learning_rates,
+    twin_training,
+)
 from mce.training.learner import Learner, OptimizerFactory, SchedulerFactory
 from mce.training.loop import Loop
 from mce.training.network import Network
 from mce.training.plan import check_label_range
 from mce.training.probe import check_labels, probe
 from mce.training.progress import Progress
+from mce.training.refit import Refit
 from mce.training.resume import Checkpoints
 from mce.training.runner import BatchRunner, choose_device
 from mce.training.sampling import Sampling, log_prior
@@ -85,8 +99,6 @@ class Trainer:
     ) -> None:
         self._name, self._method, self._seed = method, get_method(method), seed
         self._likelihood = get_likelihood(likelihood)
-        if self._method.softmax_only and self._likelihood is SIGMOID:
-            raise InputError(f"The method {method!r} needs one label an example. Choose another.")
         check_parts(high, low, optimizer, scheduler)
         check_setting_names(settings, self._method)
         self._model: FittedModel | None = None
@@ -100,6 +112,10 @@ class Trainer:
         if scheduler is not None and self._config.scheduled:
             raise InputError("Give either a `scheduler`, or `schedule` and `warmup`, not both.")
         self._method_config = self._method.Config.pick(settings)
+        self._infers = self._method.infers_groups(self._method_config)
+        if (self._method.softmax_only or self._infers) and self._likelihood is SIGMOID:
+            what = "Inferring groups" if self._infers else f"The method {method!r}"
+            raise InputError(f"{what} needs one label an example. Choose another method.")
         self._factories = (None if isinstance(optimizer, str) else optimizer, scheduler)
         self._collate_fn, self._loader_workers, self._show = collate_fn, loader_workers, progress
         if not isinstance(checkpoint_dir, Folder | None):
@@ -110,6 +126,7 @@ class Trainer:
         self._network = Network.for_method(high, low, self._method, self._method_config)
         self._network.to(self._device)
         self._progress = Progress()
+        self._refit: Refit | None = None
 
     def fit(
         self,
@@ -119,6 +136,8 @@ class Trainer:
         monitor: Mapping[str, object] | None = None,
         labels: object = None,
         callback: Callable[[int, list[dict[str, float]]], None] | None = None,
+        merit: Merit | None = None,
+        inferred: InferredGroups | None = None,
     ) -> Self:
         """Train on inputs and their labels `y`, or on data that holds its labels.
 
@@ -126,6 +145,9 @@ class Trainer:
         a column `label`; `y` may name another column. `monitor` names data whose accuracy joins
         `history`, and may also be given in the place of `y`. `labels` saves the first pass over
         a `Dataset`. `callback(step, history)` follows each step.
+
+        `keep_best` reads monitored data. `merit` then scores its `Predictions` in place of the
+        named metric, and more is better. `inferred` saves training the twins that infer groups.
         """
         if isinstance(y, Mapping) and monitor is None:
             y, monitor = None, y
@@ -139,17 +161,27 @@ class Trainer:
         self._config = self._asked.for_examples(len(examples))
         runner = self._runner()
         learner, data_hash = self._learner(runner, examples, watched)
-        sampling = Sampling(examples, learner.method, self._config, self._seed)
         workers = runner.workers
+        workers.copy_first(nn.ModuleList([learner.network, learner.method]))
+        dev = DevUse.of(self._config, self._method, self._method_config, watched, merit)
+        checkpoints = Checkpoints(self._checkpoints, learner, self._identity(data_hash, dev))
+        self._progress = checkpoints.resume()
+
+        groups: dict[str, Tensor] = {}
+        if self._infers:
+            if "groups" not in checkpoints.extras:
+                inferred = inferred or self._infer_groups({**dev.splits, TRAIN: examples})
+                checkpoints.extras["groups"] = inferred.groups
+            groups = checkpoints.extras["groups"]
+            examples = Regrouped(examples, groups[TRAIN])
+        sampling = Sampling(examples, learner.method, self._config, self._seed, not dev.refit_on)
         if sampling.natural.size < workers.count:
             raise InputError(
                 f"A batch of {sampling.natural.size} cannot feed {workers.count} workers."
             )
-        workers.copy_first(nn.ModuleList([learner.network, learner.method]))
-        checkpoints = Checkpoints(self._checkpoints, learner, self._identity(data_hash))
-        self._progress = checkpoints.resume()
 
-        loop = Loop(learner, examples, sampling, self._seed, watched, self._progress)
+        best = dev.best_check(learner, groups, checkpoints.extras)
+        loop = Loop(learner, examples, sampling, self._seed, watched, self._progress, best)
         several_gpus = workers.count > 1 and self._device.type == "cuda"
         with (
             synchronised(learner.network) if several_gpus else contextlib.nullcontext(),
@@ -162,6 +194,12 @@ class Trainer:
                     callback(progress.step, progress.curve)
 
             loop.run(after_step, checkpoints.save)
+        if dev.refit_on:
+            unseen, regrouped = watched[dev.refit_on], groups.get(dev.refit_on)
+            self._refit = Refit(runner, unseen, np.arange(len(unseen)), self._seed, regrouped)
+            self._refit.fit(learner.method)
+        elif sampling.held_out is not None:
+            Refit(runner, examples, sampling.held_out, self._seed).fit(learner.method)
         self._model = FittedModel(
             self._name, self._network, learner.method, self.evaluation, self._progress, columns
         )
@@ -195,6 +233,10 @@ class Trainer:
         if method.likelihood is not SIGMOID:
             check_label_range(found.labels.numpy(), len(method.log_prior))
         return found
+
+    def out_of_fold(self) -> Predictions | None:
+        """`outputs` for the monitored data that `dfr` refitted on, from fits that left each out."""
+        return None if self._refit is None else self._refit.out_of_fold(self.model.method)
 
     def prune_by_rule(self, held_out: object, y: object = None) -> float:
         """Set `prune` to the largest threshold that drops under 0.1% of these right answers."""
@@ -280,8 +322,9 @@ class Trainer:
     ) -> tuple[Learner, str]:
         """Check the models against the data, and build the method. Also gives the data's hash."""
         config, likelihood = self._method_config, self._likelihood
+        told_groups = self._method.needs_groups and not self._infers
         with explaining_failures(train):
-            classes, feature_size, data_hash = probe(runner, train, self._name)
+            classes, feature_size, data_hash = probe(runner, train, self._name, told_groups)
         for examples in (train, *watched.values()):
             check_labels(examples, classes, likelihood)
         prior = log_prior(train, classes, likelihood)
@@ -292,14 +335,30 @@ class Trainer:
             warnings.warn(caution, RuntimeWarning, stacklevel=3)
         return Learner(runner, method, *self._factories), data_hash
 
-    def _identity(self, data_hash: str) -> dict[str, object]:
+    def _infer_groups(self, splits: Mapping[str, Examples]) -> InferredGroups:
+        """The twins are copies of the high-capacity model as it was given."""
+        twins, (optimizer, scheduler) = TwinsConfig.pick(dict(self._method_config)), self._factories
+        settings = twin_training(self._config, twins)
+        settings |= {"optimizer": optimizer or self._config.optimizer, "scheduler": scheduler}
+        settings |= {"method": TWINS, "seed": self._seed, "device": self._device}
+
+        def train_twins(rate: float) -> Trainer:
+            model, options = copy.deepcopy(self._network.high), settings | {"lr": rate}
+            return Trainer(model, progress=self._show, **options).fit(splits[TRAIN])  # type: ignore[arg-type]
+
+        count = twins.twin_trials if optimizer is None else 1  # a user's optimiser has its own rate
+        return infer_groups(
+            train_twins, learning_rates(twins.twin_lr or self._config.lr, count), splits
+        )
+
+    def _identity(self, data_hash: str, dev: DevUse) -> dict[str, object]:
         """What a checkpoint must share with this training. Its length may be free to grow."""
         may_grow = len(self._method.stages) == 1 and not self._config.scheduled
         free = {"checkpoint_every", "epochs"} | ({"max_steps"} if may_grow else set())
         return {
             "method": self._name,
             "seed": self._seed,
-            "data": data_hash,
+            "data": data_hash + dev.labels_hash(),
             "models": [list(p.shape) for p in self._network.parameters()],
             "custom optimiser or scheduler": [factory is not None for factory in self._factories],
             **self._config.model_dump(exclude=free),

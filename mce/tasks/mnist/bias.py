@@ -10,7 +10,11 @@ COLOURS = np.frombuffer(
 
 
 def choose_marks(
-    labels: np.ndarray, classes: int, in_domain: bool, rng: np.random.RandomState, agreement: float = AGREEMENT
+    labels: np.ndarray,
+    classes: int,
+    in_domain: bool,
+    rng: np.random.RandomState,
+    agreement: float = AGREEMENT,
 ) -> np.ndarray:
     """In domain, a share `agreement` of a class carry its mark; out of domain, all equally."""
     marks = np.empty_like(labels)

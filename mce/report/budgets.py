@@ -1,0 +1,66 @@
+"""What each method got: its share of the search, its choice of checkpoint, and its groups."""
+
+from mce.report import text
+from mce.report.table import Table
+from mce.study.results import Results
+from mce.study.spec import training_key
+from mce.study.state import Finalist
+
+HEADER = ["Method", "Searched", "Checkpoint", "Groups", "Settings tried", "Search runs"]
+UNEQUAL = (
+    "The budgets differ, so a gain may come from tuning alone. `mce ablate --trials N`, without "
+    "--search, gives every method the same."
+)
+
+
+def budget_tables(results: Results) -> list[Table]:
+    """None for a study in which every method only trains to its last step."""
+    state = results.state
+    chooses = any(each.settings.get("keep_best") or each.infers_groups for each in state.arms)
+    return [_table(results, task) for task in state.tasks] if state.searches or chooses else []
+
+
+def _table(results: Results, task: str) -> Table:
+    by_method: dict[str, list[Finalist]] = {}
+    for finalist in results.state.finalists(task):
+        by_method.setdefault(finalist.method, []).append(finalist)
+    searches = [search for search in results.state.searches if search.task == task]
+    rows, tried = [], set()
+    for method, finalists in by_method.items():
+        axes = {k: v for search in searches for k, v in search.spaces.get(method, {}).items()}
+        trials = [trial for search in searches for trial in search.trials if trial.method == method]
+        runs = {training_key(run) for trial in trials for run in trial.runs}
+        tried.add(max(1, len(trials)))
+        rows.append(
+            [
+                method,
+                "; ".join(f"{name} {axis}" for name, axis in axes.items()) or "nothing",
+                _checkpoints(finalists),
+                " or ".join(dict.fromkeys(filter(None, map(_groups, finalists)))),
+                str(max(1, len(trials))),
+                str(len(runs)),
+            ]
+        )
+    notes = [UNEQUAL] if len(tried) > 1 and results.state.finished else []
+    table = Table(f"What each method got on {task}", HEADER, rows, notes, labels=3)
+    return table.without_empty_columns()
+
+
+def _checkpoints(finalists: list[Finalist]) -> str:
+    """The tuned settings', and the default's if that differs."""
+    tuned = dict.fromkeys(_checkpoint(each) for each in finalists if each.rule != "default")
+    default = next(_checkpoint(each) for each in finalists if each.rule == "default")
+    if not tuned or list(tuned) == [default]:
+        return default
+    return f"tuned: {' or '.join(tuned)}; default: {default}"
+
+
+def _checkpoint(finalist: Finalist) -> str:
+    kept = finalist.settings.get("keep_best")
+    return f"best {text.setting_value(kept).replace('@', ' on ')}" if kept else "last"
+
+
+def _groups(finalist: Finalist) -> str:
+    if finalist.infers_groups:
+        return "inferred"
+    return "given" if finalist.needs_groups else ""

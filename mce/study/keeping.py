@@ -1,0 +1,100 @@
+"""`keep_best` in a study: from its objective to a run's setting, and from that to a score."""
+
+import math
+from collections.abc import Mapping
+
+from mce import plugins
+from mce.errors import InputError, unknown
+from mce.methods import get_method
+from mce.metrics.own import make_metric
+from mce.metrics.predictions import Predictions
+from mce.metrics.standard import METRICS
+from mce.study.data import StoredData
+from mce.study.declaration import Study
+from mce.study.objective import StudyMetrics
+from mce.study.scorer import task_metrics
+from mce.study.spec import OwnObjective, RunSpec
+from mce.study.tuning import tunes_equally
+from mce.tasks.base import DEV_SPLITS, Source
+from mce.tasks.parts import PreparedTask
+from mce.training.best import INFERRED, Merit, check_metric, read_keep_best
+
+FLAGS = {metric.name: flag for flag, metric in METRICS.items()}
+
+
+def spelled_out(text: str, metrics: StudyMetrics, split: str) -> str:
+    """As `METRIC@SPLIT`, so that a run's key says what chose its checkpoint."""
+    metric, split = read_keep_best(text, metrics.selected.name, split)
+    return f"{FLAGS.get(metric, metric)}@{split}"
+
+
+def tunes_with_best(study: Study, metrics: StudyMetrics) -> bool:
+    """Whether searched settings keep their best checkpoint without being asked to.
+
+    Not by a user's own metric, since the workers would then have to import it.
+    """
+    return tunes_equally(study) and metrics.selected.name in FLAGS
+
+
+def kept_by(settings: Mapping[str, object]) -> tuple[str, str]:
+    """The metric and the split of a run's settings. Both are empty if it keeps its last step."""
+    metric, _, split = str(settings.get("keep_best") or "").partition("@")
+    return metric, split
+
+
+def check_keeping(
+    task: str, method: str, settings: Mapping[str, object], metrics: StudyMetrics, source: Source
+) -> None:
+    """Refuse a choice, or a refit, on anything but a dev split of this task."""
+    cls, (metric, split) = get_method(method), kept_by(settings)
+    config = cls.Config.pick(settings)
+    whole_test = source.overview and not source.hard and "ood_dev" not in source.splits
+    dev_splits = ["id_dev"] if whole_test else DEV_SPLITS
+    for setting, name in ("keep_best", split), ("refit_on", cls.refit_split(config)):
+        if name and name not in dev_splits:
+            raise unknown(f"dev split of {task} for {setting}:", name, dev_splits)
+    if metric:
+        check_metric(metric, cls.infers_groups(config), [own.name for own in metrics.own])
+    if metric in METRICS:
+        try:
+            StudyMetrics(METRICS[metric], []).check(task, source)
+        except InputError as error:
+            raise InputError(str(error).replace("--select", "keep_best")) from None
+
+
+def own_objective(settings: Mapping[str, object], metrics: StudyMetrics) -> OwnObjective | None:
+    for own in metrics.own:
+        if own.name == kept_by(settings)[0]:
+            function, code, _ = own.code()
+            return OwnObjective(
+                function=str(function),
+                code=str(code),
+                greater_is_better=own.greater_is_better,
+                probabilities=own.probabilities,
+            )
+    return None
+
+
+def merit_of(spec: RunSpec, task: PreparedTask, data: StoredData) -> Merit | None:
+    """The number that the study will report for that split, signed so that more is better."""
+    name, split = kept_by(spec.settings)
+    if name in ("", INFERRED):
+        return None
+    own, members = spec.own_objective, data.members(split)
+    if own is None:
+        metric = METRICS[name]
+    else:
+        metric = make_metric(
+            plugins.load_function(own.function),
+            name,
+            greater_is_better=own.greater_is_better,
+            probabilities=own.probabilities,
+        ).metric(task.labels())
+
+    def merit(found: Predictions) -> float:
+        found = found._replace(members=members)
+        if own is not None and metric.function is not None:
+            return metric.merit(metric.function(found))
+        return metric.merit(task_metrics(spec.task, split, found).get(metric.name, math.nan))
+
+    return merit

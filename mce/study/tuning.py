@@ -1,0 +1,25 @@
+"""An equal budget: what `mce ablate --trials` searches for every method, the baseline included."""
+
+from collections.abc import Mapping
+
+from mce.study.declaration import Study
+
+RATE_FACTOR = 10
+# Each reaches a decay that is strong for its optimiser. AdamW's is multiplied by the learning rate.
+WEIGHT_DECAY = {"adam": "log:1e-6:0.1", "adamw": "log:0.001:10"}
+OTHER_WEIGHT_DECAY = "log:1e-5:1"
+
+
+def tunes_equally(study: Study) -> bool:
+    """A study that names its own ranges, or asks for a grid of the methods', gets just those."""
+    named = study.space or study.sampler == "grid"
+    return study.kind == "ablation" and bool(study.trials) and not named
+
+
+def shared_space(settings: Mapping[str, object]) -> dict[str, str]:
+    """The ranges around a method's untuned settings, written as for `--search`."""
+    rate = float(str(settings["lr"]))
+    return {
+        "lr": f"log:{rate / RATE_FACTOR:g}:{rate * RATE_FACTOR:g}",
+        "weight_decay": WEIGHT_DECAY.get(str(settings["optimizer"]), OTHER_WEIGHT_DECAY),
+    }
