@@ -45,6 +45,7 @@ class StudyResult:
                 print_results(console, self._results)
             else:
                 print_audit(console, self._audit.tables, self._audit.verdict)
+                console.print(audit.next_text(self._audit))
         return printed.get().strip()
 
     def _repr_html_(self) -> str:

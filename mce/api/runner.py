@@ -174,11 +174,14 @@ def _save_model(console: Console, plan: Plan, results: Results, best: Run) -> Mo
 def _audit(console: Console, plan: Plan, results: Results, show_tables: bool) -> None:
     (found,), out = results.runs.values(), results.store.out
     write_files(results)
-    findings = audit(SavedModel.build(_save_model(console, plan, results, found), results.store))
-    summary = audit_report.write(results, findings)
+    model = SavedModel.build(_save_model(console, plan, results, found), results.store)
+    source = plan.sources[found.spec.task]
+    summary = audit_report.write(results, audit(model, source.group_names), source.train_groups > 0)
     if show_tables:
         print_audit(console, summary.tables, summary.verdict)
     console.print(f"\n{'Audit':<8}{out}/audit.html\n{'Scores':<8}{out}/scores.parquet")
+    if show_tables:
+        console.print(audit_report.next_text(summary))
 
 
 def _print_estimate(console: Console, schedule: Schedule, layout: Layout) -> None:

@@ -1,33 +1,37 @@
-"""An audit as a verdict, tables and one page."""
-
-import shlex
+"""An audit's files: the page, the scores, and a summary from which it is shown again."""
 
 from pydantic import BaseModel
 
 from mce.errors import damaged
-from mce.report import exports, html, text
+from mce.report import audit_text, exports, html, text
+from mce.report.audit_steps import Step, next_steps
 from mce.report.table import Table
-from mce.study.audit import LISTED, NAMED, SPLIT, Findings
+from mce.study.audit import Findings
+from mce.study.audit.weak_model import SPLIT
 from mce.study.records import read_model
 from mce.study.results import Results
 
-CLUES_LISTED, CLUES_NAMED = 15, 4
-
 
 class Summary(BaseModel):
-    """`studies/ID/audit.json`, from which an audit's result is shown again."""
+    """`studies/ID/audit.json`. Format 1 has no `steps`."""
 
-    format: int = 1
+    format: int = 2
     verdict: str
     tables: list[Table]
+    steps: list[Step] = []
 
 
-def write(results: Results, found: Findings) -> Summary:
-    out = results.store.out
-    summary = Summary(verdict=verdict(found), tables=audit_tables(results, found))
+def write(results: Results, found: Findings, trains_on_groups: bool) -> Summary:
+    out, (run,) = results.store.out, results.runs.values()
+    tables = [audit_text.cues_table(found)] if found.listed else []
+    summary = Summary(
+        verdict=audit_text.verdict(found),
+        tables=[*tables, audit_text.weak_table(found.weak, run.metrics[SPLIT])],
+        steps=next_steps(results.state, found, trains_on_groups),
+    )
     folder = out / "studies" / results.state.id
     folder.write("audit.json", summary.model_dump_json())
-    scores, shown = exports.parquet(found.scores), page(results, found)
+    scores, shown = exports.parquet(found.weak.scores), page(results, found, summary)
     for place in (folder, out):
         place.write("scores.parquet", scores)
         place.write("audit.html", shown)
@@ -43,86 +47,29 @@ def read_summary(results: Results) -> Summary | None:
     return summary
 
 
+def next_text(summary: Summary) -> str:
+    """For the terminal. A command has a line to itself."""
+    return "\n".join(f"\n{step.purpose}:\n{step.command}" for step in summary.steps)
+
+
 def fragment(summary: Summary) -> str:
     """For a notebook."""
-    template = html.template("fragment.html")
-    return template.render(verdicts=[summary.verdict], warnings=[], tables=summary.tables)
-
-
-def verdict(found: Findings) -> str:
-    score = (
-        f"The low-capacity model is right on {found.accuracy:.0%} of held-out examples, where the "
-        f"commonest label gives {found.commonest:.0%}."
+    return html.template("audit_fragment.html").render(
+        verdicts=[summary.verdict], warnings=[], tables=summary.tables, steps=summary.steps
     )
-    named = [clue.name for clue in found.clues if clue.named]
-    if not named:
-        return f"No single shortcut stands out. {score}"
-    listed = ", ".join(named[:CLUES_NAMED])
-    if len(named) > CLUES_NAMED:
-        listed += f" and {len(named) - CLUES_NAMED} more"
-    return f"Possible shortcut: {listed}. {score} It is a shortcut if it will not hold in use."
 
 
-def audit_tables(results: Results, found: Findings) -> list[Table]:
-    (run,) = results.runs.values()
-    metrics = run.metrics[SPLIT]
-    accuracies = {
-        "The commonest label": found.commonest,
-        "The low-capacity model": found.accuracy,
-        "The high-capacity model, which MCE keeps": metrics["accuracy"],
-        "Both together": metrics["ensemble_accuracy"],
-    }
-    explained = Table(
-        "How much a weak model explains",
-        ["Predictor", "Accuracy (%)"],
-        [[name, f"{100 * value:.1f}"] for name, value in accuracies.items()],
-        [
-            f"On {SPLIT}; the first two on {found.examples:,} of its examples. The low-capacity "
-            f"model removes {found.explained:.0%} of the uncertainty (entropy) about the label."
-        ],
-    )
-    uses = Table(
-        "What it uses",
-        ["Clue", "Most helps", "Worth (nats)"],
-        [
-            [clue.name, clue.helps, f"{clue.worth:.3f} ± {1.96 * clue.error:.3f}"]
-            for clue in found.clues[:CLUES_LISTED]
-        ],
-        [
-            "Worth is the rise in its mean loss when the clue is taken away, with a 95% interval "
-            f"over examples. A clue is listed from {LISTED:g} standard errors, and named from "
-            f"{NAMED} nats. Clues that say the same thing share their worth."
-        ],
-        labels=2,
-    )
-    return [explained, uses] if found.clues else [explained]
-
-
-def page(results: Results, found: Findings) -> str:
+def page(results: Results, found: Findings, summary: Summary) -> str:
     state = results.state
     ((task, about),) = state.tasks.items()
-    methods = ["mce", "class-balanced", "jtt", "lff"]
-    if len(about.group_names) > len(found.scores["label"].unique()):
-        methods += ["group-dro", "dfr"]
     warnings = [note for note in results.data_notes(task) if note.startswith("Warning")]
     if state.preset == "smoke":
         warnings.append(text.SMOKE)
-    command = ["mce", "ablate", "--task", task, *html.data_flags(state), "--method", *methods]
     return html.template("audit.html").render(
         state=state,
         description=about.description,
-        verdict=verdict(found),
         warnings=warnings,
-        tables=audit_tables(results, found),
-        galleries={
-            "Examples that it finds easiest": (
-                "The label, and the probability that the low-capacity model gives it.",
-                found.easiest,
-            ),
-            "Examples that contradict it": (
-                "Here any shortcut misleads, or the label is wrong.",
-                found.contradicting,
-            ),
-        },
-        command=shlex.join(command),
+        found=found,
+        summary=summary,
+        words=audit_text,
     )

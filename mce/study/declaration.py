@@ -100,7 +100,7 @@ class SingleRun(Study):
 
 @dataclass(frozen=True, kw_only=True)
 class Audit(SingleRun):
-    """One run, and then a look at what its low-capacity model has learned."""
+    """One run, and then a search of the data for cues that give the label away."""
 
     name: str = "audit"
     tasks: Sequence[str] = ()

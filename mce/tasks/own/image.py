@@ -1,8 +1,7 @@
 """Images: a torchvision or transformers model beside one that sees only coarse colour."""
 
-import itertools
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Self
@@ -24,12 +23,10 @@ from mce.tasks.own import torchvision_models, transformers_models
 from mce.tasks.own.data import OwnData
 from mce.tasks.own.protocol import OwnProtocol
 from mce.tasks.own.recipe import NOT_TRAINED_ON, CommonRecipe, Encode, Recipe
-from mce.tasks.own.task import OwnConfig, OwnModels, PreparedOwnTask, Removal, shuffles
+from mce.tasks.own.task import OwnConfig, OwnModels, PreparedOwnTask
 from mce.tasks.parts import TaskParts
 from mce.tasks.source import Prepared, Source
 
-ROWS = ("top", "upper", "lower", "bottom")
-COLUMNS = ("left", "centre-left", "centre-right", "right")
 # In a saved model. Format 1 has none: it gave every model ImageNet's scaling.
 SCALING_FILE = "scaling.json"
 PRESETS: dict[str, dict[str, object]] = {
@@ -167,23 +164,8 @@ class PreparedImages(PreparedOwnTask[Tensor]):
             files |= encoders.saved_files(encoders.read_config(name))
         return files
 
-    def removals(self, inputs: Tensor) -> Iterator[Removal]:
-        rows, orders = np.arange(len(inputs)), shuffles(len(inputs))
-        quarter = torch.arange(inputs.shape[1]) * 4 // inputs.shape[1]
-        for row, column in itertools.product(range(4), repeat=2):
-            region = ((quarter == row)[:, None] & (quarter == column))[..., None]
-            versions = (inputs[order].where(region, inputs) for order in orders)
-            yield Removal(f"the {ROWS[row]} {COLUMNS[column]} region", rows, versions)
-        colour = inputs.mean((1, 2), keepdim=True, dtype=torch.float32)
-        tinted = ((inputs - colour + colour[order]).clamp(0, 255).byte() for order in orders)
-        yield Removal("the overall colour", rows, tinted)
-
     def sample_inputs(self, pruned: bool) -> Tensor:
         return torch.zeros(3, self.config.image_size, self.config.image_size, 3, dtype=torch.uint8)
-
-    def show(self, row: Mapping[str, object]) -> bytes:
-        assert isinstance(row["image"], bytes)
-        return row["image"]
 
 
 class ImageModels(OwnModels):

@@ -1,7 +1,6 @@
 """Rows of numbers and categories: a small network beside a linear model."""
 
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
@@ -19,11 +18,10 @@ from mce.plugins import is_import_path
 from mce.tasks.own.data import OwnData
 from mce.tasks.own.protocol import OwnProtocol
 from mce.tasks.own.recipe import CommonRecipe, Encode, Recipe
-from mce.tasks.own.task import OwnConfig, OwnModels, PreparedOwnTask, Removal, shuffles
+from mce.tasks.own.task import OwnConfig, OwnModels, PreparedOwnTask
 from mce.tasks.parts import TaskParts
 from mce.tasks.source import Prepared, Source
 
-COLUMNS_SHOWN = 20
 PRESETS = {
     "smoke": {"lr": 0.01, "hidden": 16},
     "quick": {"lr": 0.003, "max_steps": 500, "epochs": 100, "check_every": 100},
@@ -120,36 +118,8 @@ class PreparedTable(PreparedOwnTask[Tensor]):
             return nn.Sequential(features, self._users_model(self.config.low_model, features.size))
         return nn.Sequential(features, nn.Linear(features.size, len(self.recipe.labels)))
 
-    def removals(self, inputs: Tensor) -> Iterator[Removal]:
-        rows, orders = np.arange(len(inputs)), shuffles(len(inputs))
-        features = Features(self.recipe.columns)
-        column_of = torch.cat([features.numeric, features.numeric, features.levels[0]])
-        counts = column_of.bincount(minlength=len(self.recipe.inputs))
-        places = column_of.argsort(stable=True).split(counts.tolist())
-        for index, name in enumerate(self.recipe.inputs):
-            title = re.sub(r"^the column column_", "column ", f"the column {name}")
-            if self.config.low_model is None:
-                own = Features([self.recipe.columns[index]])(inputs[:, [index]])
-                yield Removal(title, rows, [own[order] - own for order in orders], places[index])
-            else:
-                chosen = torch.arange(inputs.shape[1]) == index
-                yield Removal(
-                    title, rows, [inputs[order].where(chosen, inputs) for order in orders]
-                )
-
     def sample_inputs(self, pruned: bool) -> Tensor:
         return torch.zeros(3, len(self.recipe.inputs))
-
-    def show(self, row: Mapping[str, object]) -> str:
-        lines, values = [], np.asarray(row["values"])[:COLUMNS_SHOWN]
-        for name, column, value in zip(
-            self.recipe.inputs, self.recipe.columns, values, strict=False
-        ):
-            if isinstance(column, Numbers):
-                lines.append(f"{name}: {value:g}")
-            else:
-                lines.append(f"{name}: {column.levels[int(value) - 1] if value else '(rare)'}")
-        return "\n".join(lines)
 
 
 class TableModels(OwnModels):

@@ -1,11 +1,10 @@
-"""What the models of users' own data share: the user's functions, a weak model and the audit."""
+"""What the models of users' own data share: the user's functions and a weak model."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Generic, NamedTuple, TypeVar
+from typing import ClassVar, Generic, TypeVar
 
-import numpy as np
 import pyarrow as pa
 import torch
 from pydantic import Field
@@ -22,7 +21,6 @@ from mce.tasks.parquet import ParquetExamples, ParquetTable, TableExamples
 from mce.tasks.parts import Fit, PreparedTask, TaskModels
 from mce.tasks.source import BiasModel, Label, Prepared
 from mce.training.examples import Batch, Examples
-from mce.training.seeds import generator
 
 Inputs = TypeVar("Inputs", Tensor, dict[str, Tensor])
 
@@ -30,19 +28,6 @@ Inputs = TypeVar("Inputs", Tensor, dict[str, Tensor])
 class OwnConfig(Settings):
     low_model: str | None = Field(None, description="package.module:function, if not the default")
     model: str
-
-
-class Removal(NamedTuple):
-    """A clue, the rows of a batch that hold it, and one or more versions of them without it.
-
-    If the low-capacity model is one linear layer on features, and the clue has some of those to
-    itself, `features` are their places, and `inputs` are how they change in each version.
-    """
-
-    name: str
-    rows: np.ndarray
-    inputs: Iterable[Tensor | dict[str, Tensor]]
-    features: Tensor | None = None
 
 
 @dataclass(frozen=True)
@@ -58,14 +43,6 @@ class PreparedOwnTask(PreparedTask, Generic[Inputs]):
 
     @abstractmethod
     def low(self) -> nn.Module: ...
-
-    @abstractmethod
-    def removals(self, inputs: Inputs) -> Iterator[Removal]:
-        """For an audit: each thing that the low-capacity model might be using."""
-
-    @abstractmethod
-    def show(self, row: Mapping[str, object]) -> str | bytes:
-        """One example as text, or as a picture's file."""
 
     @abstractmethod
     def sample_inputs(self, pruned: bool) -> Inputs:
@@ -128,8 +105,3 @@ class OwnModels(TaskModels):
             "batch_size": max(256, len(task.recipe.labels)),
         }
         return hard_splits(fit(task.low, examples, settings), examples)
-
-
-def shuffles(count: int) -> list[np.ndarray]:
-    """A clue is removed by putting other examples' in its place, several times over."""
-    return [generator(0, "removal", turn).permutation(count) for turn in range(8)]

@@ -1,7 +1,7 @@
 """One text or a pair: a transformers encoder beside a bag of words."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, Self
 
@@ -19,7 +19,7 @@ from mce.tasks import encoders
 from mce.tasks.own.data import OwnData
 from mce.tasks.own.protocol import OwnProtocol
 from mce.tasks.own.recipe import CommonRecipe, Encode, Recipe
-from mce.tasks.own.task import OwnConfig, OwnModels, PreparedOwnTask, Removal
+from mce.tasks.own.task import OwnConfig, OwnModels, PreparedOwnTask
 from mce.tasks.parts import TaskParts
 from mce.tasks.source import Prepared, Source
 from mce.tasks.word_splitting import split_words
@@ -29,7 +29,6 @@ if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
 
 MOST_CHARACTERS, MOST_WORDS, ROWS_COUNTED = 100_000, 20_000, 20_000
-LEAST_USES, WORDS_TRIED, CHARACTERS_SHOWN = 5, 3_000, 400
 PRESETS: dict[str, dict[str, object]] = {
     "smoke": {"model": "random-tiny", "lr": 0.003},
     "quick": {
@@ -165,33 +164,12 @@ class PreparedText(PreparedOwnTask[dict[str, Tensor]]):
             files |= encoders.saved_files(encoders.text_config(name))
         return files
 
-    def removals(self, inputs: dict[str, Tensor]) -> Iterator[Removal]:
-        words = inputs["words"]
-        uses = Counter(words[words > 0].tolist())
-        for number, count in uses.most_common(WORDS_TRIED):
-            if count < LEAST_USES:
-                break
-            side, place = divmod(number - 1, len(self.numbers))
-            name = f"the word “{self.recipe.words[place]}”"
-            if len(self.recipe.inputs) > 1:
-                name += f" in {self.recipe.inputs[side]}"
-            rows = (words == number).any(1).nonzero()[:, 0]
-            without = words[rows].masked_fill(words[rows] == number, 0)
-            yield Removal(name, rows.numpy(), [{"words": without}])
-
     def sample_inputs(self, pruned: bool) -> dict[str, Tensor]:
         texts = ["a b c d e", "a b", "c"]
         inputs = self.inputs(pa.table(dict.fromkeys(self._stored_columns(), texts)))
         if not pruned:
             del inputs["words"]
         return inputs
-
-    def show(self, row: Mapping[str, object]) -> str:
-        texts = [str(row[name]) for name in self._stored_columns()]
-        return "\n\n".join(
-            text if len(text) <= CHARACTERS_SHOWN else f"{text[:CHARACTERS_SHOWN]}…"
-            for text in texts
-        )
 
     def _stored_columns(self) -> list[str]:
         return [f"text{n}" for n in range(len(self.recipe.inputs))]

@@ -1,0 +1,43 @@
+"""What to do after an audit, as commands that can be pasted."""
+
+import shlex
+from typing import NamedTuple
+
+from mce.report import html
+from mce.report.audit_text import suspects
+from mce.study.audit import Findings
+from mce.study.state import StudyState
+
+
+class Step(NamedTuple):
+    purpose: str
+    command: str
+
+
+def next_steps(state: StudyState, found: Findings, trains_on_groups: bool) -> list[Step]:
+    (task,) = state.tasks
+    methods = ["mce", "class-balanced", "jtt", "lff"]
+    if trains_on_groups:
+        methods += ["group-dro", "dfr"]
+
+    def ablate(given: StudyState, *more: str) -> str:
+        flags = ["--task", task, *html.data_flags(given), "--method", *methods, *more]
+        return shlex.join(["mce", "ablate", *flags])
+
+    purpose = "Compare remedies with plain training"
+    if state.data_given and not (state.data or state.data_by_split):
+        purpose += ", with your data saved as a file in place of YOUR_DATA"
+    steps = [Step(purpose, ablate(state))]
+
+    columns = list(dict.fromkeys(each.cue.column for each in suspects(found) if each.cue.column))
+    kept = [name for name in found.inputs if name not in columns]
+    if columns and kept:
+        # A column cannot be given to both flags.
+        if "input" in state.columns:
+            changed = {"input": kept}
+        else:
+            changed = {"drop": [*state.columns.get("drop", ()), *columns]}
+        without = state.model_copy(update={"columns": state.columns | changed})
+        purpose = "If you would not trust the suspect columns in use, do the same without them"
+        steps.append(Step(purpose, ablate(without, "--out", "results/without-suspects")))
+    return steps

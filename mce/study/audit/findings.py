@@ -1,0 +1,135 @@
+"""An audit from start to end: find the cues in the training data, then look into the best."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from mce.study.audit.columns import ColumnFinder
+from mce.study.audit.cues import Cue, CueFinder
+from mce.study.audit.examples import Example, examples_of
+from mce.study.audit.leaning import Leaning, leaning
+from mce.study.audit.pictures import PictureFinder
+from mce.study.audit.places import Elsewhere, Places
+from mce.study.audit.search import Match, search
+from mce.study.audit.tally import Tally
+from mce.study.audit.weak_model import WeakModel, weak_model
+from mce.study.audit.words import WordFinder
+from mce.study.model import SavedModel
+from mce.tasks.own.recipe import Recipe
+from mce.tasks.own.table import TableRecipe
+from mce.tasks.parquet import ParquetTable
+from mce.training.seeds import generator
+
+# The best cues are listed, and a few more for unmeasured values, which seldom hold in use.
+LISTED, MORE_UNMEASURED = 15, 5
+# A cue that alone removes this share of the uncertainty about its label gives the label away.
+DOMINANT = 0.25
+ROWS_READ = {"table": 50_000, "text": 20_000, "image": 5_000}
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A cue and the label that it goes with. `tally` and `counts`, by label, are from training."""
+
+    cue: Cue
+    label: str
+    tally: Tally
+    counts: dict[str, int]
+    leaning: Leaning
+    elsewhere: list[Elsewhere]
+    examples: list[Example]
+
+    @property
+    def failures(self) -> list[Elsewhere]:
+        return [each for each in self.elsewhere if each.fails]
+
+    @property
+    def dominant(self) -> bool:
+        return self.tally.explained >= DOMINANT
+
+    @property
+    def suspect(self) -> bool:
+        return bool(self.failures) or self.cue.unmeasured or self.dominant
+
+
+@dataclass(frozen=True)
+class Findings:
+    """Of the cues `tried`, so many are `beyond_chance`, and the best of those are `listed`.
+
+    `removal` says how a cue is taken away. Of the splits in `sampled`, only so many rows were read.
+    """
+
+    listed: list[Finding]
+    tried: int
+    beyond_chance: int
+    removal: str
+    sampled: dict[str, int]
+    inputs: list[str]
+    weak: WeakModel
+
+
+def audit(model: SavedModel, group_names: Sequence[str] = ()) -> Findings:
+    recipe, tables = model.own_task.recipe, model.data.tables(model.data.require().files)
+    splits = {name: read_rows(recipe, table) for name, table in tables.items()}
+    train = splits["train"]
+    finder = finder_for(recipe, train)
+    matches = search(
+        finder.cues, finder.find(finder.cues, train), train["label"].to_numpy(), len(recipe.labels)
+    )
+    best = matches[:LISTED]
+    best += [match for match in matches[LISTED:] if match.cue.unmeasured][:MORE_UNMEASURED]
+    return Findings(
+        listed=_look_into(best, model, finder, splits, group_names),
+        tried=len(finder.cues),
+        beyond_chance=len(matches),
+        removal=finder.removal,
+        sampled={name: len(rows) for name, rows in splits.items() if len(rows) < len(tables[name])},
+        inputs=recipe.inputs,
+        weak=weak_model(model, tables, finder, best),
+    )
+
+
+def read_rows(recipe: Recipe, table: ParquetTable) -> pa.Table:
+    """All of a split, or a fixed sample of a large one."""
+    chosen = generator(0, "audit").permutation(len(table))[: ROWS_READ[recipe.kind]]
+    return table.take(np.sort(chosen)).combine_chunks()
+
+
+def finder_for(recipe: Recipe, train: pa.Table) -> CueFinder:
+    if isinstance(recipe, TableRecipe):
+        return ColumnFinder(recipe.inputs, recipe.columns, train)
+    return WordFinder(recipe.inputs, train) if recipe.kind == "text" else PictureFinder(train)
+
+
+def _look_into(
+    matches: list[Match],
+    model: SavedModel,
+    finder: CueFinder,
+    splits: dict[str, pa.Table],
+    group_names: Sequence[str],
+) -> list[Finding]:
+    if not matches:
+        return []
+    names, cues = model.own_task.recipe.labels, [match.cue for match in matches]
+    places = Places(splits, names, group_names)
+    by_split = {split: list(finder.find(cues, rows)) for split, rows in splits.items()}
+    findings = []
+    for rank, (cue, label, tally, counts) in enumerate(matches):
+        holders = {split: found[rank] for split, found in by_split.items()}
+        elsewhere = places.compare(holders, label, tally)
+        failing = [each.place for each in elsewhere if each.fails and each.place in splits]
+        shown = {split: (splits[split], holders[split].having) for split in (*failing, *splits)}
+        findings.append(
+            Finding(
+                cue=cue,
+                label=names[label],
+                tally=tally,
+                counts=dict(zip(names, counts.tolist(), strict=True)),
+                leaning=leaning(model, finder, cue, label, splits, holders),
+                elsewhere=elsewhere,
+                examples=examples_of(finder, cue, label, shown, names),
+            )
+        )
+    return findings

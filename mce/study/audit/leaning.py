@@ -1,0 +1,54 @@
+"""How much a run's models lean on a cue: they see the same examples with it and without."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from mce.study.audit.cues import C, CueFinder, Holders
+from mce.study.model import SavedModel
+from mce.study.statistics import Estimate, estimate
+from mce.training.seeds import generator
+
+LEAST_ROWS, ROWS_AT_ONCE = 10, 32
+
+
+class Leaning(NamedTuple):
+    """The mean fall in the probability that each model gives the cue's label, over `rows`."""
+
+    strong: Estimate
+    weak: Estimate
+    rows: int
+
+
+def leaning(
+    model: SavedModel,
+    finder: CueFinder[C],
+    cue: C,
+    label: int,
+    splits: Mapping[str, pa.Table],
+    holders: Mapping[str, Holders],
+) -> Leaning:
+    """A model may know its training rows by heart, so they only make up for too few in `id_dev`."""
+    draw, train = generator(0, "leaning"), splits["train"]
+    held_out = draw.permutation(holders["id_dev"].having)[: finder.rows_tried]
+    trained_on = draw.permutation(holders["train"].having)[: max(0, LEAST_ROWS - len(held_out))]
+    rows = pa.concat_tables([splits["id_dev"].take(held_out), train.take(trained_on)])
+    others = train.take(draw.choice(holders["train"].lacking(len(train)), len(rows)))
+
+    before = _probabilities(model, rows.select(finder.inputs), label)
+    after = _probabilities(model, finder.without(cue, rows, others), label)
+    strong, weak = (estimate(falls.tolist(), bounds=(-1.0, 1.0)) for falls in before - after)
+    assert strong is not None and weak is not None
+    return Leaning(strong, weak, len(rows))
+
+
+def _probabilities(model: SavedModel, rows: pa.Table, label: int) -> np.ndarray:
+    """2×N: the strong model's and the weak model's."""
+    parts = []
+    for start in range(0, len(rows), ROWS_AT_ONCE):
+        inputs = model.own_task.inputs(rows.slice(start, ROWS_AT_ONCE))
+        strong, weak = model.fitted.predict(inputs), model.fitted.predict_low(inputs)
+        parts.append([strong[:, label].numpy(), weak[:, label].numpy()])
+    return np.concatenate(parts, axis=1)

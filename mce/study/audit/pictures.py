@@ -1,0 +1,119 @@
+"""Cues in pictures: a colour in a region, and groups of pictures that look alike."""
+
+import io
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+from PIL import Image, ImageDraw
+
+from mce.data.pixels import opened, packed, square
+from mce.study.audit.colours import COLOURS, REGIONS, WHOLE, Region, colour_names, colour_shares
+from mce.study.audit.cues import Cue, CueFinder, Holders, Row
+from mce.study.audit.similar import SimilarGroups
+
+SHARES = (0.5, 0.25, 0.05)
+SIDE_READ, SIDE_SHOWN = 32, 128
+# From rows to N×D features, which are near each other for pictures that look alike.
+Describe = Callable[[pa.Table], np.ndarray]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Colour(Cue):
+    """At least this `share` of the region has the colour."""
+
+    colour: str
+    region: Region
+    share: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class LookAlikes(Cue):
+    group: int
+
+
+def colours_and_texture(rows: pa.Table) -> np.ndarray:
+    """For the top and the bottom half: each colour's share, and that of edges of each strength."""
+    features = []
+    for pixels in _small(rows):
+        names, grey = colour_names(pixels), pixels.mean(2)
+        edges = np.searchsorted([2, 5, 10, 20, 40], np.hypot(*np.gradient(grey)))
+        counts = [
+            np.bincount(half.ravel(), minlength=len(COLOURS))
+            for codes in (names, edges)
+            for half in np.split(codes, 2)
+        ]
+        features.append(np.sqrt(np.concatenate(counts) / grey.size))
+    return np.stack(features)
+
+
+class PictureFinder(CueFinder[Colour | LookAlikes]):
+    rows_tried = 24
+    removal = (
+        "the region, or a look-alike, gets the mean colour of a picture without the cue"
+    )
+
+    def __init__(self, train: pa.Table, describe: Describe = colours_and_texture) -> None:
+        self.inputs, self.describe = ["image"], describe
+        self.cues = [
+            Colour(
+                name=f"{colour} in {share:.0%} or more of {region.name}",
+                subject=f"{colour} in {region.name}",
+                family=colour,
+                colour=colour,
+                region=region,
+                share=share,
+            )
+            for colour, region, share in itertools.product(COLOURS, REGIONS, SHARES)
+        ]
+        features = describe(train)
+        self.groups = SimilarGroups.fit(features)
+        members, shares = self.groups.assign(features), _shares(train)[:, REGIONS.index(WHOLE)]
+        for group in map(int, np.unique(members)):
+            first, second = np.argsort(-shares[members == group].mean(0))[:2]
+            name = f"look-alike group {group + 1} ({COLOURS[first]} and {COLOURS[second]})"
+            self.cues.append(LookAlikes(name=name, subject=name, family=name, group=group))
+
+    def find(self, cues: Sequence[Colour | LookAlikes], rows: pa.Table) -> Iterator[Holders]:
+        shares, members = _shares(rows), self.groups.assign(self.describe(rows))
+        for cue in cues:
+            if isinstance(cue, LookAlikes):
+                has = members == cue.group
+            else:
+                has = shares[:, REGIONS.index(cue.region), COLOURS.index(cue.colour)] >= cue.share
+            yield Holders(np.flatnonzero(has))
+
+    def without(self, cue: Colour | LookAlikes, rows: pa.Table, others: pa.Table) -> pa.Table:
+        """Shapes and textures stay, so that what the picture shows can still be seen."""
+        region, files = cue.region if isinstance(cue, Colour) else WHOLE, []
+        for file, other in zip(rows["image"].to_pylist(), _small(others), strict=True):
+            with opened(file) as image:
+                pixels = square(file, image.width).astype(float)
+            part = pixels[region.box(len(pixels))]
+            part += other[region.box(SIDE_READ)].mean((0, 1)) - part.mean((0, 1))
+            files.append(packed(pixels.round().clip(0, 255).astype(np.uint8), lossless=True))
+        return pa.table({"image": files})
+
+    def show(self, row: Row, cue: Colour | LookAlikes | None) -> bytes:
+        """A frame marks the region."""
+        assert isinstance(row["image"], bytes)
+        image = Image.fromarray(square(row["image"], SIDE_SHOWN))
+        if isinstance(cue, Colour):
+            down, across = cue.region.box(SIDE_SHOWN)
+            corners = (across.start, down.start, across.stop - 1, down.stop - 1)
+            ImageDraw.Draw(image).rectangle(corners, outline="black", width=3)
+            ImageDraw.Draw(image).rectangle(corners, outline="yellow", width=2)
+        file = io.BytesIO()
+        image.save(file, "JPEG", quality=85)
+        return file.getvalue()
+
+
+def _small(rows: pa.Table) -> Iterator[np.ndarray]:
+    for file in rows["image"]:
+        yield square(file.as_py(), SIDE_READ)
+
+
+def _shares(rows: pa.Table) -> np.ndarray:
+    return np.stack([colour_shares(pixels) for pixels in _small(rows)])

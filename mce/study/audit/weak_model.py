@@ -1,0 +1,107 @@
+"""What a run's low-capacity model makes of each example."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import scipy
+
+from mce.study.audit.cues import CueFinder
+from mce.study.audit.examples import Example, example
+from mce.study.audit.search import Match
+from mce.study.model import SavedModel
+from mce.tasks.parquet import ParquetTable
+
+SPLIT, GALLERY, ROWS_AT_ONCE = "id_dev", 4, 512
+LEAST_CHANCE = 1e-6
+
+
+@dataclass(frozen=True)
+class WeakModel:
+    """On `SPLIT`. `explained` is the share of the labels' entropy that it removes.
+
+    `scores` has its prediction for every row of every split.
+    """
+
+    commonest: float
+    accuracy: float
+    explained: float
+    easiest: list[Example]
+    contradicting: list[Example]
+    scores: pa.Table
+
+
+def weak_model(
+    model: SavedModel,
+    tables: Mapping[str, ParquetTable],
+    finder: CueFinder,
+    matches: Sequence[Match],
+) -> WeakModel:
+    names = model.own_task.recipe.labels
+    parts = {split: _scores(model, split, table) for split, table in tables.items()}
+    labels, guesses = (
+        np.asarray(pc.index_in(parts[SPLIT][column], pa.array(names)))
+        for column in ("label", "low_prediction")
+    )
+    right = parts[SPLIT]["low_probability"].to_numpy()
+    shares = np.bincount(labels) / len(labels)
+    entropy = float(scipy.special.entr(shares).sum())
+
+    def gallery(order: np.ndarray) -> list[Example]:
+        """In each, the best cue that points to the model's guess is marked."""
+        shown = _taking_turns(order, labels)[:GALLERY]
+        if not len(shown):
+            return []
+        rows = tables[SPLIT].take(shown)
+        holders = list(finder.find([match.cue for match in matches], rows))
+        found = []
+        for place, (index, row) in enumerate(zip(shown, rows.to_pylist(), strict=True)):
+            cues = (
+                match.cue
+                for match, (having, _) in zip(matches, holders, strict=True)
+                if match.label == guesses[index] and place in having
+            )
+            remark = f"given {right[index]:.0%}"
+            if guesses[index] != labels[index]:
+                remark += f"; it says {names[guesses[index]]}"
+            found.append(example(finder, row, next(cues, None), names[labels[index]], remark))
+        return found
+
+    order, agrees = right.argsort(kind="stable"), guesses == labels
+    return WeakModel(
+        commonest=float(shares.max()),
+        accuracy=float(agrees.mean()),
+        explained=max(0.0, 1 + float(np.log(right).mean()) / entropy) if entropy else 0.0,
+        easiest=gallery(order[agrees[order]][::-1]),
+        contradicting=gallery(order[~agrees[order]]),
+        scores=pa.concat_tables(parts.values()).replace_schema_metadata({"mce_format": "1"}),
+    )
+
+
+def _taking_turns(order: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """The first of each class, then the second of each, and so on."""
+    turns = np.zeros(len(order), int)
+    for label in np.unique(labels):
+        of_label = labels[order] == label
+        turns[of_label] = np.arange(of_label.sum())
+    return order[turns.argsort(kind="stable")]
+
+
+def _scores(model: SavedModel, split: str, table: ParquetTable) -> pa.Table:
+    names, parts = pa.array(model.own_task.recipe.labels), []
+    for start in range(0, len(table), ROWS_AT_ONCE):
+        rows = table.take(np.arange(start, min(start + ROWS_AT_ONCE, len(table))))
+        chances = model.fitted.predict_low(model.own_task.inputs(rows)).clamp(LEAST_CHANCE).numpy()
+        columns = {
+            "manifest": rows["in"],
+            "row": rows["row"],
+            **({"file": rows["file"]} if "file" in rows.column_names else {}),
+            "split": [split] * len(rows),
+            "label": names.take(rows["label"]),
+            "low_prediction": names.take(chances.argmax(1)),
+            "low_probability": chances[np.arange(len(rows)), rows["label"].to_numpy()],
+        }
+        parts.append(pa.table(columns))
+    return pa.concat_tables(parts)
