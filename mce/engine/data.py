@@ -84,9 +84,13 @@ class RayDataExamples(Examples):
         )
 
 
-def _configure(context: ray.data.DataContext, buffer_bytes: int) -> None:
+def quieten(context: ray.data.DataContext) -> None:
     logging.getLogger("ray.data").setLevel(logging.ERROR)
     context.enable_progress_bars = context.print_on_execution_start = False
+
+
+def _configure(context: ray.data.DataContext, buffer_bytes: int) -> None:
+    quieten(context)
     context.execution_options.preserve_order = True
     limits = ray.data.ExecutionResources.for_limits(object_store_memory=buffer_bytes)
     context.execution_options.resource_limits = limits

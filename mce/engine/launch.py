@@ -1,8 +1,9 @@
 """Train a schedule's runs, on Ray or (for one plain run) in this process."""
 
 import contextlib
+import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 
 import torch
 
@@ -11,6 +12,9 @@ from mce.engine.observer import Observer
 from mce.engine.resources import Capacity, Layout, Nodes
 from mce.engine.session import on_a_cluster, ray_session
 from mce.engine.stalls import Stalls
+from mce.study.encoding import Encoding, PartEncoder, encode
+from mce.study.features import Part
+from mce.study.run import prepare_process
 from mce.study.plan import Plan
 from mce.study.prepare import derive, prepare
 from mce.study.rehearsal import rehearse
@@ -43,10 +47,12 @@ def prepare_data(
     log: Callable[[str], None],
     observer: Observer | None = None,
 ) -> None:
-    """Prepare each task's data here. On a cluster, its bias-only model is trained on a worker."""
+    """Prepare each task's data here. On a cluster, workers run any encoder and bias-only model."""
     for name, source in plan.sources.items():
         task, data = get_task(name), store.data(source.fingerprint)
         prepare(data, task, source, log)
+        for encoding in plan.encodings(name, data):
+            encode(encoding, functools.partial(_encode_parts, layout=layout), log)
         rehearse(plan, name, data, layout.workers or 1, bool(layout.gpus), log)
         if not source.derives or data.is_derived():
             continue
@@ -62,11 +68,21 @@ def prepare_data(
             log(note)
 
 
+def _encode_parts(encoding: Encoding, parts: Sequence[Part], layout: Layout) -> Iterable[int]:
+    if on_a_cluster():
+        from mce.engine.features import encode_on_workers
+
+        return encode_on_workers(encoding, parts, layout)
+    prepare_process(layout.cpus * layout.at_once * (layout.workers or 1))
+    return map(PartEncoder(encoding, layout.device), parts)
+
+
 def mend_data(plan: Plan, store: Store, layout: Layout, log: Callable[[str], None]) -> None:
     """For a study with nothing to train. Its report still reads the data, which may be damaged."""
-    for source in plan.sources.values():
+    for name, source in plan.sources.items():
         data = store.data(source.fingerprint)
-        if not data.is_prepared() or (source.derives and not data.is_derived()):
+        is_whole = data.is_prepared() and (data.is_derived() or not source.derives)
+        if not (is_whole and all(each.features.is_whole() for each in plan.encodings(name, data))):
             with ray_session() if on_a_cluster() else contextlib.nullcontext():
                 prepare_data(plan, store, fit_layout(layout), log)
 

@@ -11,8 +11,12 @@ from torch import Tensor
 from mce.errors import DamagedError, InputError, damaged
 from mce.remote import read_cached
 from mce.storage import Folder
+from mce.study.features import StoredFeatures
+from mce.study.spec import digest
+from mce.tasks.own.heads import FrozenHeads, on_features
+from mce.tasks.own.task import OwnModels
 from mce.study.records import Derived, PreparedData, read_model, unpack_stored
-from mce.tasks.parquet import ParquetExamples, ParquetTable, TableExamples, damaged_file
+from mce.tasks.parquet import ParquetExamples, ParquetTable, TableExamples, damaged_files
 from mce.tasks.parts import PreparedTask, TaskParts
 from mce.tasks.source import BiasModel, Prepared
 from mce.training.examples import Batch, Examples
@@ -44,8 +48,7 @@ class StoredData:
         if ready is None:
             raise damaged(self.folder / READY)
         for name, sizes in (ready.side_tables | ready.files).items():
-            file = damaged_file(self.folder / name, sizes)
-            if file is not None:
+            for file in damaged_files(self.folder / name, sizes).values():
                 raise damaged(file)
         for name, size in ready.pictures.items():
             if len(self.folder.read(name) or b"") != size:
@@ -87,12 +90,31 @@ class StoredData:
 
     def open(self, task: TaskParts, settings: Mapping[str, object]) -> PreparedTask:
         """The task for a run with these settings."""
-        return task.models.bind(self.prepared(), settings)
+        features = self.features(task, settings)
+        if features is None:
+            return task.models.bind(self.prepared(), settings)
+        return on_features(task, self.prepared(), settings, features.summary())
+
+    def features(self, task: TaskParts, settings: Mapping[str, object]) -> StoredFeatures | None:
+        """Where the frozen features of such a run are or will be, if it needs any."""
+        models = task.models
+        shaping = models.encoder_settings(settings) if isinstance(models, OwnModels) else None
+        if shaping is None:
+            return None
+        examples = {name: sum(sizes) for name, sizes in self.require().files.items()}
+        return StoredFeatures(self.folder / "features" / digest(shaping), examples)
 
     def examples(
-        self, task: PreparedTask, names: Collection[str] | None = None, in_memory: bool = False
+        self,
+        task: PreparedTask,
+        names: Collection[str] | None = None,
+        in_memory: bool = False,
+        features: StoredFeatures | None = None,
     ) -> dict[str, Examples]:
-        """The splits in `names`, or all. No other split's rows are read."""
+        """The splits in `names`, or all. No other split's rows are read.
+
+        `features` are those that `open` gave the task.
+        """
         files, bias = self.require().files, self._bias_model()
         parts: dict[str, tuple[str, Tensor | None]] = {name: (name, None) for name in files}
         if bias is not None:
@@ -101,8 +123,11 @@ class StoredData:
         for name, (parent, rows) in parts.items():
             if names is not None and name not in names:
                 continue
-            stored = ParquetExamples(self.folder / parent, files[parent], task.decode)
-            whole = TableExamples(stored.read(), task.decode) if in_memory else stored
+            if isinstance(task, FrozenHeads) and features is not None:
+                whole = features.read(parent, task)
+            else:
+                stored = ParquetExamples(self.folder / parent, files[parent], task.decode)
+                whole = TableExamples(stored.read(), task.decode) if in_memory else stored
             splits[name] = (
                 whole if bias is None else BiasedExamples(whole, bias.log_q[parent], rows)
             )

@@ -10,6 +10,10 @@ from mce import plugins
 from mce.errors import InputError
 from mce.storage import Folder
 from mce.study.data import StoredData
+from mce.study.encoding import loaded_encoder
+from mce.study.features import SUMMARY, WEIGHTS, read_summary
+from mce.tasks.own.heads import FrozenHeads, on_features
+from mce.training.runner import choose_device
 from mce.study.model_files import ModelCard, ModelFiles
 from mce.study.run import load_model
 from mce.study.spec import RunSpec
@@ -61,8 +65,15 @@ class SavedModel:
         with tempfile.TemporaryDirectory() as saved, plugins.bound(_by_name(spec, functions or {})):
             for name, content in files.encoder.items():
                 Path(saved, Path(name).name).write_bytes(content)
-            task = models.bind(Prepared(side_tables, card.recipe, saved), spec.settings)
-            fitted = load_model(task, spec, files.weights, device, "model.safetensors")
+            prepared = Prepared(side_tables, card.recipe, saved)
+            task = trained = models.bind(prepared, spec.settings)
+            if SUMMARY in files.encoder:
+                summary = read_summary(files.encoder[SUMMARY], store.out)
+                trained = on_features(get_task(spec.task), prepared, spec.settings, summary)
+            fitted = load_model(trained, spec, files.weights, device, "model.safetensors")
+            if isinstance(trained, FrozenHeads) and isinstance(task, PreparedOwnTask):
+                encoder = loaded_encoder(task, files.encoder[WEIGHTS])
+                fitted.encoder = encoder.to(choose_device(device))
             return cls(card, task, fitted, data)
 
     @property

@@ -17,6 +17,9 @@ from mce.study.code import CodeHashes
 from mce.study.data_keys import DataKeys
 from mce.study.declaration import BASELINE, PRESETS, Audit, SingleRun, Study
 from mce.study.inferred import infers_groups
+from mce.study.data import StoredData
+from mce.study.encoding import Encoding
+from mce.study.freezing import frozen_by_default, has_encoder, why_not_frozen, check_encoder_axes
 from mce.study.keeping import check_keeping, kept_by, own_objective, spelled_out, tunes_with_best
 from mce.study.objective import study_metrics
 from mce.study.overrides import check_names, default_params, for_method, searched_axes, settings_at
@@ -44,8 +47,9 @@ class Plan:
         self, study: Study, without_data: bool = False, store: Store | None = None
     ) -> None:
         check_choices(study)
+        self.store = store
         self.code, self.data_keys = CodeHashes(store), DataKeys(store)
-        self.study, self.budget = study, PRESETS[study.preset]
+        self.budget, self.warnings = PRESETS[study.preset], list[str]()
         self.tasks, self.methods = _names(study.tasks, "task"), _names(study.methods, "method")
         self.metrics = study_metrics(study)
         if isinstance(study, Audit):
@@ -56,10 +60,8 @@ class Plan:
         check_names(study.settings, self.tasks, self.compared)
         check_names(study.space, self.tasks, self.methods)
         tuned = self.compared if tunes_equally(study) else self.methods
-        spaces = {
-            task: {method: searched_axes(study, task, method) for method in tuned}
-            for task in self.tasks
-        }
+        self.study = frozen_by_default(study, self.tasks)
+        spaces = self._spaces(tuned)
         self.sources: dict[str, Source] = {}
         self.tune_on = "id_dev"  # until the data says which dev splits it has
         self._defaults(spaces)  # a wrong setting is refused before the data is read
@@ -67,6 +69,11 @@ class Plan:
             task: self.data_keys.as_stored(_source(task, study, without_data))
             for task in self.tasks
         }
+        if self.study is not study and store is not None and not without_data:
+            warning = why_not_frozen(study, self.sources, store)
+            if warning is not None:
+                self.study, self.warnings = study, [warning]
+                spaces = self._spaces(tuned)
         whole_test = any(
             not s.hard and "ood_dev" not in s.splits for s in self.sources.values() if s.overview
         )
@@ -77,6 +84,12 @@ class Plan:
             check_method(finalist, self.sources[finalist.task])
         searches = [search for task in self.tasks for search in self._searches(task, spaces[task])]
         self.state = self._state(self._defaults(spaces), searches)
+
+    def _spaces(self, methods: Sequence[str]) -> dict[str, dict[str, dict[str, Axis]]]:
+        return {
+            task: {method: searched_axes(self.study, task, method) for method in methods}
+            for task in self.tasks
+        }
 
     def _defaults(self, spaces: dict[str, dict[str, dict[str, Axis]]]) -> list[Finalist]:
         found = []
@@ -210,7 +223,22 @@ class Plan:
     def check_models(self) -> None:
         """Refuse now a pretrained model that no run could load."""
         for finalist in self.finalists_to_check():
-            get_task(finalist.task).models.check(finalist.settings)
+            if not self.has_encoder(finalist):
+                get_task(finalist.task).models.check(finalist.settings)
+
+    def has_encoder(self, finalist: Finalist) -> bool:
+        """Whether the store holds its frozen encoder, so that no hub need be asked."""
+        data = self.store.data(self.sources[finalist.task].fingerprint) if self.store else None
+        return data is not None and has_encoder(data, finalist.task, finalist.settings)
+
+    def encodings(self, task: str, data: StoredData) -> list[Encoding]:
+        """The frozen features that this task's runs need. Its `data` must be prepared."""
+        found = {}
+        for finalist in self.finalists_to_check():
+            features = finalist.task == task and data.features(get_task(task), finalist.settings)
+            if features:
+                found[features.folder.path] = Encoding(data, task, finalist.settings)
+        return list(found.values())
 
     def finalists_to_check(self) -> list[Finalist]:
         """The defaults, and the searched models: each listed value, and both ends of a range."""
@@ -248,7 +276,7 @@ class Plan:
 
     def cautions(self) -> list[str]:
         """What the trainer would warn of in every run, where nobody sees it."""
-        found = []
+        found = list(self.warnings)
         for finalist in self.state.arms:
             method, classes = get_method(finalist.method), self.sources[finalist.task].classes
             config = method.Config.pick(finalist.settings)
@@ -292,6 +320,8 @@ class Plan:
         shape = search.model_dump(include={"spaces", "sampler", "lag", "tune_on"})
         search.key = digest([fixed, shape | self.metrics.identity()])
         check_search(search, self.metrics.selected)
+        for method, axes in spaces.items():
+            check_encoder_axes(task, axes, self.settings(task, method, {}))
         return search
 
 

@@ -17,6 +17,7 @@ from mce.data.roles import input_columns
 from mce.data.sheet import Sheet
 from mce.data.statements import Statements, single
 from mce.errors import InputError, first_line
+from mce.study.encoding import ON_A_CPU
 from mce.study.model import SavedModel
 from mce.training.examples import map_tensors, tensors_in
 
@@ -87,5 +88,7 @@ def _batches(model: SavedModel, count: int) -> Iterator[np.ndarray]:
         raise InputError("There are no examples to predict for.")
     training = model.card.spec.training
     size = training.micro_batch_size or training.batch_size
+    if not isinstance(model.fitted.encoder, torch.nn.Identity):  # training had only its features
+        size = ON_A_CPU
     for start in range(0, count, size):
         yield np.arange(start, min(start + size, count))

@@ -23,7 +23,7 @@ from mce.storage import Folder
 from mce.study.data import DERIVED, READY, StoredData
 from mce.study.records import Derived, PreparedData, PreparedTable, read_model
 from mce.study.run import prepare_process
-from mce.tasks.parquet import ParquetTable, damaged_file, write_split
+from mce.tasks.parquet import ParquetTable, damaged_files, write_split
 from mce.tasks.parts import TaskParts
 from mce.tasks.source import SPLITS, Builder, Source
 from mce.training.checkpoint import pack
@@ -39,7 +39,7 @@ SECONDS_BETWEEN_LINES = 15
 def prepare(data: StoredData, task: TaskParts, source: Source, log: Callable[[str], None]) -> None:
     if data.is_prepared():
         return
-    with _alone(data.folder, log):
+    with alone(data.folder, log):
         if data.is_prepared():
             return
         if data.folder.exists(READY):
@@ -87,14 +87,14 @@ def derive(
             model = build()
         options = {"device": device, "checkpoint_dir": checkpoints, "progress": False, **settings}
         trainer = Trainer(model, **options)  # type: ignore[arg-type]  # it checks them itself
-        now_and_then = _now_and_then(log)
+        sometimes = now_and_then(log)
         trainer.fit(
             splits["train"],
-            callback=lambda step, _: now_and_then(f"bias-only model: step {step:,}"),
+            callback=lambda step, _: sometimes(f"bias-only model: step {step:,}"),
         )
         return {name: trainer.predict(split).clamp(1e-8).log() for name, split in splits.items()}
 
-    with _alone(data.folder, log):
+    with alone(data.folder, log):
         if data.is_derived():
             return
         log("training the bias-only model")
@@ -119,9 +119,9 @@ def derive(
 
 def _write(folder: Folder, name: str, build: Builder, log: Callable[[str], None]) -> PreparedTable:
     table = read_model(folder / name, "table.json", PreparedTable)
-    if table is not None and damaged_file(folder / name, table.sizes) is None:
+    if table is not None and not damaged_files(folder / name, table.sizes):
         return table
-    notes, now_and_then = list[str](), _now_and_then(log)
+    notes, sometimes = list[str](), now_and_then(log)
 
     def parts() -> Iterator[pa.Table]:
         rows = 0
@@ -132,7 +132,7 @@ def _write(folder: Folder, name: str, build: Builder, log: Callable[[str], None]
             elif isinstance(part, pa.Table):
                 yield part
                 rows += len(part)
-                now_and_then(f"{name}: {rows:,} rows prepared")
+                sometimes(f"{name}: {rows:,} rows prepared")
             else:
                 raise InputError(
                     f"The function for {name} must give a list of Arrow tables, such as "
@@ -160,7 +160,7 @@ def _check_split(name: str, table: ParquetTable, classes: int | None) -> None:
         raise InputError(f"In the split {name}: {error}") from None
 
 
-def _now_and_then(log: Callable[[str], None]) -> Callable[[str], None]:
+def now_and_then(log: Callable[[str], None]) -> Callable[[str], None]:
     last = time.monotonic()
 
     def throttled(text: str) -> None:
@@ -173,10 +173,11 @@ def _now_and_then(log: Callable[[str], None]) -> Callable[[str], None]:
 
 
 @contextlib.contextmanager
-def _alone(folder: Folder, log: Callable[[str], None]) -> Iterator[None]:
+def alone(folder: Folder, log: Callable[[str], None]) -> Iterator[None]:
     """The system frees the lock when its process dies."""
     with contextlib.ExitStack() as stack:
         if folder.is_local:
+            Path(folder.path).mkdir(parents=True, exist_ok=True)
             lock = filelock.FileLock(Path(folder.path, ".lock"))
             try:
                 stack.enter_context(lock.acquire(timeout=1))

@@ -20,6 +20,7 @@ from mce.study.plan import Plan
 from mce.study.run import try_models
 from mce.study.spec import RunSpec
 from mce.tasks import get_task
+from mce.tasks.own.heads import FrozenHeads
 from mce.tasks.parquet import TableExamples
 from mce.tasks.parts import PreparedTask
 from mce.tasks.source import Source
@@ -37,7 +38,8 @@ def rehearse(
     finalists = [finalist for finalist in plan.finalists_to_check() if finalist.task == task]
     warnings = []
     for finalist in finalists:
-        warnings += get_task(task).models.check(finalist.settings)
+        if not plan.has_encoder(finalist):
+            warnings += get_task(task).models.check(finalist.settings)
     for text in dict.fromkeys(warnings):
         log(f"Warning: {text}")
     source, examples, tried = plan.sources[task], data.split_sizes()["train"], []
@@ -66,6 +68,8 @@ def rehearse(
 
 def _try(spec: RunSpec, data: StoredData, source: Source, size: int, on_gpus: bool) -> None:
     task = data.open(get_task(spec.task), spec.settings)
+    if isinstance(task, FrozenHeads):  # its encoder has read every example
+        return
     request = Request(np.arange(size), 0)
     batch = _examples(task, data, size, get_task(spec.task).data.small)[request]
     if on_gpus:  # half precision is slow on a CPU

@@ -26,6 +26,7 @@ from mce.study.spec import RunSpec
 from mce.study.store import Store
 from mce.tasks import get_task
 from mce.tasks.base import DEV_SPLITS
+from mce.tasks.own.heads import FrozenHeads
 from mce.tasks.parts import PreparedTask
 from mce.training.checkpoint import pack
 from mce.training.config import TrainConfig
@@ -159,7 +160,10 @@ def execute(
     started, cpu_started = time.monotonic(), time.process_time()
     task = data.open(get_task(spec.task), spec.settings)
     names = None if tested else ("train", *DEV_SPLITS)
-    splits = data.examples(task, names, in_memory=get_task(spec.task).data.small and feed is None)
+    if isinstance(task, FrozenHeads):
+        feed = None  # there is nothing to decode
+    in_memory = get_task(spec.task).data.small and feed is None
+    splits = data.examples(task, names, in_memory, data.features(get_task(spec.task), spec.settings))
     if feed is not None:
         splits = {name: feed(examples) for name, examples in splits.items()}
     train, folder = splits.pop("train"), store.checkpoints(spec.key)

@@ -12,7 +12,7 @@ from mce.errors import InputError
 from mce.methods import get_method, method_names
 from mce.metrics.evaluation import Evaluation, evaluation_config, evaluation_settings
 from mce.settings import Settings
-from mce.tasks import get_task
+from mce.tasks import ENCODER_TASKS, get_task
 from mce.training.config import TrainConfig
 
 # Raise this when a change to the code changes every run's results, so that no stale run is reused.
@@ -57,7 +57,8 @@ class RunSpec(BaseModel):
 
     @property
     def key(self) -> str:
-        unsaid = {name for name, value in _optional().items() if self.settings.get(name) == value}
+        optional = _optional(self.task if self.task in ENCODER_TASKS else None)
+        unsaid = {name for name, value in optional.items() if self.settings.get(name) == value}
         said = self.model_dump(
             exclude={"settings": {*unsaid, "checkpoint_every", *evaluation_settings()}}
         )
@@ -87,8 +88,11 @@ class RunSpec(BaseModel):
 
 
 @functools.cache
-def _optional() -> dict[str, object]:
+def _optional(task: str | None) -> dict[str, object]:
+    """A user's task is not asked, so that a key needs none of its code."""
     groups = [get_method(name).Config for name in method_names()] + [TrainConfig]
+    if task is not None:
+        groups.append(get_task(task).models.Config)
     return {name: value for group in groups for name, value in group.optional_defaults().items()}
 
 
@@ -131,7 +135,8 @@ def resolve_settings(
     task: str, method: str, preset: str, overrides: Mapping[str, object]
 ) -> dict[str, object]:
     """The preset with `overrides` on top, validated. Overrides for other methods are left out."""
-    defaults = get_task(task).protocol.defaults(preset, method)
+    protocol = get_task(task).protocol
+    defaults = protocol.defaults(preset, method) | protocol.implied(preset, overrides)
     values = {**defaults, **get_method(method).study_defaults, **overrides}
     resolved: dict[str, object] = {}
     for group in _groups(task, method):

@@ -6,6 +6,9 @@ from collections.abc import Mapping
 
 from mce.errors import DamagedError, InputError
 from mce.storage import Folder
+from mce.study.data import StoredData
+from mce.study.features import WEIGHTS
+from mce.study.spec import RunSpec
 from mce.study.model_files import ModelCard, ModelFiles, checksum, read_card
 from mce.study.records import Run
 from mce.study.results import Results
@@ -70,8 +73,8 @@ def model_of(results: Results, run: Run, recipe: Mapping[str, object] | None = N
         weights = saved.weights
     else:
         weights = with_evaluation(store.weights(run), "The run's file", store.evaluation(run))
-    prepared, models = store.data(spec.data).prepared(), get_task(spec.task).models
-    encoder = models.bind(prepared, spec.settings).files() if isinstance(models, OwnModels) else {}
+    data = store.data(spec.data)
+    prepared, encoder = data.prepared(), _encoder_files(data, spec)
     card = ModelCard(
         spec=spec,
         study=results.state.id,
@@ -84,6 +87,19 @@ def model_of(results: Results, run: Run, recipe: Mapping[str, object] | None = N
         recipe=dict(recipe or prepared.recipe),
     )
     return ModelFiles(card, weights, encoder)
+
+
+def _encoder_files(data: StoredData, spec: RunSpec) -> dict[str, bytes]:
+    task = get_task(spec.task)
+    if not isinstance(task.models, OwnModels):
+        return {}
+    features = data.features(task, spec.settings)
+    if features is None:
+        return task.models.bind(data.prepared(), spec.settings).files()
+    files = features.encoder_files()
+    if not spec.settings["freeze"]:  # the run's own weights hold the encoder, as it was tuned
+        del files[WEIGHTS]
+    return files
 
 
 def save_model(store: Store, model: ModelFiles) -> str | None:

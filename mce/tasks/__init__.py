@@ -15,6 +15,9 @@ from mce.tasks.own.data import OwnData
 from mce.tasks.parts import TaskParts
 from mce.tasks.source import Source
 
+# Their models may be pretrained encoders.
+ENCODER_TASKS = ("image", "text")
+
 
 @functools.cache
 def built_in_tasks() -> dict[str, TaskParts]:

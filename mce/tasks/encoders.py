@@ -91,6 +91,13 @@ def text_classifier(
     return BertForSequenceClassification(config)
 
 
+def text_encoder(encoder: str, words: int, saved: str | None = None) -> PreTrainedModel:
+    """Without a head. With `saved` it is only the shape, as for `text_classifier`."""
+    if encoder.startswith(RANDOM):
+        return text_classifier(encoder, 2, words).base_model
+    return classifier("AutoModel", encoder, read_config(saved or encoder), 2, not saved)
+
+
 class TokenReader(nn.Module):
     """Gives an encoder its tokens. The entry `words` is the low-capacity model's."""
 

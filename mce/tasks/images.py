@@ -50,3 +50,17 @@ def normalised(images: Tensor, scaling: Scaling = IMAGENET) -> Tensor:
     pixels = ((images - mean) / deviation).permute(0, 3, 1, 2)
     # On a CPU, torch 2.14 corrupts memory in a narrow, strided, channels-last convolution.
     return pixels if pixels.is_cuda else pixels.contiguous()
+
+
+def cropped_and_flipped(pixels: Tensor) -> Tensor:
+    """Each of N×3×S×S shows a random square of at least half its area, mirrored or not."""
+    area, across, down, mirror = torch.rand(4, len(pixels), device=pixels.device)
+    side, zero = (0.5 + 0.5 * area).sqrt(), torch.zeros_like(area)
+    rows = [
+        [side.where(mirror < 0.5, -side), zero, (2 * across - 1) * (1 - side)],
+        [zero, side, (2 * down - 1) * (1 - side)],
+    ]
+    maps = torch.stack([torch.stack(row, 1) for row in rows], 1)
+    with torch.autocast(pixels.device.type, enabled=False):
+        grid = torch.nn.functional.affine_grid(maps, list(pixels.shape), align_corners=False)
+        return torch.nn.functional.grid_sample(pixels, grid, "bilinear", "border", False)

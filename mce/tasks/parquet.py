@@ -1,7 +1,7 @@
 """Splits as Parquet files, read by example number without holding the data set."""
 
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
@@ -25,19 +25,25 @@ def write_split(folder: Folder, tables: Iterable[pa.Table]) -> list[int]:
     """Write numbered files, and return how many rows each holds."""
     sizes: list[int] = []
     for table in tables:
-        group = max(1, ROW_GROUP_BYTES * len(table) // max(1, table.nbytes))
+        group = _rows_in_a_group(table)
         for start in range(0, len(table), group * ROW_GROUPS_PER_FILE):
-            part, sink = table.slice(start, group * ROW_GROUPS_PER_FILE), pa.BufferOutputStream()
-            pq.write_table(
-                part, sink, group, compression="zstd", use_dictionary=False, write_statistics=False
-            )
-            folder.write(_file_name(len(sizes)), sink.getvalue().to_pybytes())
+            part = table.slice(start, group * ROW_GROUPS_PER_FILE)
+            write_file(folder, len(sizes), part, group)
             sizes.append(len(part))
     return sizes
 
 
-def damaged_file(folder: Folder, sizes: Sequence[int]) -> Folder | None:
-    """The first of `write_split`'s files that is gone or cut short. Only footers are read."""
+def write_file(folder: Folder, number: int, table: pa.Table, group: int | None = None) -> None:
+    """One of a split's files, with `group` rows in each row group."""
+    sink, group = pa.BufferOutputStream(), group or _rows_in_a_group(table)
+    pq.write_table(
+        table, sink, group, compression="zstd", use_dictionary=False, write_statistics=False
+    )
+    folder.write(_file_name(number), sink.getvalue().to_pybytes())
+
+
+def damaged_files(folder: Folder, sizes: Sequence[int]) -> dict[int, Folder]:
+    """By number, those of a split's files that are gone or cut short. Only footers are read."""
 
     def rows_in(file: Folder) -> int | None:
         try:
@@ -47,10 +53,12 @@ def damaged_file(folder: Folder, sizes: Sequence[int]) -> Folder | None:
 
     files = [folder / _file_name(index) for index in range(len(sizes))]
     with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
-        for file, expected, found in zip(files, sizes, pool.map(rows_in, files), strict=True):
-            if found != expected:
-                return file
-    return None
+        found = list(pool.map(rows_in, files))
+    return {number: file for number, file in enumerate(files) if found[number] != sizes[number]}
+
+
+def _rows_in_a_group(table: pa.Table) -> int:
+    return max(1, ROW_GROUP_BYTES * len(table) // max(1, int(table.nbytes)))
 
 
 def _file_name(index: int) -> str:
@@ -94,7 +102,11 @@ class ParquetTable:
 
         return pa.concat_tables(self._each(part, range(len(self.sizes))))
 
-    def take(self, ids: np.ndarray) -> pa.Table:
+    def parts(self) -> Iterator[pa.Table]:
+        """A file at a time."""
+        return (self._open(index).read(use_threads=False) for index in range(len(self.sizes)))
+
+    def take(self, ids: np.ndarray, columns: list[str] | None = None) -> pa.Table:
         wanted, order = np.unique(ids, return_inverse=True)
         files = np.searchsorted(self.starts, wanted, side="right") - 1
 
@@ -103,7 +115,7 @@ class ParquetTable:
             size = file.metadata.row_group(0).num_rows
             groups, rows = np.divmod(wanted[files == index] - self.starts[index], size)
             needed, place = np.unique(groups, return_inverse=True)
-            table = file.read_row_groups(needed.tolist(), use_threads=False)
+            table = file.read_row_groups(needed.tolist(), columns, use_threads=False)
             return table.take(place * size + rows)
 
         return pa.concat_tables(self._each(part, np.unique(files))).take(order)
@@ -134,13 +146,17 @@ class ParquetTable:
 
 
 class ParquetExamples(ParquetTable, Examples):
-    """A split that stays on disk."""
+    """A split that stays on disk. `decode` gets the `columns`, or all."""
 
     def __init__(
-        self, folder: Folder, sizes: Sequence[int], decode: Callable[[pa.Table], Batch]
+        self,
+        folder: Folder,
+        sizes: Sequence[int],
+        decode: Callable[[pa.Table], Batch],
+        columns: list[str] | None = None,
     ) -> None:
         super().__init__(folder, sizes)
-        self.decode = decode
+        self.decode, self.columns = decode, columns
         self._labels: np.ndarray | None = None
 
     def labels(self) -> np.ndarray:
@@ -159,4 +175,4 @@ class ParquetExamples(ParquetTable, Examples):
         return np.bincount(numbers, scores, answers) / len(self)
 
     def load(self, ids: np.ndarray) -> Batch:
-        return self.decode(self.take(ids))
+        return self.decode(self.take(ids, self.columns))

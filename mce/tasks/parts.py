@@ -112,6 +112,10 @@ class TaskProtocol:
         """The settings that differ from the trainer's and the method's own."""
         return {}
 
+    def implied(self, preset: str, given: Mapping[str, object]) -> dict[str, object]:
+        """Defaults that follow from the settings that a user has `given`."""
+        return {}
+
     def metrics(self, predictions: Predictions) -> dict[str, float]:
         """By name, for one split."""
         return classification_metrics(predictions)

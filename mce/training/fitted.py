@@ -26,7 +26,8 @@ class FittedModel(nn.Module):
 
     `network` holds the models, and `method` the fitted classifiers and the prior. `evaluation`
     says how their outputs become a prediction, and may be replaced at any time. `progress` is the
-    record of the training, and `columns` names the inputs if they came from a table.
+    record of the training, and `columns` names the inputs if they came from a table. If the
+    models are heads on frozen features, `encoder` may be set to the module that computes those.
     """
 
     def __init__(
@@ -41,6 +42,7 @@ class FittedModel(nn.Module):
         super().__init__()
         self.method_name, self.network, self.method = method_name, network, method
         self.evaluation, self.progress, self.columns = evaluation, progress, columns
+        self.encoder: nn.Module = nn.Identity()
 
     @property
     def evaluation(self) -> Evaluation:
@@ -53,7 +55,8 @@ class FittedModel(nn.Module):
 
     def forward(self, inputs: object) -> Tensor:
         """The low-capacity model is run only if an evaluation setting reads it."""
-        return self.probabilities(self.network(inputs, with_low=self.evaluation.needs_low))
+        outputs = self.network(self.encoder(inputs), with_low=self.evaluation.needs_low)
+        return self.probabilities(outputs)
 
     def probabilities(self, outputs: Outputs) -> Tensor:
         """From the models' logits: the classifiers, the prior, then the evaluation settings."""
@@ -79,8 +82,8 @@ class FittedModel(nn.Module):
     @torch.no_grad()
     def predict_low(self, inputs: object) -> Tensor:
         """As `predict`, for the low-capacity model, in float64. It runs alone if it is separate."""
-        logits = self.eval().network.low_logits(to_device(inputs, self.method.log_prior.device))
-        return self.low_probabilities(logits)
+        encoded = self.eval().encoder(to_device(inputs, self.method.log_prior.device))
+        return self.low_probabilities(self.network.low_logits(encoded))
 
     @torch.no_grad()
     def low_probabilities(self, logits: Tensor) -> Tensor:
@@ -94,7 +97,9 @@ class FittedModel(nn.Module):
         """The same predictor in evaluation mode, without the models that it does not run."""
         network = self.network if self.evaluation.needs_low else self.network.without_low()
         parts = (self.method_name, network, self.method, self.evaluation, self.progress)
-        return type(self)(*parts, self.columns).eval()
+        predictor = type(self)(*parts, self.columns)
+        predictor.encoder = self.encoder
+        return predictor.eval()
 
     def to_bytes(self) -> bytes:
         """One safetensors file."""

@@ -9,7 +9,7 @@ from typing import ClassVar, Self
 import numpy as np
 import pyarrow as pa
 import torch
-from pydantic import Field
+from pydantic import Field, model_validator
 from torch import Tensor, nn
 
 from mce.data.dataset import Dataset
@@ -18,12 +18,14 @@ from mce.data.pixels import Levels, square
 from mce.data.sheet import Sheet
 from mce.plugins import is_import_path
 from mce.tasks import encoders
-from mce.tasks.images import IMAGENET, Scaling, normalised
+from mce.tasks.images import IMAGENET, Scaling, cropped_and_flipped, normalised
 from mce.tasks.own import torchvision_models, transformers_models
 from mce.tasks.own.data import OwnData
+from mce.settings import optional_field
+from mce.tasks.own.layers import ImageLayers
 from mce.tasks.own.protocol import OwnProtocol
 from mce.tasks.own.recipe import NOT_TRAINED_ON, CommonRecipe, Encode, Recipe
-from mce.tasks.own.task import OwnConfig, OwnModels, PreparedOwnTask
+from mce.tasks.own.task import FEATURES, EncoderConfig, OwnModels, PreparedOwnTask
 from mce.tasks.parts import TaskParts
 from mce.tasks.source import Prepared, Source
 
@@ -50,12 +52,20 @@ PRESETS: dict[str, dict[str, object]] = {
         "check_every": 250,
     },
 }
+ENCODER = {"model": "facebook/dinov2-small", "pretrained": True, "image_size": 224}
 
 
-class ImageConfig(OwnConfig):
+class ImageConfig(EncoderConfig):
     model: str = Field("resnet18", description="a name, a folder or an import path")
     pretrained: bool = Field(False, description="start a torchvision model from its weights")
     image_size: int = Field(224, ge=16, le=MOST_SIDE, description="the side that the models see")
+    augment: bool = optional_field(False, description="crop and flip at random in training")
+
+    @model_validator(mode="after")
+    def _augments_only_pixels(self) -> Self:
+        if self.augment and self.freeze:
+            raise ValueError("A frozen encoder sees each image once. augment needs freeze=false.")
+        return self
 
 
 class ImageRecipe(Recipe):
@@ -114,9 +124,13 @@ class Normalised(nn.Module):
     def __init__(self, model: nn.Module, scaling: Scaling = IMAGENET, **options: bool) -> None:
         super().__init__()
         self.model, self.scaling, self.options = model, scaling, options
+        self.augment = False
 
     def forward(self, images: Tensor) -> object:
-        found = self.model(normalised(images, self.scaling), **self.options)
+        pixels = normalised(images, self.scaling)
+        if self.augment and self.training:
+            pixels = cropped_and_flipped(pixels)
+        found = self.model(pixels, **self.options)
         return getattr(found, "logits", found)
 
 
@@ -131,6 +145,14 @@ class PreparedImages(PreparedOwnTask[Tensor]):
         return torch.from_numpy(np.stack(squares))
 
     def high(self) -> nn.Module:
+        model = self._classifier()
+        model.augment = self.config.augment
+        return model
+
+    def encoder(self) -> nn.Module:
+        return ImageLayers(self.high(), self.config.image_size)
+
+    def _classifier(self) -> Normalised:
         config, classes, saved = self.config, len(self.recipe.labels), self.saved
         name, side = config.model, config.image_size
         if is_import_path(name):
@@ -199,12 +221,16 @@ class ImageModels(OwnModels):
             name += (
                 ", pretrained" if config.pretrained or _is_transformers(name) else " from scratch"
             )
+        flag = "freeze=true image_size=N" if config.freeze else "image_size=N"
         return (
-            f"{name}, which sees the centre square of each image at {side}×{side} pixels (--set "
-            f"image_size=N). The median one's shorter side is {np.median(source.input_sizes):,.0f}"
+            f"{name}{' and frozen' if config.freeze else ''}, which sees the centre square of each "
+            f"image at {side}×{side} pixels (--set {flag}). "
+            f"The median one's shorter side is {np.median(source.input_sizes):,.0f}"
         )
 
     def revision(self, settings: Mapping[str, object]) -> int:
+        if self.encoder_settings(settings):
+            return FEATURES
         config = ImageConfig.pick(settings)
         if _is_transformers(config.model):
             return transformers_models.revision(config.model)
@@ -237,5 +263,5 @@ def _saved_scaling(folder: str) -> Scaling | None:
 
 
 IMAGE = TaskParts(
-    OwnData(ImageRecipe, small=False, rows_at_once=1024), ImageModels(), OwnProtocol(PRESETS)
+    OwnData(ImageRecipe, small=False, rows_at_once=1024), ImageModels(), OwnProtocol(PRESETS, ENCODER)
 )

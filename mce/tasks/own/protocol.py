@@ -1,20 +1,46 @@
 """How models of users' own data are trained and scored."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from mce.methods import get_method
 from mce.metrics.predictions import Predictions
 from mce.metrics.scoring import classification_metrics
+from mce.settings import Settings
 from mce.tasks.parts import TaskProtocol
 
 ADAM = {"optimizer": "adamw", "weight_decay": 0.01, "schedule": "linear", "patience": None}
 SMOKE = {"batch_size": 64, "max_steps": 8, "check_every": 8}
+HEAD_PENALTY = 0.1
+# Adam with an L2 penalty, as the rate falls to zero, ends at the penalised optimum.
+HEADS = {
+    "optimizer": "adam",
+    "weight_decay": HEAD_PENALTY,
+    "decay_biases": False,
+    "lr": 0.01,
+    "low_lr": None,
+    "clip_norm": None,
+    "precision": "fp32",
+    "batch_size": 512,
+    "micro_batch_size": None,
+    "max_steps": 300,
+    "epochs": None,
+    "check_every": 50,
+}
+FINE_TUNING = {"lr": 2e-5, "micro_batch_size": 16}
+
+
+class _Switches(Settings):
+    freeze: bool = False
+    from_head: bool = False
 
 
 @dataclass(frozen=True)
 class OwnProtocol(TaskProtocol):
+    """`encoder` takes the place of the `quick` preset's model where features are needed."""
+
     presets: Mapping[str, Mapping[str, object]]
+    encoder: Mapping[str, object] = field(default_factory=dict)
 
     def defaults(self, preset: str, method: str) -> dict[str, object]:
         settings: dict[str, object] = {**ADAM, "warmup": 0.05}
@@ -23,6 +49,17 @@ class OwnProtocol(TaskProtocol):
         if not get_method(method).twin:
             settings["low_lr"] = 0.01
         return {**settings, **self.presets[preset]}
+
+    def implied(self, preset: str, given: Mapping[str, object]) -> dict[str, object]:
+        if not self.encoder:
+            return {}
+        switches = _Switches.pick(given)
+        found = dict(self.encoder) if preset == "quick" and switches != _Switches() else {}
+        if switches.freeze and preset != "smoke":
+            found |= HEADS
+        if switches.from_head and preset == "quick":
+            found |= FINE_TUNING
+        return found
 
     def metrics(self, predictions: Predictions) -> dict[str, float]:
         """Without a group column, the groups are the classes."""

@@ -3,16 +3,17 @@
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Generic, TypeVar
+from typing import ClassVar, Generic, Self, TypeVar
 
+import numpy as np
 import pyarrow as pa
 import torch
-from pydantic import Field
+from pydantic import Field, model_validator
 from torch import Tensor, nn
 
 from mce.errors import InputError
 from mce.plugins import build_model, functions_hash, is_import_path
-from mce.settings import Settings
+from mce.settings import Settings, optional_field
 from mce.tasks import encoders
 from mce.tasks.own.hard import hard_splits
 from mce.tasks.own.protocol import ADAM
@@ -20,14 +21,37 @@ from mce.tasks.own.recipe import Recipe
 from mce.tasks.parquet import ParquetExamples, ParquetTable, TableExamples
 from mce.tasks.parts import Fit, PreparedTask, TaskModels
 from mce.tasks.source import BiasModel, Label, Prepared
-from mce.training.examples import Batch, Examples
+from mce.training.examples import Batch, Examples, rows_of
 
 Inputs = TypeVar("Inputs", Tensor, dict[str, Tensor])
+# Raise this when a change to the code changes any encoder's features.
+FEATURES = 1
+MOST_DECODED = 50_000
 
 
 class OwnConfig(Settings):
     low_model: str | None = Field(None, description="package.module:function, if not the default")
     model: str
+
+
+class EncoderConfig(OwnConfig):
+    """For a task whose model may be a pretrained encoder."""
+
+    freeze: bool = optional_field(False, description="train only heads, on stored features")
+    low_layer: int = optional_field(
+        0, ge=0, le=3, description="if frozen, the quarters of the encoder under the weak head"
+    )
+    from_head: bool = optional_field(False, description="fine-tune from the fitted head")
+
+    @model_validator(mode="after")
+    def _fit_together(self) -> Self:
+        if self.freeze and self.low_model is not None:
+            raise ValueError("With freeze=true the weak model is a head. Drop low_model.")
+        if self.freeze and self.from_head:
+            raise ValueError("from_head starts a fine-tuning, so it needs freeze=false.")
+        if self.low_layer and not self.freeze:
+            raise ValueError("low_layer is a layer of a frozen encoder. Add --set freeze=true.")
+        return self
 
 
 @dataclass(frozen=True)
@@ -48,14 +72,16 @@ class PreparedOwnTask(PreparedTask, Generic[Inputs]):
     def sample_inputs(self, pruned: bool) -> Inputs:
         """A batch to trace the model with."""
 
+    def encoder(self) -> nn.Module:
+        """A new module from `inputs` to a dict of `layers.LAYERS`. Tables have none."""
+        raise NotImplementedError
+
     def files(self) -> dict[str, bytes]:
         """What a saved model needs besides its weights and recipe."""
         return {}
 
     def decode(self, rows: pa.Table) -> Batch:
-        labels = torch.tensor(rows["label"].to_numpy())
-        groups = torch.tensor(rows["group"].to_numpy()) if "group" in rows.column_names else None
-        return Batch(self.inputs(rows), labels, groups)
+        return batch_of(self.inputs(rows), rows)
 
     def pair(self, high: nn.Module) -> tuple[nn.Module, nn.Module]:
         return high, self.low()
@@ -85,6 +111,15 @@ class OwnModels(TaskModels):
             functions.append(config.low_model)
         return functions_hash(*functions) + encoders.folder_hash(config.model)
 
+    def encoder_settings(self, settings: Mapping[str, object]) -> dict[str, object] | None:
+        """All that shapes the features that such a run needs, or None if it needs none."""
+        config = self.Config.pick(settings)
+        if not (isinstance(config, EncoderConfig) and (config.freeze or config.from_head)):
+            return None
+        shaping = config.model_dump(exclude={*config.optional_defaults(), "low_model"})
+        weights = self.weights_hash({**settings, "low_model": None})
+        return shaping | {"weights": weights, "revision": FEATURES}
+
     def derive(
         self, splits: Mapping[str, ParquetTable], recipe: Mapping[str, object], fit: Fit
     ) -> BiasModel:
@@ -94,6 +129,8 @@ class OwnModels(TaskModels):
         for name, table in splits.items():
             if self.weak_in_memory:
                 examples[name] = TableExamples(table.read(), task.decode)
+            elif len(table) <= MOST_DECODED:
+                examples[name] = _Decoded(table, task)
             else:
                 examples[name] = ParquetExamples(table.folder, table.sizes, task.decode)
         settings = {
@@ -105,3 +142,27 @@ class OwnModels(TaskModels):
             "batch_size": max(256, len(task.recipe.labels)),
         }
         return hard_splits(fit(task.low, examples, settings), examples)
+
+
+class _Decoded(Examples):
+    """A split whose inputs are small once decoded, so that each is decoded only once."""
+
+    def __init__(self, table: ParquetTable, task: PreparedOwnTask) -> None:
+        batches = [task.decode(part) for part in table.parts()]
+        inputs = torch.cat([batch.inputs for batch in batches])
+        self.whole = Batch(inputs, torch.cat([batch.labels for batch in batches]))
+
+    def __len__(self) -> int:
+        return len(self.whole.labels)
+
+    def labels(self) -> np.ndarray:
+        return self.whole.labels.numpy()
+
+    def load(self, ids: np.ndarray) -> Batch:
+        return rows_of(self.whole, ids)
+
+
+def batch_of(inputs: object, rows: pa.Table) -> Batch:
+    labels = torch.tensor(rows["label"].to_numpy())
+    groups = torch.tensor(rows["group"].to_numpy()) if "group" in rows.column_names else None
+    return Batch(inputs, labels, groups)

@@ -17,9 +17,11 @@ from mce.data.sheet import Sheet
 from mce.plugins import is_import_path
 from mce.tasks import encoders
 from mce.tasks.own.data import OwnData
+from mce.errors import InputError
+from mce.tasks.own.layers import TextLayers
 from mce.tasks.own.protocol import OwnProtocol
 from mce.tasks.own.recipe import CommonRecipe, Encode, Recipe
-from mce.tasks.own.task import OwnConfig, OwnModels, PreparedOwnTask
+from mce.tasks.own.task import FEATURES, EncoderConfig, OwnModels, PreparedOwnTask
 from mce.tasks.parts import TaskParts
 from mce.tasks.source import Prepared, Source
 from mce.tasks.word_splitting import split_words
@@ -51,9 +53,10 @@ PRESETS: dict[str, dict[str, object]] = {
         "check_every": 500,
     },
 }
+ENCODER = {"model": "intfloat/e5-small-v2", "max_tokens": 256}
 
 
-class TextConfig(OwnConfig):
+class TextConfig(EncoderConfig):
     model: str = Field("bert-base-uncased", description="a name, a folder or an import path")
     max_tokens: int = Field(128, ge=8, description="the encoder reads no further")
 
@@ -151,6 +154,12 @@ class PreparedText(PreparedOwnTask[dict[str, Tensor]]):
         model = encoders.text_classifier(name, len(self.recipe.labels), size, self.saved)
         return encoders.TokenReader(model)
 
+    def encoder(self) -> nn.Module:
+        name = self.config.model
+        if is_import_path(name):
+            raise InputError("Features of text come from a transformers model. Set one as model.")
+        return TextLayers(encoders.text_encoder(name, len(self.tokenizer), self.saved))
+
     def low(self) -> nn.Module:
         size = 1 + len(self.numbers) * len(self.recipe.inputs)
         if self.config.low_model is not None:
@@ -194,11 +203,14 @@ class TextModels(OwnModels):
     def describe(self, settings: Mapping[str, object], source: Source) -> str:
         config, words = TextConfig.pick(settings), np.array(source.input_sizes)
         cut = (words > config.max_tokens).mean()
-        text = f"{config.model}, which sees the first {config.max_tokens} tokens of each example"
-        text += f" (--set max_tokens=N). The median one has {np.median(words):,.0f} words"
+        text = f"{config.model}{', frozen' if config.freeze else ''}, which sees the first {config.max_tokens} tokens of each example"
+        text += f" (--set {'freeze=true ' if config.freeze else ''}max_tokens=N)."
+        text += f" The median one has {np.median(words):,.0f} words"
         return f"{text}, and at least {cut:.0%} are cut short" if cut >= 0.01 else text
 
     def revision(self, settings: Mapping[str, object]) -> int:
+        if self.encoder_settings(settings):
+            return FEATURES
         name = TextConfig.pick(settings).model
         return 0 if is_import_path(name) else encoders.text_revision(name)
 
@@ -218,4 +230,4 @@ def _words(text: str) -> list[str]:
     return list(dict.fromkeys(split_words(text.lower())))
 
 
-TEXT = TaskParts(OwnData(TextRecipe), TextModels(), OwnProtocol(PRESETS))
+TEXT = TaskParts(OwnData(TextRecipe), TextModels(), OwnProtocol(PRESETS, ENCODER))

@@ -1,0 +1,168 @@
+"""Making frozen features: the encoder reads each example once, a part at a time.
+
+The encoder is stored first. Every part, on any node and after any kill, is made by that copy.
+"""
+
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import torch
+from torch import Tensor, nn
+
+from mce.plugins import users_code
+from mce.study.data import StoredData
+from mce.study.features import SUMMARY, WEIGHTS, Part, StoredFeatures
+from mce.study.prepare import alone, now_and_then
+from mce.tasks import get_task
+from mce.tasks.own.heads import Summary, as_column, as_vectors
+from mce.tasks.own.layers import LAST, LAYERS
+from mce.tasks.own.protocol import HEAD_PENALTY
+from mce.tasks.own.task import PreparedOwnTask
+from mce.tasks.parquet import ParquetTable, write_file
+from mce.training.checkpoint import pack, unpack, with_layer_versions
+from mce.training.examples import to_device
+from mce.training.runner import choose_device
+from mce.training.seeds import generator, seeded
+
+ON_A_CPU, ON_A_GPU = 8, 64  # examples at once
+ROWS_FOR_THE_HEAD = 10_000
+LEAST_DEVIATION = 1e-6
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """The features that runs of `task` with these `settings` need. It is sent to workers."""
+
+    data: StoredData
+    task: str
+    settings: Mapping[str, object]
+
+    @property
+    def features(self) -> StoredFeatures:
+        features = self.data.features(get_task(self.task), self.settings)
+        assert features is not None
+        return features
+
+    def bound(self, saved: str | None = None) -> PreparedOwnTask:
+        prepared = self.data.prepared()._replace(saved=saved)
+        task = get_task(self.task).models.bind(prepared, {**self.settings, "augment": False})
+        assert isinstance(task, PreparedOwnTask)
+        return task
+
+
+class PartEncoder:
+    """Loads the stored encoder once, and then encodes and stores any part."""
+
+    def __init__(self, encoding: Encoding, device: str | None) -> None:
+        self.features, self.device = encoding.features, choose_device(device)
+        self.tables = encoding.data.tables(encoding.data.require().files)
+        files = self.features.encoder_files()
+        with tempfile.TemporaryDirectory() as saved:
+            for name in files.keys() - {WEIGHTS}:
+                Path(saved, name).write_bytes(files[name])
+            self.task = encoding.bound(saved)
+            self.encoder = loaded_encoder(self.task, files[WEIGHTS]).to(self.device)
+
+    @torch.no_grad()
+    def __call__(self, part: Part) -> int:
+        """Returns the number of examples."""
+        rows = self.tables[part.split].take(np.arange(part.start, part.start + part.rows))
+        order = _shortest_first(rows)
+        size = ON_A_CPU if self.device.type == "cpu" else ON_A_GPU
+        found = []
+        for start in range(0, len(rows), size):
+            inputs = self.task.inputs(rows.take(order[start : start + size]))
+            found.append(self.encoder(to_device(inputs, self.device)))
+        back = torch.from_numpy(order.argsort())
+        columns = {n: as_column(torch.cat([f[n] for f in found]).cpu()[back]) for n in LAYERS}
+        columns |= {name: rows[name] for name in ("label", "group") if name in rows.column_names}
+        write_file(self.features.folder / "splits" / part.split, part.number, pa.table(columns))
+        return part.rows
+
+
+# Encodes these parts, and yields each one's number of examples once it is stored.
+EncodeParts = Callable[[Encoding, Sequence[Part]], Iterable[int]]
+
+
+def encode(encoding: Encoding, encode_parts: EncodeParts, log: Callable[[str], None]) -> None:
+    """Make whatever is missing or damaged."""
+    features, name = encoding.features, encoding.settings["model"]
+    if features.is_whole():
+        return
+    with alone(features.folder, log):
+        if not features.stored_names():
+            task = encoding.bound()
+            with seeded(0), users_code("The model"):
+                weights = pack({"encoder": task.encoder().state_dict()})
+            features.add_encoder_files(task.files() | {WEIGHTS: weights}, keep=False)
+        parts = features.missing_parts()
+        if parts:
+            total = sum(part.rows for part in parts)
+            log(f"{name} reads {total:,} examples, once for all runs and later studies")
+            _follow(encode_parts(encoding, parts), total, log)
+        if SUMMARY not in features.stored_names():
+            summary = _summarise(features.table("train"))
+            features.add_encoder_files({SUMMARY: pack(summary._asdict())}, keep=True)
+
+
+def loaded_encoder(task: PreparedOwnTask, weights: bytes) -> nn.Module:
+    """`task` is bound to a folder with the encoder's other files."""
+    with seeded(0):
+        encoder = task.encoder()
+    encoder.load_state_dict(with_layer_versions(unpack(weights, WEIGHTS)["encoder"], encoder))
+    return encoder.eval().requires_grad_(False)
+
+
+def _follow(stored: Iterable[int], total: int, log: Callable[[str], None]) -> None:
+    started, done, sometimes = time.monotonic(), 0, now_and_then(log)
+    for rows in stored:
+        done += rows
+        minutes = (time.monotonic() - started) * (total - done) / done / 60
+        sometimes(f"{done:,} of {total:,} examples encoded, about {minutes:,.1f} min left")
+    log(f"{total:,} examples encoded in {time.monotonic() - started:,.0f} s")
+
+
+def _shortest_first(rows: pa.Table) -> np.ndarray:
+    """So that the texts of a batch need little padding."""
+    lengths = np.zeros(len(rows), np.int64)
+    for name in rows.column_names:
+        if name.startswith("text"):
+            lengths += pc.utf8_length(rows[name]).to_numpy()
+    return lengths.argsort(kind="stable")
+
+
+def _summarise(train: ParquetTable) -> Summary:
+    sums: dict[str, Tensor] = {}
+    for part in train.parts():
+        for name in LAYERS:
+            vectors = as_vectors(part[name]).double()
+            sums[name] = sums.get(name, 0) + torch.stack([vectors.sum(0), vectors.square().sum(0)])
+    means, deviations = {}, {}
+    for name, found in sums.items():
+        mean, square = found / len(train)
+        deviation = (square - mean.square()).clamp(0).sqrt()
+        means[name] = mean.float()
+        deviations[name] = deviation.where(deviation > LEAST_DEVIATION, 1).float()
+    return Summary(means, deviations, _plain_head(train, means[LAST], deviations[LAST]))
+
+
+def _plain_head(train: ParquetTable, mean: Tensor, deviation: Tensor) -> dict[str, Tensor]:
+    """On a sample that holds every class."""
+    from sklearn.linear_model import LogisticRegression
+
+    labels = train.read(["label"])["label"].to_numpy()
+    drawn = generator(0, "head").permutation(len(labels))[:ROWS_FOR_THE_HEAD]
+    ids = np.union1d(drawn, np.unique(labels, return_index=True)[1])
+    vectors = (as_vectors(train.take(ids, [LAST])[LAST]) - mean) / deviation
+    fitted = LogisticRegression(C=1 / (HEAD_PENALTY * len(ids)), max_iter=1000)
+    fitted.fit(vectors.numpy(), labels[ids])
+    weight, bias = torch.tensor(fitted.coef_).float(), torch.tensor(fitted.intercept_).float()
+    if len(weight) == 1:  # of two classes, only the second has a score
+        weight, bias = torch.cat([-weight, weight]) / 2, torch.cat([-bias, bias]) / 2
+    return {"weight": weight, "bias": bias}
