@@ -14,6 +14,7 @@ from mce.data.sheet import NUMBER, Sheet, distinct, some, tidy
 from mce.errors import InputError
 
 MOST_LEVELS, MOST_DEVIATIONS = 100, 10
+THOUSANDS = r"^[-+]?[1-9]\d{0,2}\.\d{3}$"
 YES_OR_NO = dict.fromkeys(("true", "t", "yes", "y", "1"), "1")
 YES_OR_NO |= dict.fromkeys(("false", "f", "no", "n", "0"), "0")
 
@@ -64,7 +65,10 @@ class Numbers(BaseModel, frozen=True):
                 settled = not whole
             if not settled:
                 refuse_as_ambiguous(sheet, name, readings)
-        respelt = was is not None and (was.doubtful or was.percent != _has_percent(sheet, name))
+        has_points = pc.any(pc.match_substring_regex(sheet.columns[name], THOUSANDS)).as_py()
+        respelt = was is not None and (
+            was.doubtful or was.percent != _has_percent(sheet, name) or (was.whole and has_points)
+        )
         if respelt and self._distance(values) > 1:
             raise InputError(
                 f"{name!r} is not spelt as in training, where it was about {self.mean:.3g}: here "

@@ -194,7 +194,7 @@ def test_the_files_of_an_interrupted_study(cli, folder, monkeypatch):
 
     def save_and_stop(self, progress):
         save(self, progress)
-        if Path(self.folder.path).match(folder):
+        if Path(self.folder.path).match(folder) and progress.step > 1:
             raise KeyboardInterrupt
 
     with pytest.MonkeyPatch.context() as patch:
