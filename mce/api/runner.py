@@ -44,8 +44,8 @@ class Outcome(NamedTuple):
     tracebacks: list[str]
 
 
-class _WinnerLost(DamagedError):
-    """Weights are checked only once their run has won, which is after all the training."""
+class _RunLost(DamagedError):
+    """Weights and outputs are checked only once they are needed, which is after all training."""
 
 
 @plugins.users_code("Your code")
@@ -53,11 +53,12 @@ def run(
     study: Study, layout: Layout, options: Options, console: Console, show_tables: bool
 ) -> Outcome:
     """Of `options`, this reads `out` and `dry_run`."""
-    try:
-        return _run(study, layout, options, console, show_tables)
-    except _WinnerLost:
-        console.print("\nWarning: the winning run's files are damaged, so it is trained again.\n")
-        return _run(study, layout, options, console, show_tables)
+    for _ in ("lost outputs", "lost weights"):
+        try:
+            return _run(study, layout, options, console, show_tables)
+        except _RunLost:
+            console.print("\nWarning: a run's files are damaged, so it is trained again.\n")
+    return _run(study, layout, options, console, show_tables)
 
 
 def _run(
@@ -87,7 +88,9 @@ def _run(
         _train(schedule, layout, console, wandb)
         # Again, since a file may have been put there during the training.
         check_study(store, plan.state, study.data, isinstance(study, Audit))
-        results = Results(store, plan.state, schedule.runs)
+        own = {task: plan.own_metrics(task) for task in plan.tasks}
+        results = Results(store, plan.state, schedule.runs, own)
+        _resample(results)
         if isinstance(study, Audit) and not results.failures():
             _audit(console, plan, results, show_tables)
             wandb.finish(results, pictures=[])
@@ -140,6 +143,19 @@ def _train(schedule: Schedule, layout: Layout, console: Console, wandb: WandbVie
     schedule.save()
 
 
+def _resample(results: Results) -> None:
+    lost = None
+    for finalist in results.state.arms:
+        for found in results.resampled_runs(finalist):
+            try:
+                results.resampled(found)
+            except DamagedError as error:
+                results.store.forget(found)
+                lost = error
+    if lost is not None:
+        raise _RunLost(lost) from lost
+
+
 def _publish(console: Console, results: Results, show_tables: bool) -> Written:
     if show_tables:
         print_results(console, results)
@@ -161,7 +177,7 @@ def _save_model(console: Console, plan: Plan, results: Results, best: Run) -> Mo
         model = model_of(results, best, plan.sources[spec.task].recipe)
     except DamagedError as error:
         store.forget(best)
-        raise _WinnerLost(error) from error
+        raise _RunLost(error) from error
     earlier = save_model(store, model)
     chosen = f"{spec.method}, seed {spec.seed}, the best {results.objective}"
     console.print(f"{'Model':<8}{store.out}/model ({chosen})")

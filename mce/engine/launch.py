@@ -14,10 +14,10 @@ from mce.engine.session import on_a_cluster, ray_session
 from mce.engine.stalls import Stalls
 from mce.study.encoding import Encoding, PartEncoder, encode
 from mce.study.features import Part
-from mce.study.run import prepare_process
 from mce.study.plan import Plan
 from mce.study.prepare import derive, prepare
 from mce.study.rehearsal import rehearse
+from mce.study.run import prepare_process
 from mce.study.schedule import Schedule
 from mce.study.store import Store
 from mce.tasks import get_task

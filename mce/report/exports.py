@@ -34,7 +34,8 @@ SCHEMA = pa.schema(
 SUMMARY_COLUMNS = (
     "task method params chosen_by split seeds failed_seeds mean low high "
     "gain gain_low gain_high p_holm paper metric "
-    "bounded_low bounded_high bounded_gain_low bounded_gain_high"
+    "bounded_low bounded_high bounded_gain_low bounded_gain_high "
+    "full_low full_high full_gain_low full_gain_high full_p_holm"
 )
 GROUP_COLUMNS = "task method params chosen_by split group mean low high size train_size"
 
@@ -80,12 +81,16 @@ def summary_csv(results: Results) -> str:
         for finalist, split in itertools.product(results.state.finalists(task), splits):
             value = results.estimate(finalist, split)
             versus = results.versus_baseline(finalist, split)
-            gain = versus.gain if versus else None
+            gain = versus.gain.covering(None) if versus else None
             row = [*_names(finalist), split, value.seeds if value else 0]
             row += [len(results.failures(finalist)), *_uncut(value), *_uncut(gain)]
-            row.append(versus.p if versus else None)
+            row.append(versus.p_over_seeds if versus else None)
             row.append(finalist.published.get(split) if metric == accuracy else None)
-            rows.append([*row, metric.name, *_ends(value), *_ends(gain)])
+            row += [metric.name, *_ends(value), *_ends(gain)]
+            row += _ends(results.full_estimate(finalist, split))
+            rows.append(
+                [*row, *_ends(versus.gain if versus else None), versus.p if versus else None]
+            )
     return _csv([SUMMARY_COLUMNS.split(), *rows])
 
 

@@ -49,7 +49,10 @@ def finalist_figures(results: Results) -> Iterator[Picture]:
         for plot, (task, found) in zip(plots, compared.items(), strict=True):
             _gains(plot, results, found, results.test_split(task))
             plot.set_title(f"{task}, {results.test_split(task)}")
-        caption = "The difference from plain training: each seed, and the mean's 95% interval."
+        caption = (
+            "The difference from plain training: each seed, and the mean's 95% interval over seeds "
+            "and test examples."
+        )
         yield render("gains", caption, figure)
 
     trade_off = (

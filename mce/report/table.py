@@ -42,7 +42,7 @@ def footnotes(finalists: list[Finalist]) -> list[str]:
     return notes
 
 
-def intervals_note(*shown: Metric) -> str:
+def intervals_note(*shown: Metric, over: str = "95% t interval over seeds") -> str:
     """How to read the cells of these metrics."""
     fractions = list(dict.fromkeys(metric.title for metric in shown if metric.is_fraction))
     if not fractions:
@@ -51,7 +51,7 @@ def intervals_note(*shown: Metric) -> str:
         note = f"{text.capitalised(fractions[0])} in percent"
     else:
         note = "Fractions in percent"
-    note += ", ± the 95% t interval over seeds."
+    note += f", ± the {over}."
     lower = dict.fromkeys(metric.title for metric in shown if not metric.greater_is_better)
     return f"{note} Lower is better for {' and '.join(lower)}." if lower else note
 

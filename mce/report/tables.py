@@ -4,12 +4,12 @@ from statistics import fmean
 
 from mce.metrics.standard import accuracy
 from mce.report import text, verdict
+from mce.report.baselines import baseline_table
 from mce.report.budgets import budget_tables
 from mce.report.data_tables import data_tables
 from mce.report.table import (
     Table,
     footnotes,
-    interval_cell,
     intervals_note,
     mean_cell,
     published_cell,
@@ -18,7 +18,6 @@ from mce.report.task_tables import group_tables, metric_tables, standard_tables
 from mce.report.text import MISSING
 from mce.study.results import ID, OOD, Results
 from mce.study.state import Finalist, SearchState, Trial
-from mce.study.statistics import sampling_error
 
 # By column, the diagnostic and its format.
 SMOOTHNESS = {
@@ -31,7 +30,8 @@ SMOOTHNESS = {
 def main_tables(results: Results) -> list[Table]:
     found = []
     for task in results.state.tasks:
-        found += [_test_table(results, task), *metric_tables(results, task)]
+        found += [_test_table(results, task), baseline_table(results, task)]
+        found += metric_tables(results, task)
     return [table for table in found if len(table.header) > table.labels]
 
 
@@ -97,8 +97,8 @@ def _test_table(results: Results, task: str) -> Table:
                 text.name(finalist),
                 finalist.rule if results.state.searches else "",
                 _seeds(results, finalist, len(results.state.seeds)),
-                interval_cell(results, finalist, ID, metric),
-                interval_cell(results, finalist, OOD, metric),
+                text.interval(metric, results.full_estimate(finalist, ID)),
+                text.interval(metric, results.full_estimate(finalist, OOD)),
                 text.interval(metric, comparison.gain, "+") if comparison else "",
                 verdict.judgement(comparison),
                 paper if finalist.published and metric == accuracy else "",
@@ -172,19 +172,18 @@ def _seeds(results: Results, setting: Trial | Finalist, planned: int | None = No
 
 
 def _interval_note(results: Results, task: str, finalists: list[Finalist]) -> str:
-    note, split = intervals_note(results.objective.metric), results.test_split(task)
+    metric, split = results.objective.metric, results.test_split(task)
+    estimates = [results.full_estimate(finalist, split) for finalist in finalists]
+    size = results.split_sizes(task).get(split, 0)
+    examples = f"{size:,} {'ID' if split == ID else 'OOD'}"
+    if any(value is not None and value.example_error is not None for value in estimates):
+        over = f"95% interval over seeds and test examples ({examples})"
+        note = intervals_note(metric, over=over)
+    else:
+        note = f"{intervals_note(metric)} The {examples} test examples add an error of their own."
     if len(finalists) > 1:
-        note += " Gains are paired by seed, and p is Holm-corrected."
-    size = results.split_sizes(task).get(split)
-    estimates = [results.estimate(finalist, split) for finalist in finalists]
-    means = [value.mean for value in estimates if value is not None]
-    if not (size and means):
-        return note
-    examples = f"{size:,} {'ID' if split == ID else 'OOD'} test examples"
-    note += f" Intervals cover seeds only: the {examples} have their own sampling error"
-    if results.objective.metric == accuracy:
-        note += f" of up to ± {100 * max(sampling_error(mean, size) for mean in means):.1f}"
-    return f"{note}."
+        note += " Gains are paired, and p is Holm-corrected."
+    return note
 
 
 def _budget_note(results: Results, finalists: list[Finalist]) -> str:

@@ -2,6 +2,7 @@
 
 from mce.metrics.standard import accuracy
 from mce.report import text
+from mce.report.baselines import baseline_warnings
 from mce.study.declaration import BASELINE
 from mce.study.results import ID, OOD, Comparison, Results
 from mce.study.statistics import MOST_SEEDS_ADVISED
@@ -42,6 +43,7 @@ def warnings(results: Results) -> list[str]:
             "predicts one class for every example of id_dev. Train for longer, or choose with "
             "--tune-on id_dev --select balanced-accuracy."
         )
+    found += baseline_warnings(results)
     failed = len(results.failures())
     if failed:
         found.append(
@@ -100,7 +102,7 @@ def _sweep_finding(results: Results, task: str) -> str:
 def _table_finding(results: Results, task: str) -> str:
     metric, split = results.objective.metric, results.test_split(task)
     finalists = [finalist for finalist in results.state.arms if finalist.task == task]
-    estimates = [(finalist, results.estimate(finalist, split)) for finalist in finalists]
+    estimates = [(finalist, results.full_estimate(finalist, split)) for finalist in finalists]
     scored = [(finalist, value) for finalist, value in estimates if value is not None]
     if not scored:
         if all(len(results.failures(each)) == len(each.runs) for each in finalists):
@@ -140,6 +142,8 @@ def _seeds_needed(comparison: Comparison) -> str:
     seeds = comparison.seeds_to_settle
     if seeds is not None:
         return f"about {seeds} seeds would settle it"
+    if comparison.gain.example_error:
+        return "more test examples are needed"
     if (comparison.gain.std or 0) < 1e-12:
         return "more seeds are needed"
     return f"over {MOST_SEEDS_ADVISED:,} seeds would settle it"

@@ -12,10 +12,10 @@ from mce.errors import DamagedError, InputError, damaged
 from mce.remote import read_cached
 from mce.storage import Folder
 from mce.study.features import StoredFeatures
+from mce.study.records import Derived, PreparedData, read_model, unpack_stored
 from mce.study.spec import digest
 from mce.tasks.own.heads import FrozenHeads, on_features
 from mce.tasks.own.task import OwnModels
-from mce.study.records import Derived, PreparedData, read_model, unpack_stored
 from mce.tasks.parquet import ParquetExamples, ParquetTable, TableExamples, damaged_files
 from mce.tasks.parts import PreparedTask, TaskParts
 from mce.tasks.source import BiasModel, Prepared
@@ -69,7 +69,7 @@ class StoredData:
 
     def is_derived(self) -> bool:
         with contextlib.suppress(DamagedError):
-            return self._bias_model() is not None
+            return self.bias_model() is not None
         return False
 
     def split_sizes(self) -> dict[str, int]:
@@ -115,7 +115,7 @@ class StoredData:
 
         `features` are those that `open` gave the task.
         """
-        files, bias = self.require().files, self._bias_model()
+        files, bias = self.require().files, self.bias_model()
         parts: dict[str, tuple[str, Tensor | None]] = {name: (name, None) for name in files}
         if bias is not None:
             parts.update(bias.subsets)
@@ -140,17 +140,17 @@ class StoredData:
         if not isinstance(count, int):
             return None
         columns = [f"member{k}" for k in range(count)]
-        bias = None if split in ready.files else self._bias_model()
+        bias = None if split in ready.files else self.bias_model()
         parent, rows = bias.subsets[split] if bias else (split, slice(None))
         table = self.tables(ready.files)[parent].read(columns)
         return torch.tensor(np.stack([column.to_numpy() for column in table.columns], 1))[rows]
 
     def subsets(self) -> dict[str, tuple[str, Tensor]]:
         """The splits that are some rows of another: by name, that parent and the rows."""
-        bias = self._bias_model()
+        bias = self.bias_model()
         return {} if bias is None else bias.subsets
 
-    def _bias_model(self) -> BiasModel | None:
+    def bias_model(self) -> BiasModel | None:
         derived = self.derived()
         if derived is None:
             return None

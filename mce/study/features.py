@@ -14,8 +14,8 @@ from mce.storage import Folder
 from mce.study.model_files import checksum
 from mce.study.records import read_model, unpack_stored
 from mce.tasks.own.heads import FrozenHeads, Summary
+from mce.tasks.parquet import ParquetExamples, ParquetTable, TableExamples, damaged_files
 from mce.training.examples import Examples
-from mce.tasks.parquet import ParquetExamples, TableExamples, ParquetTable, damaged_files
 
 FORMAT = 1
 MARKER, WEIGHTS, SUMMARY = "features.json", "encoder.safetensors", "summary.safetensors"

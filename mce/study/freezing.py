@@ -1,11 +1,12 @@
-"""Whether a study's encoder is frozen when the user has not said. It is decided once, for all runs."""
+"""Whether a study's encoder is frozen by default. That is decided once, for all its runs."""
 
+import contextlib
 import dataclasses
 from collections.abc import Mapping, Sequence
 
-from mce.errors import InputError
-from mce.study.declaration import BASELINE, Study
+from mce.errors import DamagedError, InputError
 from mce.study.data import StoredData
+from mce.study.declaration import BASELINE, Study
 from mce.study.space import Axis
 from mce.study.spec import resolve_settings
 from mce.study.store import Store
@@ -14,7 +15,6 @@ from mce.tasks.own.task import PreparedOwnTask
 from mce.tasks.source import Prepared, Source
 from mce.training.config import TrainConfig
 
-# These say nothing of which model is trained, or how.
 NEUTRAL = {"checkpoint_every", "keep_best", "low_layer"}
 
 
@@ -22,19 +22,21 @@ def frozen_by_default(study: Study, tasks: Sequence[str]) -> Study:
     """With `freeze` set, if it is `quick` and leaves the model and its training to mce."""
     if study.preset != "quick" or not set(tasks) <= set(ENCODER_TASKS):
         return study
-    chosen = set(TrainConfig.model_fields)
-    for task in tasks:
-        chosen |= get_task(task).models.Config.model_fields.keys()
-    if _given(study) & (chosen - NEUTRAL):
+    if any(_given(study) & _choices(task) for task in tasks):
         return study
     return dataclasses.replace(study, settings={**study.settings, "freeze": True})
 
 
 def why_not_frozen(study: Study, sources: Mapping[str, Source], store: Store) -> str | None:
-    """A warning, if the default encoder is neither in the store nor to be had."""
+    """A warning, if the study began unfrozen, or the default encoder is not to be had."""
     for name, source in sources.items():
         task, data = get_task(name), store.data(source.fingerprint)
         settings = resolve_settings(name, BASELINE, study.preset, {"freeze": True})
+        if "low_layer" not in _given(study) and _began_unfrozen(study, name, source, store):
+            return (
+                f"{store.out} has this study with a small model that trains whole, so it goes on "
+                "with that. For the stronger default, a frozen encoder, give --set freeze=true."
+            )
         if has_encoder(data, name, settings):
             continue
         try:
@@ -72,6 +74,25 @@ def check_encoder_axes(task: str, axes: Mapping[str, Axis], settings: Mapping[st
                 f"Each value of {' and '.join(sorted(shaping))} costs a pass of the encoder. "
                 "Search one such setting, and list its values: --search KEY=A,B."
             )
+
+
+def _began_unfrozen(study: Study, task: str, source: Source, store: Store) -> bool:
+    """Under an earlier release, or when the encoder could not be had."""
+    for study_id in store.study_ids():
+        with contextlib.suppress(DamagedError):
+            state = store.study(study_id)
+            about = state.tasks.get(task)
+            if about is None or about.data != source.fingerprint:
+                continue
+            changed = {name for arm in state.arms if arm.rule == "default" for name in arm.changed}
+            if (state.name, state.preset) == (study.name, "quick") and not changed & _choices(task):
+                return True
+    return False
+
+
+def _choices(task: str) -> set[str]:
+    """The settings that say which model is trained, or how."""
+    return {*TrainConfig.model_fields, *get_task(task).models.Config.model_fields} - NEUTRAL
 
 
 def _given(study: Study) -> set[str]:

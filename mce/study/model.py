@@ -12,19 +12,19 @@ from mce.storage import Folder
 from mce.study.data import StoredData
 from mce.study.encoding import loaded_encoder
 from mce.study.features import SUMMARY, WEIGHTS, read_summary
-from mce.tasks.own.heads import FrozenHeads, on_features
-from mce.training.runner import choose_device
 from mce.study.model_files import ModelCard, ModelFiles
 from mce.study.run import load_model
 from mce.study.spec import RunSpec
 from mce.study.store import Store
 from mce.study.winner import find_model
 from mce.tasks import get_task
+from mce.tasks.own.heads import FrozenHeads, on_features
 from mce.tasks.own.task import OwnModels, PreparedOwnTask
 from mce.tasks.parquet import ParquetTable
 from mce.tasks.parts import PreparedTask
 from mce.tasks.source import Prepared
 from mce.training.fitted import FittedModel
+from mce.training.runner import choose_device
 
 
 @dataclass(frozen=True)

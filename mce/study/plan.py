@@ -14,12 +14,12 @@ from mce.settings import Value
 from mce.storage import without_credentials
 from mce.study.checks import MOST_TRIALS, check_audit, check_choices, check_method, check_search
 from mce.study.code import CodeHashes
+from mce.study.data import StoredData
 from mce.study.data_keys import DataKeys
 from mce.study.declaration import BASELINE, PRESETS, Audit, SingleRun, Study
-from mce.study.inferred import infers_groups
-from mce.study.data import StoredData
 from mce.study.encoding import Encoding
-from mce.study.freezing import frozen_by_default, has_encoder, why_not_frozen, check_encoder_axes
+from mce.study.freezing import check_encoder_axes, frozen_by_default, has_encoder, why_not_frozen
+from mce.study.inferred import infers_groups
 from mce.study.keeping import check_keeping, kept_by, own_objective, spelled_out, tunes_with_best
 from mce.study.objective import study_metrics
 from mce.study.overrides import check_names, default_params, for_method, searched_axes, settings_at

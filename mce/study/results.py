@@ -2,13 +2,20 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
+import numpy as np
+
+from mce import plugins
 from mce.errors import damaged
 from mce.metrics.base import Metric
+from mce.metrics.predictions import Predictions
+from mce.metrics.scoring import measure
 from mce.study import groups, statistics
+from mce.study.baselines import baselines
+from mce.study.bootstrap import resampled
 from mce.study.declaration import BASELINE
 from mce.study.records import LiveRun, Metrics, Run
 from mce.study.scorer import Scorer
@@ -16,21 +23,25 @@ from mce.study.spec import RunSpec, training_key
 from mce.study.state import FIRST_SEARCH_SEED, Finalist, StudyState, Trial
 from mce.study.statistics import Estimate
 from mce.study.store import Store
+from mce.tasks import OWN_DATA_TASKS
 
 OOD, ID = "ood_test", "id_test"
+SEEDS_RESAMPLED = 10
 
 
 @dataclass(frozen=True)
 class Comparison:
     """A paired difference in a metric: one setting's value less another's.
 
-    `p` is Holm-adjusted for a `family` of that many comparisons, and None with one seed.
+    `p` is Holm-adjusted for a `family` of that many comparisons, and None with one seed. Like the
+    gain's interval it covers seeds and test examples, and `p_over_seeds` covers only the seeds.
     """
 
     metric: Metric
     gain: Estimate
     p: float | None
     family: int
+    p_over_seeds: float | None
 
     @property
     def is_better(self) -> bool:
@@ -48,11 +59,16 @@ class Comparison:
 class Results:
     """Every comparison and choice here is by the study's objective.
 
-    `known` holds runs that were read before, and is filled in.
+    `known` holds runs that were read before, and is filled in. `functions` has, by task, the
+    user's own metrics with their functions.
     """
 
     def __init__(
-        self, store: Store, state: StudyState, known: dict[str, Run] | None = None
+        self,
+        store: Store,
+        state: StudyState,
+        known: dict[str, Run] | None = None,
+        functions: Mapping[str, Sequence[Metric]] | None = None,
     ) -> None:
         self.store, self.state, self.objective = store, state, state.objective
         self.runs: dict[str, Run] = {}
@@ -60,6 +76,10 @@ class Results:
         self._scores: dict[str, Metrics] = {}
         self._tables: dict[tuple[str, ...], dict[str, dict[int, float]]] = {}
         self._group_sizes: dict[tuple[str, str], dict[int, int]] = {}
+        self._functions = functions or {}
+        self._resampled: dict[str, dict[str, list[float | None]]] = {}
+        self._families: dict[str, dict[str, Comparison]] = {}
+        self._baselines: dict[str, dict[str, dict[str, Predictions]]] = {}
         known = {} if known is None else known
         scorers = {task: Scorer.of_stored_study(state, task) for task in state.tasks}
         for task, setting in self.settings():
@@ -131,14 +151,60 @@ class Results:
         values = list(self.values(setting, split, metric).values())
         return statistics.estimate(values, metric.bounds)
 
-    def winner(self) -> Run | None:
-        """Of the finalists that have every seed, the best by the objective, and its best seed."""
+    def full_estimate(self, finalist: Finalist, split: str) -> Estimate | None:
+        """In the objective's metric, with an interval that also covers the test examples."""
+        found = self.estimate(finalist, split)
+        if found is None or found.seeds < 2:
+            return found
+        return found.covering(_spread(self._resampled_mean(finalist, split)))
+
+    def resampled_runs(self, finalist: Finalist) -> list[Run]:
+        """Those whose outputs the bootstrap reads. One seed gets no interval, and so none."""
+        runs = [run for run in self.finished_runs(finalist) if run.status == "ok"]
+        return runs[:SEEDS_RESAMPLED] if len(runs) > 1 else []
+
+    def resampled(self, run: Run) -> dict[str, list[float | None]]:
+        """By split, the objective's metric on each resample of the examples."""
+        if run.spec.id not in self._resampled:
+            metric, folder = self.objective.metric, self.store.run_folder(run.spec.key)
+            given = {each.name: each for each in self._functions.get(run.spec.task, ())}
+            code = {own.name: own.code for own in self.state.own_metrics}.get(metric.name, "")
+            with plugins.users_code(f"The metric {metric.name}"):
+                found = resampled(folder, run, given.get(metric.name, metric), code)
+            self._resampled[run.spec.id] = found
+        return self._resampled[run.spec.id]
+
+    def baselines(self, task: str, metric: Metric) -> dict[str, dict[str, float]]:
+        """For a user's own data once the study has finished: by baseline and split, its score."""
+        about = self.state.tasks[task]
+        if not (task in OWN_DATA_TASKS and self.state.finished):
+            return {}
+        if task not in self._baselines:
+            self._baselines[task] = baselines(self.store.data(about.data), task)
+        scores: dict[str, dict[str, float]] = defaultdict(dict)
+        for name, splits in self._baselines[task].items():
+            for split in (ID, OOD):
+                for value in measure([metric], splits[split]).values():
+                    scores[name][split] = value
+        return scores
+
+    def winning_finalist(self) -> Finalist | None:
+        """Of those that have every seed, the best by the objective."""
         metric, split = self.objective.metric, self.objective.split
-        scored = [(finalist, self.values(finalist, split)) for finalist in self.state.arms]
-        whole = [(each, values) for each, values in scored if len(values) == len(self.state.seeds)]
-        if not whole:
+        seeds = len(self.state.seeds)
+        whole = [each for each in self.state.arms if len(self.values(each, split)) == seeds]
+        return max(
+            whole,
+            key=lambda each: metric.merit(fmean(self.values(each, split).values())),
+            default=None,
+        )
+
+    def winner(self) -> Run | None:
+        """The winning finalist's best seed."""
+        best, metric = self.winning_finalist(), self.objective.metric
+        if best is None:
             return None
-        best, values = max(whole, key=lambda pair: metric.merit(fmean(pair[1].values())))
+        values = self.values(best, self.objective.split)
         return max(self.finished_runs(best), key=lambda run: metric.merit(values[run.spec.seed]))
 
     def test_split(self, task: str) -> str:
@@ -158,7 +224,10 @@ class Results:
 
     def versus_baseline(self, finalist: Finalist, split: str) -> Comparison | None:
         """Corrected for all the study's comparisons with a baseline on this split."""
-        return self._baseline_families.get(split, {}).get(finalist.runs[0])
+        if split not in self._families:
+            pairs = [(each, self.default(each.task)) for each in self.state.arms]
+            self._families[split] = self._compare(pairs, split)
+        return self._families[split].get(finalist.runs[0])
 
     def versus_default(self, finalist: Finalist, split: str) -> Comparison | None:
         """A tuned setting against its method's default, corrected for all those of its rule."""
@@ -218,11 +287,11 @@ class Results:
         final = {"final_accuracy": last["train_accuracy"], "final_nll": last["train_nll"]}
         return scores | {"train": run.summary | final}
 
-    @functools.cached_property
-    def _baseline_families(self) -> dict[str, dict[str, Comparison]]:
-        pairs = [(finalist, self.default(finalist.task)) for finalist in self.state.arms]
-        splits = {split for run in self.runs.values() for split in run.metrics}
-        return {split: self._compare(pairs, split) for split in splits}
+    def _resampled_mean(self, finalist: Finalist, split: str) -> np.ndarray:
+        """For each resample, over the seeds. It is NaN where a seed has no value."""
+        nothing = [None] * statistics.RESAMPLES
+        rows = [self.resampled(run).get(split, nothing) for run in self.resampled_runs(finalist)]
+        return np.asarray(np.array(rows or [nothing], float).mean(0))
 
     def _compare(
         self, pairs: Sequence[tuple[Finalist, Finalist | None]], split: str
@@ -230,19 +299,30 @@ class Results:
         """By first run, so that a setting that two rules chose counts once."""
         metric = self.objective.metric
         span = metric.bounds[1] - metric.bounds[0]
-        gains, p_values = {}, {}
+        gains = {}
         for finalist, other in pairs:
             if other is None or other.runs == finalist.runs:
                 continue
             gain = statistics.estimate(self.gains(finalist, other, split), (-span, span))
             if gain is None:
                 continue
-            gains[finalist.runs[0]] = gain
-            p = statistics.p_value(gain)
-            if p is not None:
-                p_values[finalist.runs[0]] = p
-        adjusted = dict(zip(p_values, statistics.holm(list(p_values.values())), strict=True))
+            ours, theirs = (self._resampled_mean(each, split) for each in (finalist, other))
+            gains[finalist.runs[0]] = gain.covering(_spread(ours - theirs))
+        p = _adjusted(gains)
+        over_seeds = _adjusted({key: gain.covering(None) for key, gain in gains.items()})
         return {
-            key: Comparison(metric, gain, adjusted.get(key), len(adjusted))
+            key: Comparison(metric, gain, p.get(key), len(p), over_seeds.get(key))
             for key, gain in gains.items()
         }
+
+
+def _spread(resampled: np.ndarray) -> float | None:
+    """The bootstrap's standard error. None if most resamples have no value."""
+    known = resampled[~np.isnan(resampled)]
+    return float(known.std(ddof=1)) if 2 * len(known) > len(resampled) else None
+
+
+def _adjusted(gains: Mapping[str, Estimate]) -> dict[str, float]:
+    found = {key: statistics.p_value(gain) for key, gain in gains.items()}
+    tested = {key: p for key, p in found.items() if p is not None}
+    return dict(zip(tested, statistics.holm(list(tested.values())), strict=True))

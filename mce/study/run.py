@@ -163,7 +163,9 @@ def execute(
     if isinstance(task, FrozenHeads):
         feed = None  # there is nothing to decode
     in_memory = get_task(spec.task).data.small and feed is None
-    splits = data.examples(task, names, in_memory, data.features(get_task(spec.task), spec.settings))
+    splits = data.examples(
+        task, names, in_memory, data.features(get_task(spec.task), spec.settings)
+    )
     if feed is not None:
         splits = {name: feed(examples) for name, examples in splits.items()}
     train, folder = splits.pop("train"), store.checkpoints(spec.key)

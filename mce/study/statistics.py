@@ -1,7 +1,7 @@
-"""Intervals and tests over seeds. docs/statistics.md explains the choices."""
+"""Intervals and tests over seeds and test examples. docs/statistics.md explains the choices."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy  # loads scipy.stats on first use, which a worker never makes
@@ -11,12 +11,15 @@ from mce.metrics.base import UNBOUNDED, Bounds
 LEVEL = 0.05
 POWER = 0.8
 MOST_SEEDS_ADVISED = 1000
+RESAMPLES = 200
 
 
 @dataclass(frozen=True)
 class Estimate:
     """A mean over seeds. `half_width` is that of its 95% t interval; one seed has none.
 
+    If it has an `example_error`, the standard error that comes from the sampling of test examples,
+    the interval covers that too.
     `low` and `high` are that interval's ends, cut to the `bounds` of what the mean can be.
 
     >>> found = estimate([0.9, 1.0], bounds=(0.0, 1.0))
@@ -29,6 +32,15 @@ class Estimate:
     std: float | None = None
     half_width: float | None = None
     bounds: Bounds = UNBOUNDED
+    example_error: float | None = None
+
+    def covering(self, example_error: float | None) -> "Estimate":
+        """With this error of the test examples in its interval, or with None over seeds alone."""
+        if self.std is None:
+            return self
+        error, freedom = _standard_error(self.std, self.seeds, example_error)
+        half_width = float(scipy.stats.t.ppf(1 - LEVEL / 2, freedom) * error)
+        return replace(self, half_width=half_width, example_error=example_error)
 
     @property
     def low(self) -> float:
@@ -48,20 +60,30 @@ def estimate(values: Sequence[float], bounds: Bounds = UNBOUNDED) -> Estimate | 
     if len(values) < 2:
         return Estimate(float(values[0]), 1, bounds=bounds) if len(values) else None
     std = float(np.std(values, ddof=1))
-    half_width = scipy.stats.t.ppf(1 - LEVEL / 2, len(values) - 1) * std / np.sqrt(len(values))
-    return Estimate(float(np.mean(values)), len(values), std, float(half_width), bounds)
+    return Estimate(float(np.mean(values)), len(values), std, bounds=bounds).covering(None)
 
 
 def p_value(gain: Estimate) -> float | None:
     """The two-sided paired t-test, given the estimate of the differences."""
     if gain.std is None:
         return None
-    if gain.std < 1e-12:
+    error, freedom = _standard_error(gain.std, gain.seeds, gain.example_error)
+    if error < 1e-12:
         # Equal differences are a coincidence of counting, not certainty: use the sign test.
         return 1.0 if abs(gain.mean) < 1e-12 else min(1.0, 2 * 0.5**gain.seeds)
-    return float(
-        2 * scipy.stats.t.sf(abs(gain.mean) / gain.std * np.sqrt(gain.seeds), gain.seeds - 1)
-    )
+    return float(2 * scipy.stats.t.sf(abs(gain.mean) / error, freedom))
+
+
+def _standard_error(
+    std: float, seeds: int | np.ndarray, example_error: float | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The two variances add. The degrees of freedom are Welch's and Satterthwaite's."""
+    of_seeds, of_examples = std**2 / np.asarray(seeds), (example_error or 0.0) ** 2
+    if not of_examples:
+        return np.sqrt(of_seeds), np.asarray(seeds) - 1
+    whole = of_seeds + of_examples
+    doubt = of_seeds**2 / (seeds - 1) + of_examples**2 / (RESAMPLES - 1)
+    return np.sqrt(whole), whole**2 / doubt
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
@@ -76,14 +98,8 @@ def seeds_to_settle(gain: Estimate, comparisons: int) -> int | None:
     if gain.std is None or gain.std < 1e-12:
         return None
     seeds = np.arange(gain.seeds + 1, MOST_SEEDS_ADVISED + 1)
-    threshold = scipy.stats.t.ppf(1 - LEVEL / comparisons / 2, seeds - 1)
-    power = scipy.stats.nct.sf(threshold, seeds - 1, abs(gain.mean) / gain.std * np.sqrt(seeds))
+    error, freedom = _standard_error(gain.std, seeds, gain.example_error)
+    threshold = scipy.stats.t.ppf(1 - LEVEL / comparisons / 2, freedom)
+    power = scipy.stats.nct.sf(threshold, freedom, abs(gain.mean) / error)
     enough = seeds[power >= POWER]
     return int(enough[0]) if len(enough) else None
-
-
-def sampling_error(accuracy: float, examples: int) -> float:
-    """Half the width of the 95% Wilson interval of an accuracy on this many examples."""
-    result = scipy.stats.binomtest(round(accuracy * examples), examples)
-    interval = result.proportion_ci(1 - LEVEL, method="wilson")
-    return float(interval.high - interval.low) / 2

@@ -8,10 +8,10 @@ from mce.errors import DamagedError, InputError
 from mce.storage import Folder
 from mce.study.data import StoredData
 from mce.study.features import WEIGHTS
-from mce.study.spec import RunSpec
 from mce.study.model_files import ModelCard, ModelFiles, checksum, read_card
 from mce.study.records import Run
 from mce.study.results import Results
+from mce.study.spec import RunSpec
 from mce.study.store import Store
 from mce.tasks import get_task
 from mce.tasks.own.task import OwnModels

@@ -15,8 +15,8 @@ from mce.tasks.own.data import OwnData
 from mce.tasks.parts import TaskParts
 from mce.tasks.source import Source
 
-# Their models may be pretrained encoders.
-ENCODER_TASKS = ("image", "text")
+ENCODER_TASKS = ("image", "text")  # their models may be pretrained encoders
+OWN_DATA_TASKS = (*ENCODER_TASKS, "table")
 
 
 @functools.cache

@@ -1,11 +1,13 @@
 """A head with no CPU, and worker nodes that come and go, each with its own raylet."""
 
+import shutil
 from pathlib import Path
 
 import pytest
 
 from tests.engine.node_loss import lose_a_node, only_run
 from tests.processes import MCE, Program, run
+from tests.tasks.own_files import write_data
 from tests.toy import TOY
 
 pytestmark = pytest.mark.ray
@@ -46,6 +48,26 @@ def test_a_study_waits_for_a_first_worker_which_trains_the_bias_only_model_too(h
     assert "Data    training the bias-only model" in output
     assert f"Data    derived on {worker.node_id}" in output
     assert only_run(tmp_path).status == "ok"
+
+
+def test_the_workers_encode_the_features_that_one_process_does(cluster, cli, no_figures, tmp_path):
+    data = write_data(tmp_path, "image", count=300)
+    command = ("train", "--task", "image", "--data", data, "--preset", "smoke", "--method", "none")
+    command += ("--set", "freeze=true", "--out")
+    cli(*command, tmp_path / "alone")
+    shutil.copytree(tmp_path / "alone/store/data", tmp_path / "spread/store/data")
+    shutil.rmtree(*tmp_path.glob("spread/store/data/*/features"))
+    assert "300 examples encoded" in run(
+        *MCE, *command, tmp_path / "spread", RAY_ADDRESS=cluster.address
+    )
+
+    def parts(out):
+        return [
+            file.read_bytes() for file in sorted(out.glob("store/data/*/features/**/*.parquet"))
+        ]
+
+    assert len(parts(tmp_path / "alone")) == 4
+    assert parts(tmp_path / "spread") == parts(tmp_path / "alone")
 
 
 @pytest.mark.skipif(not Path("/proc/self/cwd").exists(), reason="needs Linux")

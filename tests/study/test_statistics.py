@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from benchmarks.seeding import World, chosen_w, search_state
-from mce.study.statistics import estimate, holm, p_value, sampling_error, seeds_to_settle
+from mce.study.statistics import estimate, holm, p_value, seeds_to_settle
 
 
 def test_intervals_and_p_values_are_scipys():
@@ -40,8 +40,19 @@ def test_the_advised_seeds_give_80_percent_power():
     assert seeds_to_settle(estimate([1, -1, 1e-3]), 1) is None
 
 
-def test_sampling_error():
-    assert sampling_error(0.8, 10_000) == pytest.approx(1.96 * (0.16 / 10_000) ** 0.5, rel=1e-2)
+@pytest.mark.parametrize(("of_seeds", "of_examples"), [(0.0, 0.02), (0.02, 0.01), (0.02, 0.002)])
+def test_intervals_cover_seeds_and_examples_together(of_seeds, of_examples):
+    rng = np.random.default_rng(0)
+    draws = rng.normal(0, of_examples, (1000, 1)) + rng.normal(0, of_seeds, (1000, 4))
+    found = [estimate(draw).covering(of_examples) for draw in draws]
+    assert np.mean([each.low <= 0 <= each.high for each in found]) == pytest.approx(0.95, abs=0.02)
+    assert all((p_value(each) < 0.05) == (each.low > 0 or each.high < 0) for each in found[:100])
+
+
+def test_no_number_of_seeds_settles_a_gain_within_the_examples_error():
+    gain = estimate([0.010, 0.012, 0.008])
+    assert p_value(gain) < 0.05 < p_value(gain.covering(0.01))
+    assert seeds_to_settle(gain.covering(0.01), 1) is None
 
 
 def test_fresh_seeds_remove_the_winners_optimism():

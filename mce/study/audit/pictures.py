@@ -51,9 +51,7 @@ def colours_and_texture(rows: pa.Table) -> np.ndarray:
 
 class PictureFinder(CueFinder[Colour | LookAlikes]):
     rows_tried = 24
-    removal = (
-        "the region, or a look-alike, gets the mean colour of a picture without the cue"
-    )
+    removal = "the region, or a look-alike, gets the mean colour of a picture without the cue"
 
     def __init__(self, train: pa.Table, describe: Describe = colours_and_texture) -> None:
         self.inputs, self.describe = ["image"], describe

@@ -9,10 +9,10 @@ import pyarrow as pa
 import torch
 from torch import Tensor, nn
 
+from mce.tasks.own.data import OwnData
 from mce.tasks.own.layers import EARLIER, LAST
 from mce.tasks.own.recipe import Recipe
 from mce.tasks.own.task import EncoderConfig, OwnModels, PreparedOwnTask, batch_of
-from mce.tasks.own.data import OwnData
 from mce.tasks.parts import PreparedTask, TaskParts
 from mce.tasks.source import Label, Prepared
 from mce.training.examples import Batch
@@ -115,5 +115,7 @@ def as_column(vectors: Tensor) -> pa.Array:
 def as_vectors(column: pa.ChunkedArray) -> Tensor:
     rows = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     width = rows.type.byte_width
-    values = np.frombuffer(rows.buffers()[1], np.float32, len(rows) * width // 4, rows.offset * width)
+    values = np.frombuffer(
+        rows.buffers()[1], np.float32, len(rows) * width // 4, rows.offset * width
+    )
     return torch.tensor(values).view(len(rows), -1)

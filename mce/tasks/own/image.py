@@ -17,11 +17,11 @@ from mce.data.pictures import MOST_SIDE, Pictures
 from mce.data.pixels import Levels, square
 from mce.data.sheet import Sheet
 from mce.plugins import is_import_path
+from mce.settings import optional_field
 from mce.tasks import encoders
 from mce.tasks.images import IMAGENET, Scaling, cropped_and_flipped, normalised
 from mce.tasks.own import torchvision_models, transformers_models
 from mce.tasks.own.data import OwnData
-from mce.settings import optional_field
 from mce.tasks.own.layers import ImageLayers
 from mce.tasks.own.protocol import OwnProtocol
 from mce.tasks.own.recipe import NOT_TRAINED_ON, CommonRecipe, Encode, Recipe
@@ -263,5 +263,7 @@ def _saved_scaling(folder: str) -> Scaling | None:
 
 
 IMAGE = TaskParts(
-    OwnData(ImageRecipe, small=False, rows_at_once=1024), ImageModels(), OwnProtocol(PRESETS, ENCODER)
+    OwnData(ImageRecipe, small=False, rows_at_once=1024),
+    ImageModels(),
+    OwnProtocol(PRESETS, ENCODER),
 )

@@ -55,7 +55,9 @@ class ImageLayers(nn.Module):
             found[layer] = _averaged(given[0] if layer == LAST else _first(output))
 
         hooks = [
-            self.classifier.get_submodule(place).register_forward_hook(functools.partial(keep, name))
+            self.classifier.get_submodule(place).register_forward_hook(
+                functools.partial(keep, name)
+            )
             for name, place in self.places.items()
         ]
         try:

@@ -14,10 +14,10 @@ from torch import Tensor, nn
 
 from mce.data.dataset import Dataset
 from mce.data.sheet import Sheet
+from mce.errors import InputError
 from mce.plugins import is_import_path
 from mce.tasks import encoders
 from mce.tasks.own.data import OwnData
-from mce.errors import InputError
 from mce.tasks.own.layers import TextLayers
 from mce.tasks.own.protocol import OwnProtocol
 from mce.tasks.own.recipe import CommonRecipe, Encode, Recipe
@@ -203,8 +203,10 @@ class TextModels(OwnModels):
     def describe(self, settings: Mapping[str, object], source: Source) -> str:
         config, words = TextConfig.pick(settings), np.array(source.input_sizes)
         cut = (words > config.max_tokens).mean()
-        text = f"{config.model}{', frozen' if config.freeze else ''}, which sees the first {config.max_tokens} tokens of each example"
-        text += f" (--set {'freeze=true ' if config.freeze else ''}max_tokens=N)."
+        name = f"{config.model}, frozen" if config.freeze else config.model
+        flag = "freeze=true max_tokens=N" if config.freeze else "max_tokens=N"
+        text = f"{name}, which sees the first {config.max_tokens} tokens of each example"
+        text += f" (--set {flag})."
         text += f" The median one has {np.median(words):,.0f} words"
         return f"{text}, and at least {cut:.0%} are cut short" if cut >= 0.01 else text
 

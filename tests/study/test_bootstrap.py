@@ -1,0 +1,90 @@
+"""Intervals that cover the test examples, and the baselines that a winner has to beat."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.metrics import balanced_accuracy_score
+
+from mce.metrics.standard import accuracy
+from mce.report.verdict import warnings
+from mce.storage import Folder
+from mce.study.results import Results
+from mce.study.scorer import read_outputs
+from mce.study.store import Store
+
+pytestmark = pytest.mark.usefixtures("no_figures")
+
+
+def study(cli, folder, *flags):
+    """The label is an XOR, and in the held-out site it is mostly the commonest one."""
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(1200, 2)).round(2), columns=["a", "b"])
+    frame["split"] = np.repeat(["train", "id_dev", "id_test", "ood_test"], [600, 100, 250, 250])
+    sick = (frame.a * frame.b > -0.2) | ((frame.split == "ood_test") & (rng.random(1200) < 0.9))
+    frame["label"] = np.where(sick, "sick", "well")
+    frame.to_csv(folder / "rows.csv", index=False)
+    data = ("--task", "table", "--data", folder / "rows.csv", "--preset", "smoke")
+    flags += ("--method", "class-balanced", "--seeds", 3, "--out", folder / "out")
+    assert cli("ablate", *data, *flags) == 0, cli.err
+    return frame, Results.read(Store(Folder.open(folder / "out")))
+
+
+@pytest.mark.parametrize(
+    ("select", "score"),
+    [
+        ("accuracy", lambda labels, chosen: np.mean(labels == chosen)),
+        ("sklearn.metrics:balanced_accuracy_score", balanced_accuracy_score),
+    ],
+)
+def test_the_gains_error_is_scipys_paired_bootstrap(cli, tmp_path, select, score):
+    _, results = study(cli, tmp_path, "--select", select, "--confirm-seeds", 2)
+    ours, theirs = results.default("table", "class-balanced"), results.default("table")
+
+    def outputs(finalist):
+        runs = results.finished_runs(finalist)
+        return [read_outputs(results.store.run_folder(r.spec.key), r)["id_test"] for r in runs]
+
+    found = [*outputs(ours), *outputs(theirs)]
+
+    def gain(labels, *chosen):
+        return np.dot([0.5, 0.5, -0.5, -0.5], [score(labels, each) for each in chosen])
+
+    samples = [found[0].labels.numpy(), *(each.high.argmax(1).numpy() for each in found)]
+    oracle = stats.bootstrap(samples, gain, paired=True, n_resamples=300, method="basic", rng=0)
+    versus = results.versus_baseline(ours, "id_test")
+    assert versus.gain.example_error == pytest.approx(oracle.standard_error, rel=0.2)
+    assert "over seeds and test examples (250 OOD)" in cli.out
+
+    (summary,) = tmp_path.glob("out/studies/*/summary.csv")
+    row = pd.read_csv(summary).query("method == 'class-balanced' and split == 'id_test'").iloc[0]
+    assert (row.full_gain_low, row.full_p_holm) == pytest.approx((versus.gain.low, versus.p))
+    assert row.gain_low == pytest.approx(versus.gain.mean - 12.7062 * versus.gain.std / 2**0.5)
+
+
+def test_a_winner_that_a_baseline_matches_is_warned_of(cli, tmp_path):
+    frame, results = study(cli, tmp_path, "--set", "max_steps=30")
+    scores = results.baselines("table", accuracy)
+    train, test = frame[frame.split == "train"], frame[frame.split == "ood_test"]
+    trees = HistGradientBoostingClassifier(max_iter=20).fit(train[["a", "b"]], train.label)
+    assert list(scores) == ["always “sick”", "the weak model alone", "gradient-boosted trees"]
+    assert scores["always “sick”"]["ood_test"] == pytest.approx((test.label == "sick").mean())
+    assert scores["gradient-boosted trees"]["ood_test"] == pytest.approx(
+        trees.score(test[["a", "b"]], test.label), abs=0.01
+    )
+    said = [text for text in warnings(results) if "no better than" in text]
+    assert "always “sick”" in said[-1] and "out of domain" in said[-1]
+    assert not any("always" in text and "in domain" in text for text in said)
+    assert "gradient-boosted trees" in (tmp_path / "out/report.html").read_text()
+
+
+def test_lost_outputs_are_trained_again_and_change_nothing(cli, tmp_path):
+    _, results = study(cli, tmp_path)
+    (summary,) = tmp_path.glob("out/studies/*/summary.csv")
+    before, key = summary.read_text(), results.default("table").runs[1]
+    for pattern in ("*.outputs.*", "*.bootstrap-*"):
+        next(tmp_path.glob(f"out/store/runs/{key}/{pattern}")).write_bytes(b"")
+    assert cli("report", tmp_path / "out") == 2 and "study's command again" in cli.err
+    study(cli, tmp_path)
+    assert [spec.key for spec in cli.trained] == [key] and summary.read_text() == before

@@ -1,0 +1,191 @@
+"""Frozen features: made once, shared, resumed and mended, and the models that come of them."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from sklearn.linear_model import LogisticRegression
+
+import mce
+from mce.methods import method_names
+from mce.storage import Folder
+from mce.study import encoding
+from mce.study.model import SavedModel
+from mce.study.scorer import read_outputs
+from mce.study.store import Store
+from mce.tasks import get_task
+from mce.tasks.own import text
+from mce.tasks.own.heads import as_vectors
+from tests.cli.test_pretrained_models import assert_deploys_as_scored
+from tests.processes import values
+from tests.study.test_damage import each_damage, kinds
+from tests.tasks import checkpoints
+from tests.tasks.own_files import write_data
+
+pytestmark = pytest.mark.usefixtures("no_figures")
+
+
+@pytest.fixture(autouse=True)
+def here(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("os.fsync", lambda descriptor: None)
+    monkeypatch.setattr("mce.study.features.LEAST_ROWS", 32)
+    monkeypatch.setitem(get_task("text").protocol.encoder, "model", "random-tiny")
+
+
+@pytest.fixture
+def encoded(monkeypatch):
+    """The parts that were encoded. The test may set how many there are before a Ctrl-C."""
+
+    class Parts(list):
+        most = None
+
+    parts, encode = Parts(), encoding.PartEncoder.__call__
+
+    def counted(self, part):
+        if len(parts) == parts.most:
+            raise KeyboardInterrupt
+        parts.append(part)
+        return encode(self, part)
+
+    monkeypatch.setattr(encoding.PartEncoder, "__call__", counted)
+    return parts
+
+
+def smoke(kind, *settings, count=120):
+    data = write_data(Path(), kind, count=count)
+    return ("--task", kind, "--data", data, "--preset", "smoke", "--set", *settings)
+
+
+def test_every_method_seed_and_study_shares_one_pass(cli, encoded):
+    flags = (*smoke("image", "freeze=true", "max_steps=2"), "--out", "out")
+    assert cli("ablate", "--seeds", 1, "--method", *method_names(), *flags) == 0, cli.out + cli.err
+    assert sum(part.rows for part in encoded) == 120
+    search = ("--search", "low_layer=0,1,2,3", "--sampler", "grid", "--seeds", 1)
+    assert cli("sweep", *search, *flags) == 0
+    assert {spec.settings.get("low_layer") for spec in cli.trained} >= {0, 1, 2, 3}
+    assert sum(part.rows for part in encoded) == 120 and "encoded" not in cli.out
+
+
+def test_an_interrupted_pass_goes_on_to_the_same_result(cli, encoded):
+    command = ("train", *smoke("text", "freeze=true"), "--out")
+    encoded.most = 2
+    assert cli(*command, "out") == 130
+    encoded.most = None
+    assert cli(*command, "out") == 0 and "reads 56 examples" in cli.out
+    assert len(encoded) == len(set(encoded)) == 5
+    assert cli(*command, "unbroken") == 0 and values("out") == values("unbroken")
+
+
+def test_features_too_large_for_memory_train_the_same_heads(cli, monkeypatch):
+    command = ("train", *smoke("text", "freeze=true"), "--out")
+    assert cli(*command, "held") == 0
+    monkeypatch.setattr("mce.study.features.MOST_BYTES_IN_MEMORY", 0)
+    assert cli(*command, "read") == 0 and values("held") == values("read")
+
+
+def test_the_default_head_is_scikit_learns_logistic_regression(cli):
+    data = write_data(Path(), "text")
+    assert cli("train", "--task", "text", "--data", data, "--method", "none", "--out", "out") == 0
+    (spec,), store = cli.trained, Store(Folder.open("out"))
+    features = store.data(spec.data).features(get_task("text"), spec.settings)
+    train, test = (features.table(split).read() for split in ("train", "id_test"))
+    x, new = (as_vectors(rows["last"]).double().numpy() for rows in (train, test))
+    oracle = LogisticRegression(C=1 / (spec.settings["weight_decay"] * len(x)), tol=1e-8)
+    oracle.fit((x - x.mean(0)) / x.std(0), train["label"])
+    expected = oracle.predict_proba((new - x.mean(0)) / x.std(0))
+    outputs = read_outputs(store.run_folder(spec.key), store.record(spec.key, tested=True))
+    np.testing.assert_allclose(outputs["id_test"].high.exp(), expected, atol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("kind", "write", "settings"),
+    [
+        ("image", checkpoints.vit, ("freeze=true", "image_size=16", "low_layer=2")),
+        ("image", checkpoints.timm_vit, ("from_head=true", "image_size=16", "augment=true")),
+        ("text", checkpoints.decoder, ("freeze=true", "max_tokens=16")),
+    ],
+)
+def test_the_model_and_the_export_take_the_usual_inputs(cli, tmp_path, kind, write, settings):
+    write(tmp_path / "pretrained")
+    flags = smoke(kind, f"model={tmp_path}/pretrained", "max_steps=2", *settings)
+    assert cli("train", *flags, "--out", "out") == 0, cli.out + cli.err
+    shutil.rmtree("pretrained")
+    assert_deploys_as_scored(cli, tmp_path, tmp_path / "metadata.csv", 1e-4)
+
+
+def test_fine_tuning_starts_where_the_plain_head_ends(cli):
+    flags = smoke("image", "from_head=true", "max_steps=1", "lr=1e-9")
+    assert cli("train", "--method", "none", *flags, "--out", "out") == 0
+    saved = SavedModel.load(Folder.open("out"))
+    rows = saved.data.tables(saved.data.require().files)["id_test"].read()
+    right = saved.fitted.predict(saved.task.inputs(rows)).argmax(1) == torch.tensor(
+        rows["group"].to_numpy()
+    )
+    assert right.float().mean() > 0.9
+
+
+@pytest.mark.parametrize(
+    ("flags", "is_frozen"),
+    [
+        ((), True),
+        (("--set", "w=0.5", "low_layer=2"), True),
+        (("--set", "freeze=true", "max_tokens=32"), True),
+        (("--set", "max_tokens=32"), False),
+        (("--set", "mce.lr=0.1"), False),
+        (("--search", "lr=0.1,0.2"), False),
+        (("--preset", "paper"), False),
+    ],
+)
+def test_only_a_command_that_leaves_the_model_to_mce_is_frozen(cli, flags, is_frozen):
+    data = write_data(Path(), "text", count=90)
+    assert cli("sweep", "--task", "text", "--data", data, "--dry-run", *flags) == 0, cli.err
+    assert ("random-tiny, frozen" in cli.out) == is_frozen
+
+
+def test_without_the_default_encoder_the_study_says_so_and_keeps_to_the_small_model(
+    cli, monkeypatch
+):
+    monkeypatch.setitem(text.PRESETS, "quick", {"model": "random-tiny", "max_steps": 2})
+    command = ("ablate", "--task", "text", "--data", write_data(Path(), "text", count=90))
+    command += ("--method", "none", "--out", "out", "--seeds")
+    with monkeypatch.context() as patch:
+        Path("empty").mkdir()
+        patch.setitem(get_task("text").protocol.encoder, "model", "empty")
+        assert cli(*command, 1) == 0 and "The default encoder cannot be had" in cli.out
+        assert cli(*command, 1, "--set", "freeze=true") == 2 and "Cannot load" in cli.err
+    assert cli(*command, 2) == 0 and "so it goes on with that" in cli.out
+    assert [(spec.seed, spec.settings["freeze"]) for spec in cli.trained] == [(1, False)]
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (("low_layer=1",), "Add --set freeze=true"),
+        (("freeze=true", "augment=true"), "augment needs freeze=false"),
+        (("freeze=true", "from_head=true"), "needs freeze=false"),
+        (("freeze=true", "--search", "image_size=16:64"), "list its values"),
+        (("lr=0.1", "--search", "freeze=true,false"), "in two studies"),
+    ],
+)
+def test_settings_that_do_not_fit_together_are_refused(cli, flags, message):
+    assert cli("sweep", *smoke("image", *flags, count=30), "--dry-run") == 2 and message in cli.err
+
+
+def test_damaged_features_are_made_again(cli):
+    flags = smoke("image", "freeze=true", "max_steps=2", count=45)
+
+    def predictions(seed):
+        assert cli("train", "--method", "none", *flags, "--seed", seed, "--out", "out") == 0
+        return mce.load("out").predict_proba("metadata.csv").tolist()
+
+    expected = predictions(1)
+    shutil.rmtree("out")
+    predictions(0)
+    patterns = ("*.json", "encoder/*.safetensors", "splits/train/*")
+    found = kinds(*(f"store/data/*/features/*/{pattern}" for pattern in patterns))
+    assert len(found) == 4
+    for case in each_damage(found):
+        assert predictions(1) == expected, case
