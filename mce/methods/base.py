@@ -169,7 +169,7 @@ class Method(nn.Module):
 
     def refit(self, outputs: Outputs, targets: Targets) -> None:
         """Fit the predictor to examples that the models were not trained on."""
-        self.calibrate(outputs, targets)
+        raise NotImplementedError
 
     def summary(self, train_accuracy: float) -> dict[str, float]:
         """Numbers for the run's record, once training has ended at this accuracy."""

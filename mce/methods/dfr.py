@@ -19,6 +19,8 @@ from mce.settings import Settings
 
 PENALTIES = (0.3, 0.1, 0.03, 0.01, 0.003, 0.001, 0.0003)
 DEFAULT_HOLDOUT = 0.2
+# With fewer examples than this in each half, the choice among the penalties would be noise.
+LEAST_TO_CHOOSE, DEFAULT_PENALTY = 50, 0.003
 # A group with fewer examples is weighted up. Cutting the others down to it would leave too little.
 LEAST_OF_A_GROUP = 20
 
@@ -41,7 +43,6 @@ class DFR(UsesGroups):
         shape = (self.feature_size + 1, len(self.log_prior))
         self.layer: Tensor
         self.register_buffer("layer", torch.zeros(shape, dtype=torch.float64))
-        self.seed = 0
 
     def begin(self, labels: Tensor, seed: int) -> None:
         self.seed = seed
@@ -86,8 +87,8 @@ class DFR(UsesGroups):
         order = torch.randperm(len(groups), generator=generator)
         order = order[groups[order].argsort(stable=True)]
         fitted, judged = order[::2], order[1::2]
-        if not len(judged):
-            return PENALTIES[0]
+        if len(judged) < LEAST_TO_CHOOSE:
+            return DEFAULT_PENALTY
         rows, weights = balanced_subsample(groups[fitted], generator)
         rows, sizes = fitted[rows], groups[judged].bincount()
 

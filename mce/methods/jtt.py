@@ -19,7 +19,6 @@ class JTTConfig(Settings):
 class JTT(Method):
     Config = JTTConfig
     config: JTTConfig
-    revision = 1
     stages = (Stage(high=False, own_schedule=True), Stage(low="frozen"))
     space: ClassVar[dict[str, str]] = {"first_share": "log:0.02:0.5", "upweight": "log:2:100"}
     twin = True

@@ -8,8 +8,8 @@ from mce.study.state import Finalist
 
 HEADER = ["Method", "Searched", "Checkpoint", "Groups", "Settings tried", "Search runs"]
 UNEQUAL = (
-    "The budgets differ, so a gain may come from tuning alone. `mce ablate --trials N`, without "
-    "--search, gives every method the same."
+    "The budgets differ, so a gain may come from tuning alone. "
+    "mce ablate --trials N gives every method the same."
 )
 
 

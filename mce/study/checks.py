@@ -58,7 +58,8 @@ def check_method(finalist: Finalist, source: Source) -> None:
             raise InputError(f"{method} needs one label an example. Leave it out of {task}.")
         if finalist.infers_groups:
             raise InputError(
-                f"Inferring groups needs one label an example. Leave {method} out of {task}, or give it the task's groups."
+                f"Inferring groups needs one label an example. Leave {method} out of {task}, "
+                "or use a method that is given the task's groups."
             )
 
 

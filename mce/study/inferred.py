@@ -4,11 +4,10 @@ import contextlib
 from collections.abc import Callable, Mapping
 
 from mce.errors import DamagedError
-from mce.methods import get_method
-from mce.methods.twins import TWINS, TwinsConfig
+from mce.methods.twins import TWINS, Twins, TwinsConfig
 from mce.storage import Folder
 from mce.study.records import unpack_stored
-from mce.study.spec import RunSpec, method_revision
+from mce.study.spec import RunSpec, infers_groups
 from mce.study.store import Store
 from mce.tasks import get_task
 from mce.training.checkpoint import pack
@@ -21,11 +20,6 @@ from mce.training.workers import Workers
 FILE = "groups.safetensors"
 
 
-def infers_groups(method: str, settings: Mapping[str, object]) -> bool:
-    cls = get_method(method)
-    return cls.infers_groups(cls.Config.pick(settings))
-
-
 def twins_of(spec: RunSpec) -> RunSpec | None:
     """The twins that a run needs, if any. Its method, seed, lr and weight decay play no part."""
     if not infers_groups(spec.method, spec.settings):
@@ -33,7 +27,7 @@ def twins_of(spec: RunSpec) -> RunSpec | None:
     twins, models = TwinsConfig.pick(spec.settings), get_task(spec.task).models.Config.model_fields
     settings = {name: value for name, value in spec.settings.items() if name in models}
     settings |= twin_training(spec.training, twins) | {"twin_trials": twins.twin_trials}
-    changes = {"method": TWINS, "method_revision": method_revision(TWINS), "own_objective": None}
+    changes = {"method": TWINS, "method_revision": Twins.revision, "own_objective": None}
     return spec.model_copy(update={**changes, "settings": settings, "seed": 0})
 
 

@@ -59,9 +59,8 @@ def default_params(study: Study, task: str, method: str, names: Iterable[str]) -
 def searched_axes(study: Study, task: str, method: str) -> dict[str, Axis]:
     """By setting, with each choice and both ends of each range checked."""
     fields, fixed = setting_fields(task, method), for_method(study.settings, method)
-    untuned = settings_at(
-        study, task, method, {}
-    )  # a bad value is a clearer complaint than a clash
+    # First, since a bad value is a clearer complaint than a clash.
+    untuned = settings_at(study, task, method, {})
     given = {k: v for k, v in for_method(study.space, method).items() if k in fields}
     for name in given.keys() & fixed.keys():
         raise InputError(
@@ -69,7 +68,9 @@ def searched_axes(study: Study, task: str, method: str) -> dict[str, Axis]:
             f"To choose its values, use --search {name}=LOW:HIGH or {name}=A,B."
         )
     if study.kind == "ablation" or not study.space:
-        own = (shared_space(untuned) if tunes_equally(study) else {}) | get_method(method).space
+        own = get_method(method).space
+        if tunes_equally(study):
+            own = shared_space(untuned) | own
         given = {k: v for k, v in own.items() if k not in fixed} | given
     axes = {}
     for name, values in given.items():

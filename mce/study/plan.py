@@ -8,7 +8,6 @@ from collections.abc import Mapping, Sequence
 
 from mce.errors import InputError, MissingDataError
 from mce.methods import get_method
-from mce.methods.twins import TWINS
 from mce.metrics.base import Metric
 from mce.settings import Value
 from mce.storage import without_credentials
@@ -16,14 +15,13 @@ from mce.study.checks import MOST_TRIALS, check_audit, check_choices, check_meth
 from mce.study.code import CodeHashes
 from mce.study.data_keys import DataKeys
 from mce.study.declaration import BASELINE, PRESETS, Audit, SingleRun, Study
-from mce.study.inferred import infers_groups
 from mce.study.keeping import check_keeping, kept_by, own_objective, spelled_out, tunes_with_best
 from mce.study.objective import study_metrics
 from mce.study.overrides import check_names, default_params, for_method, searched_axes, settings_at
 from mce.study.sampler import grid_points
 from mce.study.scorer import scoring_version
 from mce.study.space import Axis
-from mce.study.spec import RunSpec, digest, method_revision, resolve_settings
+from mce.study.spec import RunSpec, digest, infers_groups, method_revision, resolve_settings
 from mce.study.state import Finalist, MethodNotes, SearchState, StudyState, TaskState
 from mce.study.store import Store
 from mce.study.tuning import tunes_equally
@@ -54,8 +52,8 @@ class Plan:
         if not isinstance(study, SingleRun):
             self.compared = list(dict.fromkeys([*self.methods, BASELINE]))
         check_names(study.settings, self.tasks, self.compared)
-        check_names(study.space, self.tasks, self.methods)
         tuned = self.compared if tunes_equally(study) else self.methods
+        check_names(study.space, self.tasks, tuned)
         spaces = {
             task: {method: searched_axes(study, task, method) for method in tuned}
             for task in self.tasks
@@ -194,7 +192,6 @@ class Plan:
     def spec(self, task: str, method: str, settings: dict[str, object], seed: int) -> RunSpec:
         data, code = self.sources[task].fingerprint, self.code.of(task, method)
         code += get_task(task).models.weights_hash(settings)
-        twins = method_revision(TWINS) if infers_groups(method, settings) else 0
         return RunSpec(
             task=task,
             method=method,
@@ -202,7 +199,7 @@ class Plan:
             seed=seed,
             data=data,
             code=code,
-            method_revision=method_revision(method) + twins,
+            method_revision=method_revision(method, settings),
             task_revision=get_task(task).models.revision(settings),
             own_objective=own_objective(settings, self.metrics),
         )

@@ -101,7 +101,7 @@ def _network(task: PreparedTask, spec: RunSpec) -> Network:
 
 
 def _unseen_outputs(trainer: Trainer, spec: RunSpec, data: StoredData) -> dict[str, Predictions]:
-    """For a dev split that a method was refitted on, so that its score there is no training score."""
+    """For a dev split that a method was refitted on, so that its score there is a fair one."""
     found, split = trainer.out_of_fold(), get_method(spec.method).refit_split(_method_config(spec))
     if found is None or split is None:
         return {}
@@ -181,14 +181,10 @@ def execute(
     trainer, twins = build_trainer(task, spec, folder, device), twins_of(spec)
     record, files = RunRecord(spec=spec, status="ok", attempt=uuid.uuid4().hex[:8]), {}
     try:
-        inferred = (
-            None
-            if twins is None
-            else groups_for(twins, store, {"train": train, **dev}, train_twins)
-        )
-        trainer.fit(
-            train, dev, callback=publish, merit=merit_of(spec, task, data), inferred=inferred
-        )
+        inferred, merit = None, merit_of(spec, task, data)
+        if twins is not None:
+            inferred = groups_for(twins, store, {"train": train, **dev}, train_twins)
+        trainer.fit(train, dev, callback=publish, merit=merit, inferred=inferred)
         files = _files(trainer, spec, splits, data, weights=tested)
         record.summary = trainer.summary | (inferred.summary() if inferred else {})
     except DivergedError as error:

@@ -10,6 +10,7 @@ from pydantic.fields import FieldInfo
 
 from mce.errors import InputError
 from mce.methods import get_method, method_names
+from mce.methods.twins import Twins
 from mce.metrics.evaluation import Evaluation, evaluation_config, evaluation_settings
 from mce.settings import Settings
 from mce.tasks import get_task
@@ -139,6 +140,18 @@ def resolve_settings(
     return {name: resolved[name] for name in setting_fields(task, method)}
 
 
-def method_revision(method: str) -> int:
-    """Its own and its bases' together, since a change to a base changes its results too."""
-    return sum(vars(cls).get("revision", 0) for cls in get_method(method).__mro__)
+def infers_groups(method: str, settings: Mapping[str, object]) -> bool:
+    cls = get_method(method)
+    return cls.infers_groups(cls.Config.pick(settings))
+
+
+def method_revision(method: str, settings: Mapping[str, object]) -> int:
+    """Its own, its bases' and its twins' together, since a change to any changes its results."""
+    cls = get_method(method)
+    revision: int = sum(vars(base).get("revision", 0) for base in cls.__mro__)
+    if infers_groups(method, settings):
+        revision += Twins.revision
+    # Such a stage once followed the whole run's schedule. Without a schedule, nothing has changed.
+    if any(stage.own_schedule for stage in cls.stages) and TrainConfig.pick(settings).scheduled:
+        revision += 1
+    return revision

@@ -11,9 +11,8 @@ OTHER_WEIGHT_DECAY = "log:1e-5:1"
 
 
 def tunes_equally(study: Study) -> bool:
-    """A study that names its own ranges, or asks for a grid of the methods', gets just those."""
-    named = study.space or study.sampler == "grid"
-    return study.kind == "ablation" and bool(study.trials) and not named
+    """Not on a grid: with two more axes, its first points would cover only a corner."""
+    return study.kind == "ablation" and bool(study.trials) and study.sampler != "grid"
 
 
 def shared_space(settings: Mapping[str, object]) -> dict[str, str]:

@@ -22,9 +22,7 @@ from mce.storage import Folder, without_credentials
 from mce.training.arguments import check_parts, check_setting_names
 from mce.training.bar import progress_bar
 from mce.training.batch_norm import synchronised
-from mce.training.best import (
-    Merit,
-)
+from mce.training.best import Merit
 from mce.training.checkpoint import read_file, write_file
 from mce.training.collate import CollateFunction, Collator
 from mce.training.config import NO_STEP_LIMIT, TrainConfig

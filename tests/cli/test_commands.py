@@ -127,7 +127,9 @@ def test_any_setting_can_be_swept_on_a_grid(cli, tmp_path):
 def test_an_ablation_tunes_each_method_on_an_equal_budget(cli, tmp_path):
     cli("ablate", *TOY, "--method", "no-ci,adversary", "--trials", 3, "--out", tmp_path)
     searched = [spec.method for spec in cli.trained if spec.seed >= 10**6]
-    assert sorted(searched) == ["adversary"] * 6 + ["no-ci"] * 6
+    assert sorted(searched) == ["adversary"] * 6 + ["no-ci"] * 6 + ["none"] * 6
+    (report,) = tmp_path.glob("studies/*/report.md")
+    assert re.search(r"^\| none \| lr .*decay .* tuned: best .* \| 3 \| 6 \|", report.read_text(), re.M)
     for label, rule in (
         ("no-ci\\*", "ood_dev"),
         ("no-ci", "id_dev"),

@@ -1,26 +1,23 @@
-"""The property that defines each remedy from outside the paper."""
+"""What each remedy from outside the paper does in a training. test_oracles.py has their losses."""
 
 import numpy as np
 import pytest
 import torch
-import torch.nn.functional as F
 
-from mce import InputError, Trainer
+from mce import DivergedError, InputError, Trainer
 from mce.methods import get_method
 from mce.methods.base import Outputs, Targets
-from mce.methods.dfr import DFR, DFRConfig
+from mce.methods.dfr import balanced_subsample
 from mce.training.config import TrainConfig
 from mce.training.dataset import DatasetExamples
+from mce.training.inferred_groups import InferredGroups, infer_groups
 from mce.training.sampling import Sampling
 from mce.training.user_data import UserData
-from tests.toy import ToyData, models
+from tests.toy import ToyData, flat, models
 
 DATA = ToyData(400, shares=(0.8, 0.2))
 CELLS = (2 * DATA.labels + DATA.marks).numpy()
-LOGITS = torch.randn(2, 8, 2, generator=torch.Generator().manual_seed(0), dtype=torch.float64)
-LABELS = torch.arange(8) % 2
-TARGETS = Targets(torch.arange(8), LABELS, torch.ones(8), groups=torch.arange(8) // 4)
-CE = [F.cross_entropy(logits, LABELS, reduction="none") for logits in LOGITS]
+BIASED, FAIR = ToyData(1000, 0.95), ToyData(1000, 0.5, seed=1)
 
 
 def build(name, **settings):
@@ -33,6 +30,15 @@ def sampling(name):
     return Sampling(examples, build(name), TrainConfig(batch_size=40), seed=0)
 
 
+def trainer(method, **settings):
+    common = {"max_steps": 40, "batch_size": 100, "lr": 0.05, "check_every": 40, "progress": False}
+    return Trainer(*models(), method=method, **common | settings)
+
+
+def worst(fitted):
+    return fitted.evaluate(FAIR)["worst_group_accuracy"]
+
+
 @pytest.mark.parametrize(
     ("name", "strata"), [("class-balanced", CELLS // 2), ("group-balanced", CELLS)]
 )
@@ -42,55 +48,96 @@ def test_balanced_batches_hold_each_equally(name, strata):
     assert (plan.weights(plan.batch(3)) == 1).all()
 
 
-def test_group_dro_moves_its_weight_to_the_worst_group():
-    method = build("group-dro", group_lr=0.5)
-    means = torch.stack([CE[0][list(rows)].mean() for rows in ((0, 2), (1, 3), (4, 6), (5, 7))])
-    losses = [method.loss(Outputs(LOGITS[0]), TARGETS) for _ in range(300)]
-    assert losses[1] == pytest.approx(means.softmax(0) @ means)
-    assert losses[-1] == pytest.approx(means.max().item(), abs=1e-3)
+def test_jtts_short_first_stage_has_a_whole_schedule_of_its_own():
+    """So its model is that of a plain training of those steps."""
+    schedule = {"warmup": 0.5, "schedule": "linear", "batch_size": 100, "progress": False}
+    first, alone = models()[0], models()[0]
+    jtt = Trainer(models()[0], first, method="jtt", max_steps=20, first_share=0.3, **schedule)
+    assert jtt.fit(DATA).summary["steps"] == 26
+    Trainer(alone, method="none", max_steps=6, **schedule).fit(DATA)
+    assert torch.equal(flat(first), flat(alone))
 
 
-def test_jtt_upweights_the_errors_of_a_short_first_run():
-    weights = 1 + 4 * (LOGITS[1].argmax(1) != LABELS).double()
-    loss = build("jtt", upweight=5).loss(Outputs(*LOGITS), TARGETS)
-    assert loss == pytest.approx(weights @ CE[0] / weights.sum()) and len(weights.unique()) == 2
-    trainer = Trainer(*models(), method="jtt", max_steps=10, first_share=0.3, progress=False)
-    assert trainer.fit(DATA).summary["steps"] == 13
-
-
-def test_lff_scales_each_models_gradient():
-    logits = LOGITS.clone().requires_grad_()
-    build("lff").loss(Outputs(*logits), TARGETS).backward()
-    plain = (LOGITS.softmax(2) - F.one_hot(LABELS)) / 8
-    scales = torch.stack([CE[1] / (CE[0] + CE[1]), (-CE[1]).exp() ** 0.7])
-    torch.testing.assert_close(logits.grad, scales[..., None] * plain)
-
-
-def test_dfr_refits_the_last_layer_on_unseen_groups_of_equal_weight():
+def test_dfr_without_a_dev_set_refits_on_examples_that_it_keeps_from_training():
     plans = sampling("dfr")
-    ids, weights = plans.held_out
-    assert np.bincount(CELLS[ids], weights) == pytest.approx([1] * 4)
+    assert np.bincount(CELLS[plans.held_out]) == pytest.approx(0.2 * np.bincount(CELLS), abs=1)
     trained = np.concatenate([plans.natural.batch(step) for step in range(20)])
-    assert sorted([*set(trained), *ids]) == list(range(400))
-
-    def worst(method):
-        fitted = Trainer(*models(), method=method, max_steps=40, lr=0.05, progress=False)
-        found = fitted.fit(ToyData(1000, 0.95)).evaluate(ToyData(1000, 0.5, seed=1))
-        return found["worst_group_accuracy"]
-
-    assert worst("dfr") > worst("none") + 0.2
+    assert sorted([*set(trained), *plans.held_out]) == list(range(400))
+    assert worst(trainer("dfr").fit(BIASED)) > worst(trainer("none").fit(BIASED)) + 0.2
 
 
-def test_dfrs_penalty_is_l1():
-    """Under the ℓ2 that scikit-learn before 1.8 would use, no weight is exactly 0."""
-    labels = torch.arange(200) % 2
-    features = torch.randn(200, 6, generator=torch.Generator().manual_seed(0))
+def test_dfr_trains_plainly_on_everything_and_refits_on_the_dev_set():
+    dfr = trainer("dfr").fit(BIASED, monitor={"id_dev": ToyData(300, 0.7, seed=2)})
+    plain = trainer("none").fit(BIASED)
+    assert torch.equal(flat(dfr.model.network.high), flat(plain.model.network.high))
+    assert worst(dfr) > worst(plain) + 0.2
+
+
+def test_dfrs_subsamples_hold_the_groups_equally():
+    groups, generator = torch.tensor([0] * 200 + [1] * 30 + [2] * 90), torch.Generator()
+    first, second = (balanced_subsample(groups, generator)[0] for _ in range(2))
+    assert groups[first].bincount().tolist() == [30] * 3 and len(first.unique()) == 90
+    assert set(first.tolist()) != set(second.tolist())
+
+
+def test_dfr_picks_the_penalty_that_the_other_half_prefers():
+    """One feature tells the label, and a weak penalty would fit the 200 that are noise."""
+    labels = torch.arange(160) % 2
+    features = torch.randn(160, 201, generator=torch.Generator().manual_seed(0))
     features[:, 0] += 2 * labels
-    method = DFR(DFRConfig(l1=0.1), torch.zeros(2), 6)
-    method.calibrate(Outputs(None, None, features), Targets(labels, labels, torch.ones(200)))
-    assert (method.layer[:-1, 1] != 0).tolist() == [True] + [False] * 5
+    targets = Targets(labels, labels, torch.ones(160), torch.zeros(160, dtype=torch.long))
+
+    def used(**settings):
+        cls = get_method("dfr")
+        method = cls(cls.Config(**settings), torch.zeros(2), 201)
+        method.begin(labels, 0)
+        method.refit(Outputs(None, None, features), targets)
+        return method.layer[:-1, 1] != 0
+
+    assert used()[0] and used().sum() < 10 < used(l1=0.003).sum()
+
+
+def test_the_twins_find_the_examples_that_contradict_the_shortcut():
+    def train_twins(rate):
+        return trainer("twins", lr=rate).fit(BIASED)
+
+    inferred = infer_groups(train_twins, [0.05], {"train": BIASED, "dev": FAIR})
+    for name, data in ("train", BIASED), ("dev", FAIR):
+        conflicts = data.labels != data.marks
+        assert (inferred.groups[name] == conflicts).double().mean() > 0.98
+    assert inferred.flipped == pytest.approx(0.05, abs=0.02)
+
+
+def test_the_twins_that_flip_most_win_unless_they_collapse_or_diverge():
+    summaries = {1: (0.05, 0), 2: (0.5, 1), 4: (0.1, 0), 5: (0.07, 0)}
+
+    class Trained:
+        def __init__(self, rate):
+            if rate not in summaries:
+                raise DivergedError("The loss is not finite.")
+            self.summary = dict(zip(("flipped", "collapsed"), summaries[rate], strict=True))
+
+    assert infer_groups(Trained, range(1, 6), {}).lr == 4
+    with pytest.raises(DivergedError, match="Lower twin_lr"):
+        infer_groups(Trained, [3], {})
+
+
+def test_xrm_needs_no_groups_to_help_the_worst():
+    fitted = trainer("xrm", twin_trials=1).fit(BIASED.inputs, BIASED.labels)
+    assert worst(fitted) > worst(trainer("none").fit(BIASED)) + 0.4
+
+
+@pytest.mark.parametrize("name", ["group-dro", "group-balanced", "dfr"])
+def test_inferred_groups_take_the_place_of_given_ones(name):
+    inferred = InferredGroups({"train": DATA.marks}, 0.1, 0.1)
+    told = trainer(name, max_steps=5).fit(DATA)
+    untold = trainer(name, max_steps=5, infer_groups=True)
+    untold.fit(DATA.inputs, DATA.labels, inferred=inferred)
+    assert torch.equal(told.predict(DATA.inputs), untold.predict(DATA.inputs))
 
 
 def test_a_method_that_needs_groups_says_so():
     with pytest.raises(InputError, match="needs each training example's group"):
         Trainer(*models(), method="group-dro").fit([item[:2] for item in DATA])
+    with pytest.raises(InputError, match="Refitting on id_dev needs its groups"):
+        trainer("dfr").fit(DATA, monitor={"id_dev": (FAIR.inputs, FAIR.labels)})

@@ -41,7 +41,7 @@ CHANNELS = ("red", "green", "blue")
 NOISE = 0.005
 PRESETS: dict[str, dict[str, object]] = {
     "smoke": {"max_steps": 6, "check_every": 3},
-    "quick": {"epochs": 30, "check_every": 250, "checkpoint_every": 1000},
+    "quick": {"epochs": 10, "check_every": 125, "checkpoint_every": 1000},
     "paper": {"epochs": 100, "check_every": 250, "checkpoint_every": 1000},
 }
 Digits = tuple[np.ndarray, np.ndarray]
