@@ -6,10 +6,10 @@ on half of that split, has the best worst group on the other half.
 """
 
 import warnings
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import torch
-from pydantic import Field
+from pydantic import Field, PositiveFloat
 from torch import Tensor
 
 from mce.methods.base import DEFAULT_REFIT_SPLIT, Outputs, Scores, Targets, label_groups
@@ -28,7 +28,7 @@ LEAST_OF_A_GROUP = 20
 class DFRConfig(GroupsConfig):
     refit_on: str = Field(DEFAULT_REFIT_SPLIT, description="the dev split for the last layer")
     holdout: float | None = Field(None, gt=0, lt=1, description="or this share of training")
-    l1: float | None = Field(None, gt=0, description="the last layer's penalty, if not the best")
+    l1: PositiveFloat | Literal["auto"] = Field("auto", description="the last layer's penalty")
     subsamples: int = Field(10, ge=1, description="balanced subsamples whose fits are averaged")
 
 
@@ -66,7 +66,9 @@ class DFR(UsesGroups):
         mean, deviation = features.mean(0), features.std(0, correction=0).clamp(1e-6)
         standard = (features - mean) / deviation
         generator = torch.Generator().manual_seed(self.seed)
-        penalty = self.config.l1 or self._best_penalty(standard, labels, groups, generator)
+        penalty = self.config.l1
+        if penalty == "auto":
+            penalty = self._best_penalty(standard, labels, groups, generator)
         layers = []
         for _ in range(self.config.subsamples):
             rows, weights = balanced_subsample(groups, generator)

@@ -50,7 +50,7 @@ def learning_rates(first: float, count: int) -> list[float]:
     [9.0, 27.0, 3.0, 81.0]
     """
     powers = sorted(range(-count, count + 1), key=lambda power: (abs(power), -power))
-    return [first * RATE_FACTOR**power for power in powers[:count]]
+    return [float(f"{first * RATE_FACTOR**power:g}") for power in powers[:count]]
 
 
 def infer_groups(
