@@ -7,6 +7,7 @@ from pathlib import Path
 TASKS = {
     "your own data": "image, text, table",
     "the paper's": "mnist-background, mnist-patch, mnist-split, mnli, imagenet-animals, vqa-cp",
+    "Coloured MNIST": "mnist-colour, mnist-colour-0.5, mnist-colour-2, mnist-colour-5",
 }
 EXAMPLES = {
     "train": [
@@ -40,7 +41,8 @@ def epilog(command: str) -> str:
 def choices() -> str:
     """A method is named after its file."""
     files = pkgutil.iter_modules([str(Path(__file__).parent.parent / "methods")])
-    methods = ", ".join(file.name.replace("_", "-") for file in files if file.name != "base")
+    names = [file.name for file in files if file.name not in ("base", "twins")]
+    methods = ", ".join(names).replace("_", "-")
     tasks = [_wrapped(f"{kind}: {names}") for kind, names in TASKS.items()]
     own = _wrapped("or your own, as package.module:Class")
     return "\n".join(["tasks:", *tasks, own, "", "methods:", _wrapped(methods), own])

@@ -36,14 +36,13 @@ def _table(results: Results, task: str) -> Table:
                 method,
                 "; ".join(f"{name} {axis}" for name, axis in axes.items()) or "nothing",
                 _checkpoints(finalists),
-                " or ".join(dict.fromkeys(filter(None, map(_groups, finalists)))),
+                " or ".join(dict.fromkeys(map(_groups, finalists))),
                 str(max(1, len(trials))),
                 str(len(runs)),
             ]
         )
     notes = [UNEQUAL] if len(tried) > 1 and results.state.finished else []
-    table = Table(f"What each method got on {task}", HEADER, rows, notes, labels=3)
-    return table.without_empty_columns()
+    return Table(f"What each method got on {task}", HEADER, rows, notes, labels=4)
 
 
 def _checkpoints(finalists: list[Finalist]) -> str:
@@ -52,7 +51,7 @@ def _checkpoints(finalists: list[Finalist]) -> str:
     default = next(_checkpoint(each) for each in finalists if each.rule == "default")
     if not tuned or list(tuned) == [default]:
         return default
-    return f"tuned: {' or '.join(tuned)}; default: {default}"
+    return f"tuned: {', '.join(tuned)}; default: {default}"
 
 
 def _checkpoint(finalist: Finalist) -> str:
@@ -63,4 +62,4 @@ def _checkpoint(finalist: Finalist) -> str:
 def _groups(finalist: Finalist) -> str:
     if finalist.infers_groups:
         return "inferred"
-    return "given" if finalist.needs_groups else ""
+    return "given" if finalist.needs_groups else "none"

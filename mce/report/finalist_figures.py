@@ -104,7 +104,7 @@ def _gains(plot: Axes, results: Results, series: Series, split: str) -> None:
     scale = scale_of(metric)
     labels: list[str] = []
     for finalist, look in series:
-        baseline, versus = results.default(finalist.task), results.versus_baseline(finalist, split)
+        baseline, versus = results.baseline(finalist.task), results.versus_baseline(finalist, split)
         if baseline is None or versus is None:
             continue
         gains = [scale * gain for gain in results.gains(finalist, baseline, split)]

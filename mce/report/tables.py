@@ -108,6 +108,9 @@ def _test_table(results: Results, task: str) -> Table:
     gain = f"{'ID' if judged == ID else ood} {'gain' if metric.greater_is_better else 'change'}"
     header = ["Setting", "Chosen by", "Seeds", "ID test", f"{ood} test", gain, "Against none"]
     notes = [_interval_note(results, task, finalists), _budget_note(results, finalists)]
+    baseline = results.baseline(task)
+    if baseline is not None and baseline.rule != "default":
+        notes.append(f"Gains are over plain training as tuned on {baseline.rule}.")
     notes += results.data_notes(task)
     notes += footnotes(finalists)
     table = Table(f"Test {metric.title} on {task}", [*header, "Paper ID / OOD"], rows, notes)

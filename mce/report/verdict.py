@@ -112,7 +112,7 @@ def _table_finding(results: Results, task: str) -> str:
         return f"{text.name(best)} scores {score} {WHERE[split]}"
     extreme = "highest" if metric.greater_is_better else "lowest"
     opening = f"{text.name(best)} has the {extreme} {WHERE[split].replace(' ', '-')} mean, {score}"
-    if best.method == BASELINE and best.rule == "default":
+    if best.method == BASELINE:
         return opening
     return f"{opening}, and {_against(results.versus_baseline(best, split), 'plain training')}"
 

@@ -151,6 +151,14 @@ class Results:
                 return finalist
         return None
 
+    def baseline(self, task: str) -> Finalist | None:
+        """Plain training: as tuned on the objective's split, if it was."""
+        tuned = (task, BASELINE, self.objective.split)
+        for finalist in self.state.arms if self.state.kind == "ablation" else ():
+            if (finalist.task, finalist.method, finalist.rule) == tuned:
+                return finalist
+        return self.default(task)
+
     def gains(self, finalist: Finalist, other: Finalist, split: str) -> list[float]:
         """The first one's values less the other's, over the seeds that both finished."""
         ours, theirs = self.values(finalist, split), self.values(other, split)
@@ -220,7 +228,7 @@ class Results:
 
     @functools.cached_property
     def _baseline_families(self) -> dict[str, dict[str, Comparison]]:
-        pairs = [(finalist, self.default(finalist.task)) for finalist in self.state.arms]
+        pairs = [(finalist, self.baseline(finalist.task)) for finalist in self.state.arms]
         splits = {split for run in self.runs.values() for split in run.metrics}
         return {split: self._compare(pairs, split) for split in splits}
 

@@ -1,4 +1,5 @@
 import itertools
+import csv
 import json
 import re
 import subprocess
@@ -129,14 +130,22 @@ def test_an_ablation_tunes_each_method_on_an_equal_budget(cli, tmp_path):
     searched = [spec.method for spec in cli.trained if spec.seed >= 10**6]
     assert sorted(searched) == ["adversary"] * 6 + ["no-ci"] * 6 + ["none"] * 6
     (report,) = tmp_path.glob("studies/*/report.md")
-    assert re.search(r"^\| none \| lr .*decay .* tuned: best .* \| 3 \| 6 \|", report.read_text(), re.M)
+    assert re.search(
+        r"^\| none \| lr .*decay .* tuned: best .* \| 3 \| 6 \|", report.read_text(), re.M
+    )
     for label, rule in (
         ("no-ci\\*", "ood_dev"),
         ("no-ci", "id_dev"),
         ("no-ci", "default"),
         ("adversary\\*", "default"),
     ):
-        assert re.search(rf"^{label} w=.* {rule} ", cli.out, re.MULTILINE)
+        assert re.search(rf"^{label} lr=.* w=.* {rule} ", cli.out, re.MULTILINE)
+    with report.with_name("summary.csv").open(encoding="utf-8") as file:
+        lines = [line for line in csv.DictReader(file) if line["split"] == "ood_test"]
+    found = {(line["method"], line["chosen_by"]): line for line in lines}
+    ours, plain = (float(found[method, "ood_dev"]["mean"]) for method in ("no-ci", "none"))
+    assert plain != float(found["none", "default"]["mean"])
+    assert float(found["no-ci", "ood_dev"]["gain"]) == pytest.approx(ours - plain, abs=1e-4)
 
 
 def test_a_lag_that_leaves_a_cluster_idle_is_pointed_out(tmp_path):

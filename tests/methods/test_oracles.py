@@ -118,7 +118,9 @@ def test_each_twin_has_scikit_learns_balanced_loss_on_its_half_and_the_flipped_l
     for step in range(2):
         labels = method.memory["labels"].numpy().copy()
         assert (labels == LABELS).all() == (step == 0)
-        halves = [(half, compute_sample_weight("balanced", labels[half])) for half in (first, ~first)]
+        halves = [
+            (half, compute_sample_weight("balanced", labels[half])) for half in (first, ~first)
+        ]
 
         def oracle(logits, labels=labels, halves=halves):
             return sum(
@@ -157,7 +159,10 @@ def test_dfr_minimises_the_group_balanced_l1_logistic_loss():
         return np.average(-np.log(right), weights=balanced) + 0.08 * parts.sum()
 
     parts = minimize(objective, np.zeros(10), bounds=[(0, None)] * 10, tol=1e-12).x
-    method, outputs = build("dfr", labels, l1=0.08), Outputs(torch.zeros(53, 2), None, torch.tensor(features))
+    method, outputs = (
+        build("dfr", labels, l1=0.08),
+        Outputs(torch.zeros(53, 2), None, torch.tensor(features)),
+    )
     method.refit(outputs, Targets(*map(torch.tensor, (np.arange(53), labels, np.ones(53), groups))))
     found = method.scores(outputs, None).high.softmax(1)[:, 1].numpy()
     assert found == pytest.approx(expit(standard @ (parts[:5] - parts[5:])), abs=2e-3)

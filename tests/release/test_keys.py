@@ -9,6 +9,9 @@ MOVED = {"vit folder": "it gets its own mean and deviation, where it got ImageNe
 # The release knew a user's images by a sample of them. Its stores keep their keys: see test_stored.
 OF_IMAGES = ("image smoke", "image quick", "image paper", "class folders")
 MOVED |= dict.fromkeys(OF_IMAGES, "the key covers every byte of every image")
+# The methods whose results have changed. So has the id of a study that includes one.
+REVISED = {"lff": "its losses are moving averages", "dfr": "it refits on the dev set"}
+RESCHEDULED = {"jtt": "its first stage has a schedule of its own; MNIST's tasks have none"}
 
 
 @pytest.mark.parametrize("name", cases.studies())
@@ -16,5 +19,12 @@ def test_keys(name, written, expected):
     found, released = cases.keys(cases.studies()[name]), expected["keys"][name]
     if name in MOVED:
         assert found["study"] != released["study"]
-    else:
-        assert found == released
+        return
+    moved = REVISED.keys() | (() if name.startswith("mnist") else RESCHEDULED)
+    moved &= released.keys()
+    if moved:
+        moved.add("study")
+    if name == "tuned ablation":  # --trials now also tunes lr and weight decay
+        moved.add("searches")
+    assert found.keys() == released.keys()
+    assert {key for key in released if found[key] != released[key]} == moved

@@ -28,7 +28,9 @@ def plan(*methods, **fields):
 
 def spaces(planned):
     searches = planned.state.searches
-    return {m: {k: str(v) for k, v in axes.items()} for s in searches for m, axes in s.spaces.items()}
+    return {
+        m: {k: str(v) for k, v in axes.items()} for s in searches for m, axes in s.spaces.items()
+    }
 
 
 def test_trials_give_every_method_the_same_budget_and_the_optimisers_settings():
@@ -91,7 +93,9 @@ def test_runs_share_one_set_of_inferred_groups(cli, tmp_path, monkeypatch):
     def ablate(*flags):
         fitted.clear()
         settings = ("--set", "infer_groups=true", "twin_trials=2", "subsamples=1", "l1=0.01")
-        assert cli("ablate", *TOY, "--method", *INFERRING, *flags, *settings, "--out", tmp_path) == 0
+        assert (
+            cli("ablate", *TOY, "--method", *INFERRING, *flags, *settings, "--out", tmp_path) == 0
+        )
         return fitted.count("twins")
 
     def fit(self, *arguments, real=trainer.Trainer.fit, **options):
