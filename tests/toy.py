@@ -90,7 +90,8 @@ def flat(*modules):
 
 
 def required(method):
-    return {"adversary_weight": 0.05} if method == "adversary" else {}
+    """Or, for xrm, what saves time."""
+    return {"adversary": {"adversary_weight": 0.05}, "xrm": {"twin_trials": 1}}.get(method, {})
 
 
 class ToyConfig(Settings):

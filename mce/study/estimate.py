@@ -9,6 +9,7 @@ from mce.study.run import build_trainer, prepare_process
 from mce.study.schedule import Schedule
 from mce.study.state import Finalist
 from mce.tasks import get_task
+from mce.tasks.base import DEV_SPLITS
 from mce.tasks.parquet import TableExamples
 from mce.tasks.source import Prepared
 
@@ -18,6 +19,7 @@ WARM_UP_STEPS, TIMED_STEPS = 2, 4
 def remaining_seconds(schedule: Schedule, threads: int) -> float:
     """The missing runs' time, one after another. It errs high where runs can stop early.
 
+    It leaves out the twins that infer groups, which train once for all runs.
     It is NaN if a task's models need prepared data, and no run of theirs has finished.
     """
     state = schedule.state
@@ -45,13 +47,15 @@ def _seconds(schedule: Schedule, finalist: Finalist) -> float:
     if source.recipe or source.side_tables or not source.fingerprint:
         return math.nan
     short = {"max_steps": WARM_UP_STEPS + TIMED_STEPS, "epochs": None, "check_every": 1000}
+    short["keep_best"] = None
     spec = schedule.plan.spec(finalist.task, finalist.method, finalist.settings | short, 0)
     task = get_task(finalist.task).models.bind(Prepared({}, {}), spec.settings)
     trainer = build_trainer(task, spec)
     rows = next(part for part in source.splits["train"]() if not isinstance(part, str))
     times: list[float] = []
     examples = TableExamples(rows, task.decode)
-    trainer.fit(examples, callback=lambda step, curve: times.append(time.monotonic()))
+    dev = dict.fromkeys(DEV_SPLITS, TableExamples(rows.slice(0, 8), task.decode))  # to refit on
+    trainer.fit(examples, monitor=dev, callback=lambda step, curve: times.append(time.monotonic()))
     check = time.monotonic() - times[-1]
     step = (times[-1] - times[-1 - TIMED_STEPS]) / TIMED_STEPS
     steps = finalist.training.for_examples(len(rows)).max_steps

@@ -93,6 +93,7 @@ def test_help_lists_every_task_and_method(cli):
         for title in ("tasks", "methods")
     )
     assert tasks >= built_in_tasks().keys() and methods >= set(method_names())
+    assert "twins" not in methods
 
 
 @pytest.mark.parametrize("example", [*itertools.chain(*EXAMPLES.values())])

@@ -120,8 +120,8 @@ def test_the_twins_key_follows_what_shapes_them_and_nothing_that_trials_tune():
         return twins_of(planned.spec(TOY[1], method, found, seed)).key
 
     tuned = {"lr": 0.5, "weight_decay": 0.1, "group_lr": 0.5}
-    assert key() == key(params=tuned, seed=3) == key("dfr", infer_groups=True)
-    others = [key(twin_lr=0.5), key(twin_trials=1), key(max_steps=9), key(dropout=0.5)]
+    assert key() == key(params=tuned, seed=3) == key("dfr", infer_groups=True, twin_trials=1)
+    others = [key(twin_lr=0.5), key(twin_trials=2), key(max_steps=9), key(dropout=0.5)]
     assert len({key(), *others}) == 5
 
 
@@ -133,6 +133,12 @@ def test_runs_wait_while_another_makes_their_groups(tmp_path):
     assert stored_groups(store, twins_of(first[0].spec).key) is None
     schedule.finish(first, Failure("The node was lost."))
     assert schedule.take(together=False)[0].spec.method == "xrm"
+
+
+def test_a_dry_run_times_the_methods_that_use_a_dev_split(cli, tmp_path):
+    flags = ("--method", "xrm", "dfr", "--set", "refit_on=ood_dev")
+    assert cli("ablate", *TOY, *flags, "--dry-run", "--out", tmp_path) == 0, cli.err
+    assert re.search(r"^Time .*\d", cli.out, re.MULTILINE)
 
 
 def test_dfrs_dev_score_is_out_of_fold(cli, tmp_path):

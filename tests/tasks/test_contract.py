@@ -33,6 +33,8 @@ from tests.tasks.vqa_files import write_vqa
 # The task that docs/extending.md shows.
 CUSTOM = "photos:Photos"
 OWN_DATA = ("image", "text", "table")
+# mnist-colour stands for its other shares of conflicts.
+TASKS = [name for name in built_in_tasks() if not name.startswith("mnist-colour-")]
 
 
 class Case(NamedTuple):
@@ -65,7 +67,7 @@ def files_for(name, folder):
     return str(write_photos(folder)) if name == CUSTOM else None
 
 
-@pytest.fixture(scope="module", params=[*built_in_tasks(), CUSTOM])
+@pytest.fixture(scope="module", params=[*TASKS, CUSTOM])
 def case(request, tmp_path_factory):
     name, folder = request.param, tmp_path_factory.mktemp("task")
     study = Ablation(
