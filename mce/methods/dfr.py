@@ -6,10 +6,10 @@ on half of that split, has the best worst group on the other half.
 """
 
 import warnings
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import torch
-from pydantic import Field
+from pydantic import Field, PositiveFloat
 from torch import Tensor
 
 from mce.methods.base import DEFAULT_REFIT_SPLIT, Outputs, Scores, Targets, label_groups
@@ -19,6 +19,8 @@ from mce.settings import Settings
 
 PENALTIES = (0.3, 0.1, 0.03, 0.01, 0.003, 0.001, 0.0003)
 DEFAULT_HOLDOUT = 0.2
+# With fewer examples than this in each half, the choice among the penalties would be noise.
+LEAST_TO_CHOOSE, DEFAULT_PENALTY = 50, 0.003
 # A group with fewer examples is weighted up. Cutting the others down to it would leave too little.
 LEAST_OF_A_GROUP = 20
 
@@ -26,7 +28,7 @@ LEAST_OF_A_GROUP = 20
 class DFRConfig(GroupsConfig):
     refit_on: str = Field(DEFAULT_REFIT_SPLIT, description="the dev split for the last layer")
     holdout: float | None = Field(None, gt=0, lt=1, description="or this share of training")
-    l1: float | None = Field(None, gt=0, description="the last layer's penalty, if not the best")
+    l1: PositiveFloat | Literal["auto"] = Field("auto", description="the last layer's penalty")
     subsamples: int = Field(10, ge=1, description="balanced subsamples whose fits are averaged")
 
 
@@ -41,7 +43,6 @@ class DFR(UsesGroups):
         shape = (self.feature_size + 1, len(self.log_prior))
         self.layer: Tensor
         self.register_buffer("layer", torch.zeros(shape, dtype=torch.float64))
-        self.seed = 0
 
     def begin(self, labels: Tensor, seed: int) -> None:
         self.seed = seed
@@ -65,7 +66,9 @@ class DFR(UsesGroups):
         mean, deviation = features.mean(0), features.std(0, correction=0).clamp(1e-6)
         standard = (features - mean) / deviation
         generator = torch.Generator().manual_seed(self.seed)
-        penalty = self.config.l1 or self._best_penalty(standard, labels, groups, generator)
+        penalty = self.config.l1
+        if penalty == "auto":
+            penalty = self._best_penalty(standard, labels, groups, generator)
         layers = []
         for _ in range(self.config.subsamples):
             rows, weights = balanced_subsample(groups, generator)
@@ -86,8 +89,8 @@ class DFR(UsesGroups):
         order = torch.randperm(len(groups), generator=generator)
         order = order[groups[order].argsort(stable=True)]
         fitted, judged = order[::2], order[1::2]
-        if not len(judged):
-            return PENALTIES[0]
+        if len(judged) < LEAST_TO_CHOOSE:
+            return DEFAULT_PENALTY
         rows, weights = balanced_subsample(groups[fitted], generator)
         rows, sizes = fitted[rows], groups[judged].bincount()
 

@@ -217,6 +217,14 @@ class Results:
                 return finalist
         return None
 
+    def baseline(self, task: str) -> Finalist | None:
+        """Plain training: as tuned on the objective's split, if it was."""
+        tuned = (task, BASELINE, self.objective.split)
+        for finalist in self.state.arms if self.state.kind == "ablation" else ():
+            if (finalist.task, finalist.method, finalist.rule) == tuned:
+                return finalist
+        return self.default(task)
+
     def gains(self, finalist: Finalist, other: Finalist, split: str) -> list[float]:
         """The first one's values less the other's, over the seeds that both finished."""
         ours, theirs = self.values(finalist, split), self.values(other, split)
@@ -225,7 +233,7 @@ class Results:
     def versus_baseline(self, finalist: Finalist, split: str) -> Comparison | None:
         """Corrected for all the study's comparisons with a baseline on this split."""
         if split not in self._families:
-            pairs = [(each, self.default(each.task)) for each in self.state.arms]
+            pairs = [(each, self.baseline(each.task)) for each in self.state.arms]
             self._families[split] = self._compare(pairs, split)
         return self._families[split].get(finalist.runs[0])
 
