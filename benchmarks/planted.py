@@ -5,7 +5,8 @@
     python benchmarks/planted.py table adult.data
 
 Each example gets a mark: a colour in its top left corner, a first word or a column. The mark is
-the label's 90% of the time when planted, and random otherwise.
+the label's 90% of the time when planted, and random otherwise. Cues come from the data, so the
+smallest models will do.
 """
 
 import subprocess
@@ -55,7 +56,7 @@ def main(kind: str, path: str) -> None:
             plant(kind, path, agreement, Path(folder))
             flags = ["--task", kind, "--data", folder, "--out", f"results/planted/{kind}-{title}"]
             said = subprocess.check_output(
-                [sys.executable, "-m", "mce", "audit", *flags], text=True
+                [sys.executable, "-m", "mce", "audit", "--preset", "smoke", *flags], text=True
             )
         print(f"{kind}, {title}:", *(line for line in said.splitlines() if "shortcut" in line))
 

@@ -3,13 +3,17 @@
 from pydantic import BaseModel
 
 from mce.errors import damaged
-from mce.report import audit_text, exports, html, text
+from mce.report import audit_text, exports, html
 from mce.report.audit_steps import Step, next_steps
 from mce.report.table import Table
 from mce.study.audit import Findings
 from mce.study.audit.weak_model import SPLIT
 from mce.study.records import read_model
 from mce.study.results import Results
+
+SMOKE = (
+    "The smoke preset barely trains. The counts are right, but the models' figures mean nothing."
+)
 
 
 class Summary(BaseModel):
@@ -64,7 +68,7 @@ def page(results: Results, found: Findings, summary: Summary) -> str:
     ((task, about),) = state.tasks.items()
     warnings = [note for note in results.data_notes(task) if note.startswith("Warning")]
     if state.preset == "smoke":
-        warnings.append(text.SMOKE)
+        warnings.append(SMOKE)
     return html.template("audit.html").render(
         state=state,
         description=about.description,

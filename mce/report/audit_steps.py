@@ -29,7 +29,7 @@ def next_steps(state: StudyState, found: Findings, trains_on_groups: bool) -> li
         purpose += ", with your data saved as a file in place of YOUR_DATA"
     steps = [Step(purpose, ablate(state))]
 
-    columns = list(dict.fromkeys(each.cue.column for each in suspects(found) if each.cue.column))
+    columns = _suspect_columns(found)
     kept = [name for name in found.inputs if name not in columns]
     if columns and kept:
         # A column cannot be given to both flags.
@@ -41,3 +41,12 @@ def next_steps(state: StudyState, found: Findings, trains_on_groups: bool) -> li
         purpose = "If you would not trust the suspect columns in use, do the same without them"
         steps.append(Step(purpose, ablate(without, "--out", "results/without-suspects")))
     return steps
+
+
+def _suspect_columns(found: Findings) -> list[str]:
+    """Where a cue is seen to fail in another split, one that is only strong may be the cause."""
+    named = suspects(found)
+    if any(finding.fails_in_a_split for finding in named):
+        named = [finding for finding in named if finding.failures or finding.unmeasured]
+    cues = [cue for finding in named for cue in (finding.cue, *finding.echoes)]
+    return list(dict.fromkeys(cue.column for cue in cues if cue.column is not None))

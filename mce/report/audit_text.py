@@ -1,6 +1,6 @@
 """An audit's findings as a verdict and tables."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from mce.report import text
 from mce.report.table import Table
@@ -14,9 +14,9 @@ CUES_NAMED, LABELS_COUNTED = 4, 8
 
 
 def suspects(found: Findings) -> list[Finding]:
-    """Those that are seen to fail come first, then unmeasured values. Else they keep their rank."""
+    """Those that are seen to fail in another split come first. Else they keep their rank."""
     listed = [finding for finding in found.listed if finding.suspect]
-    return sorted(listed, key=lambda each: (not each.failures, not each.cue.unmeasured))
+    return sorted(listed, key=lambda finding: not finding.fails_in_a_split)
 
 
 def verdict(found: Findings) -> str:
@@ -30,34 +30,46 @@ def verdict(found: Findings) -> str:
             f"with a label more than chance allows. {score}"
         )
     named = suspects(found)
-    if not named:
-        best = found.listed[0]
-        return (
-            f"No single shortcut stands out. The strongest cue is {best.cue.name}: "
-            f"{_evidence(best)}. No listed cue is seen to fail in another split or group. {score}"
-        )
-    subjects = list(dict.fromkeys(finding.cue.subject for finding in named))
-    listed = ", ".join(subjects[:CUES_NAMED])
-    if len(subjects) > CUES_NAMED:
-        listed += f" and {len(subjects) - CUES_NAMED} more"
+    if named:
+        cues = [finding.cue for finding in named]
+        cues += [echo for finding in named for echo in finding.echoes]
+        opening = f"Possible shortcut: {_some(cue.subject for cue in cues)}."
+    else:
+        named = found.listed
+        subjects = _some(finding.cue.subject for finding in named)
+        opening = f"No single shortcut stands out, but the label goes with {subjects}."
     return (
-        f"Possible shortcut: {listed}. With {named[0].cue.name}, {_evidence(named[0])}. {score} "
-        "A cue is a shortcut if it will not hold in use."
+        f"{opening} {_evidence(named[0])} {score} A cue is a shortcut if it will not hold in use."
     )
 
 
+def _some(names: Iterable[str]) -> str:
+    distinct = list(dict.fromkeys(names))
+    shown, more = ", ".join(distinct[:CUES_NAMED]), len(distinct) - CUES_NAMED
+    return f"{shown} and {more} more" if more > 0 else shown
+
+
 def _evidence(finding: Finding) -> str:
-    said = f"{_counted(finding.tally)} training examples have the label {finding.label}"
-    if finding.failures:
-        worst = min(finding.failures, key=lambda each: each.tally.hits / each.tally.having)
-        return f"{said}, but {_counted(worst.tally)} in {worst.place}"
-    return f"{said}, against {_without(finding.tally)} of the rest"
+    def shares(tally: Tally) -> str:
+        return f"{tally.hits / tally.having:.0%}, against {_without(tally)} of the rest"
+
+    def gap(tally: Tally) -> float:
+        return tally.hits / tally.having - tally.others / tally.lacking
+
+    said = (
+        f"Of the training examples with {finding.cue.name}, {_counted(finding.tally)} have the "
+        f"label {finding.label} ({shares(finding.tally)})."
+    )
+    if not finding.failures:
+        return said
+    worst = min(finding.failures, key=lambda each: (each.is_group, gap(each.tally)))
+    return f"{said} In {worst.place}, {_counted(worst.tally)} do ({shares(worst.tally)})."
 
 
 def cues_table(found: Findings) -> Table:
     rows = [
         [
-            f"{rank}. {finding.cue.name}",
+            f"{rank}. {title(finding)}",
             finding.label,
             _standings(finding),
             _counted(finding.tally),
@@ -68,15 +80,17 @@ def cues_table(found: Findings) -> Table:
         for rank, finding in enumerate(found.listed, 1)
     ]
     notes = [
-        f"Of {text.count(found.tried, 'cue')} tried on the training data, these are "
-        f"{len(rows)} of the {found.beyond_chance:,} that go with a label beyond chance, ranked by "
-        "how much they tell about it. With random labels, the chance of listing any is at most "
-        f"{FALSE_ALARM:.0%}. Count and share are the label's among examples with the cue, with "
-        "a 95% interval.",
+        f"Of {text.count(found.tried, 'cue')} tried on the training data, {found.beyond_chance:,} "
+        "went with a label beyond chance. The best are ranked here by how much they tell about it. "
+        f"With random labels, the chance of listing any is at most {FALSE_ALARM:.0%}.",
+        "Count and Share are the label's among examples with the cue, with a 95% interval, and "
+        "Without is its share among the rest. Elsewhere is in other splits and groups.",
         "Leaning is the fall, in points, of the probability that the strong model gives the label "
         f"when {found.removal}. That model was trained beside a weak one, so a plain one may lean "
         "more.",
     ]
+    if any(finding.echoes for finding in found.listed):
+        notes.append("An echo is another column that says the same. It is swapped with its cue.")
     if found.sampled:
         sizes = ", ".join(f"{rows:,} of {split}" for split, rows in found.sampled.items())
         notes.append(f"Counts are from a sample of the rows: {sizes}.")
@@ -84,13 +98,21 @@ def cues_table(found: Findings) -> Table:
     return Table("Cues that go with a label", header, rows, notes, labels=3)
 
 
+def title(finding: Finding) -> str:
+    if not finding.echoes:
+        return finding.cue.name
+    echoes = "1 echo" if len(finding.echoes) == 1 else f"{len(finding.echoes)} echoes"
+    return f"{finding.cue.name}, with {echoes}"
+
+
 def places_table(finding: Finding) -> Table:
-    places = [("train", finding.tally, ""), *finding.elsewhere]
+    places = [("train", finding.tally, "")]
+    places += [(each.place, each.tally, each.standing) for each in finding.elsewhere]
     rows = [
         [place, standing, _counted(tally), _share(tally), _without(tally)]
         for place, tally, standing in places
     ]
-    return Table("", ["In", "It", "Count", "Share", "Without"], rows, labels=2)
+    return Table("", ["Where", "The cue", "Count", "Share", "Without"], rows, labels=2)
 
 
 def weak_table(weak: WeakModel, metrics: Mapping[str, float]) -> Table:
@@ -114,7 +136,7 @@ def weak_table(weak: WeakModel, metrics: Mapping[str, float]) -> Table:
 def reasons(finding: Finding) -> list[str]:
     """Why a cue is a possible shortcut."""
     found = [f"{each.standing} in {each.place}" for each in finding.failures]
-    if finding.cue.unmeasured:
+    if finding.unmeasured:
         found.append("not a measurement")
     if finding.dominant:
         found.append("tells much alone")
@@ -136,10 +158,11 @@ def points(fall: Estimate) -> str:
 
 def _standings(finding: Finding) -> str:
     """The worst that is known of it."""
+    tested = [each for each in finding.elsewhere if each.tally.having and each.tally.lacking]
     for standing in ("reversed", "weaker", "holds"):
-        places = [each.place for each in finding.elsewhere if each.standing == standing]
+        places = [each.place for each in tested if each.standing == standing]
         if len(places) > 2 or (places and standing == "holds"):
-            return f"{standing} in {len(places)} of {len(finding.elsewhere)}"
+            return f"{standing} in {len(places)} of {len(tested)}"
         if places:
             return f"{standing} in {', '.join(places)}"
     return "unclear"

@@ -50,7 +50,8 @@ def test_the_audit_names_a_shortcut_only_if_it_is_there(cli, tmp_path, kind, pla
     verdict = page.partition('class="verdict">')[2].partition("</p>")[0]
     assert (PLANTED[kind] in verdict) == planted and verdict in cli.out
     assert "&lt;script&gt;" in page and "<script>" not in page
-    assert page.count("<figure>") > 12
+    assert ("Cues that go with a label" in page) == planted
+    assert ("<img" if kind == "image" else "<mark>") in page or not planted
     scores = pq.read_table(tmp_path / "out/scores.parquet").sort_by("row").to_pydict()
     assert scores["row"] == list(range(2, 902)) and scores["label"][:3] == list(LABELS)
     assert (sum(scores["low_probability"]) / 900 > 0.6) == planted

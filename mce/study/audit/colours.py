@@ -63,8 +63,7 @@ def colour_names(pixels: np.ndarray) -> np.ndarray:
     return np.where((saturation < 0.2) | (value < 0.2), greys, names)
 
 
-def colour_shares(pixels: np.ndarray) -> np.ndarray:
-    """The share of each region that has each colour: `REGIONS` × `COLOURS`."""
-    names = colour_names(pixels)
+def colour_shares(names: np.ndarray) -> np.ndarray:
+    """From `colour_names` to the share of each region that has each colour: regions × colours."""
     parts = [names[region.box(len(names))].ravel() for region in REGIONS]
     return np.stack([np.bincount(part, minlength=len(COLOURS)) / len(part) for part in parts])

@@ -51,6 +51,7 @@ class CueFinder(ABC, Generic[C]):
 
     # How many rows the models are run on for each cue.
     rows_tried: ClassVar[int]
+    examples_shown: ClassVar[int] = 4
     # For a reader: what `without` does.
     removal: ClassVar[str]
 

@@ -8,7 +8,8 @@ import pyarrow as pa
 
 from mce.study.audit.cues import C, CueFinder, Excerpt, Row
 
-SHOWN, AGAINST = 4, 2
+# The most examples of a cue with another label.
+AGAINST = 2
 
 
 class Example(NamedTuple):
@@ -18,6 +19,10 @@ class Example(NamedTuple):
     content: Excerpt
     label: str
     remark: str
+
+    @property
+    def is_picture(self) -> bool:
+        return isinstance(self.content, bytes)
 
 
 def example(finder: CueFinder[C], row: Row, cue: C | None, label: str, remark: str) -> Example:
@@ -47,4 +52,4 @@ def examples_of(
     against: list[Example] = []
     for split in holders:
         against += some(split, False, AGAINST - len(against))
-    return some("train", True, SHOWN - len(against)) + against
+    return some("train", True, finder.examples_shown - len(against)) + against

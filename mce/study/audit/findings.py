@@ -1,6 +1,6 @@
 """An audit from start to end: find the cues in the training data, then look into the best."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +13,7 @@ from mce.study.audit.leaning import Leaning, leaning
 from mce.study.audit.pictures import PictureFinder
 from mce.study.audit.places import Elsewhere, Places
 from mce.study.audit.search import Match, search
+from mce.study.audit.shortlist import CONSIDERED, DOMINANT, SLIGHT, Candidate, shortlist
 from mce.study.audit.tally import Tally
 from mce.study.audit.weak_model import WeakModel, weak_model
 from mce.study.audit.words import WordFinder
@@ -22,18 +23,18 @@ from mce.tasks.own.table import TableRecipe
 from mce.tasks.parquet import ParquetTable
 from mce.training.seeds import generator
 
-# The best cues are listed, and a few more for unmeasured values, which seldom hold in use.
-LISTED, MORE_UNMEASURED = 15, 5
-# A cue that alone removes this share of the uncertainty about its label gives the label away.
-DOMINANT = 0.25
 ROWS_READ = {"table": 50_000, "text": 20_000, "image": 5_000}
 
 
 @dataclass(frozen=True)
 class Finding:
-    """A cue and the label that it goes with. `tally` and `counts`, by label, are from training."""
+    """A cue and the label that it goes with. `tally` and `counts`, by label, are from training.
+
+    `echoes` are cues in other columns that say the same. `leaning` is on all of them together.
+    """
 
     cue: Cue
+    echoes: list[Cue]
     label: str
     tally: Tally
     counts: dict[str, int]
@@ -46,12 +47,20 @@ class Finding:
         return [each for each in self.elsewhere if each.fails]
 
     @property
+    def fails_in_a_split(self) -> bool:
+        return any(not each.is_group for each in self.failures)
+
+    @property
     def dominant(self) -> bool:
         return self.tally.explained >= DOMINANT
 
     @property
+    def unmeasured(self) -> bool:
+        return self.cue.unmeasured and self.tally.explained >= SLIGHT
+
+    @property
     def suspect(self) -> bool:
-        return bool(self.failures) or self.cue.unmeasured or self.dominant
+        return bool(self.failures) or self.unmeasured or self.dominant
 
 
 @dataclass(frozen=True)
@@ -73,21 +82,19 @@ class Findings:
 def audit(model: SavedModel, group_names: Sequence[str] = ()) -> Findings:
     recipe, tables = model.own_task.recipe, model.data.tables(model.data.require().files)
     splits = {name: read_rows(recipe, table) for name, table in tables.items()}
-    train = splits["train"]
+    train, labels = splits["train"], splits["train"]["label"].to_numpy()
     finder = finder_for(recipe, train)
-    matches = search(
-        finder.cues, finder.find(finder.cues, train), train["label"].to_numpy(), len(recipe.labels)
-    )
-    best = matches[:LISTED]
-    best += [match for match in matches[LISTED:] if match.cue.unmeasured][:MORE_UNMEASURED]
+    matches = search(finder.cues, finder.find(finder.cues, train), labels, len(recipe.labels))
+    places = Places(splits, recipe.labels, group_names)
+    best = shortlist(_candidates(matches[:CONSIDERED], finder, splits, places), labels)
     return Findings(
-        listed=_look_into(best, model, finder, splits, group_names),
+        listed=[_look_into(candidate, model, finder, splits) for candidate in best],
         tried=len(finder.cues),
         beyond_chance=len(matches),
         removal=finder.removal,
         sampled={name: len(rows) for name, rows in splits.items() if len(rows) < len(tables[name])},
         inputs=recipe.inputs,
-        weak=weak_model(model, tables, finder, best),
+        weak=weak_model(model, tables, finder, [candidate.match for candidate in best]),
     )
 
 
@@ -103,33 +110,30 @@ def finder_for(recipe: Recipe, train: pa.Table) -> CueFinder:
     return WordFinder(recipe.inputs, train) if recipe.kind == "text" else PictureFinder(train)
 
 
+def _candidates(
+    matches: list[Match], finder: CueFinder, splits: dict[str, pa.Table], places: Places
+) -> Iterator[Candidate]:
+    cues = [match.cue for match in matches]
+    by_split = {split: finder.find(cues, rows) for split, rows in splits.items()}
+    for match in matches:
+        holders = {split: next(found) for split, found in by_split.items()}
+        yield Candidate(match, holders, places.compare(holders, match.label, match.tally))
+
+
 def _look_into(
-    matches: list[Match],
-    model: SavedModel,
-    finder: CueFinder,
-    splits: dict[str, pa.Table],
-    group_names: Sequence[str],
-) -> list[Finding]:
-    if not matches:
-        return []
-    names, cues = model.own_task.recipe.labels, [match.cue for match in matches]
-    places = Places(splits, names, group_names)
-    by_split = {split: list(finder.find(cues, rows)) for split, rows in splits.items()}
-    findings = []
-    for rank, (cue, label, tally, counts) in enumerate(matches):
-        holders = {split: found[rank] for split, found in by_split.items()}
-        elsewhere = places.compare(holders, label, tally)
-        failing = [each.place for each in elsewhere if each.fails and each.place in splits]
-        shown = {split: (splits[split], holders[split].having) for split in (*failing, *splits)}
-        findings.append(
-            Finding(
-                cue=cue,
-                label=names[label],
-                tally=tally,
-                counts=dict(zip(names, counts.tolist(), strict=True)),
-                leaning=leaning(model, finder, cue, label, splits, holders),
-                elsewhere=elsewhere,
-                examples=examples_of(finder, cue, label, shown, names),
-            )
-        )
-    return findings
+    candidate: Candidate, model: SavedModel, finder: CueFinder, splits: dict[str, pa.Table]
+) -> Finding:
+    cue, label, tally, counts = candidate.match
+    names, holders = model.own_task.recipe.labels, candidate.holders
+    failing = [each.place for each in candidate.elsewhere if each.fails and not each.is_group]
+    shown = {split: (splits[split], holders[split].having) for split in (*failing, *splits)}
+    return Finding(
+        cue=cue,
+        echoes=candidate.echoes,
+        label=names[label],
+        tally=tally,
+        counts=dict(zip(names, counts.tolist(), strict=True)),
+        leaning=leaning(model, finder, [cue, *candidate.echoes], label, splits, holders),
+        elsewhere=candidate.elsewhere,
+        examples=examples_of(finder, cue, label, shown, names),
+    )

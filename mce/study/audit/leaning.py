@@ -1,17 +1,18 @@
 """How much a run's models lean on a cue: they see the same examples with it and without."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from mce.study.audit.cues import C, CueFinder, Holders
+from mce.study.audit.weak_model import ROWS_AT_ONCE
 from mce.study.model import SavedModel
 from mce.study.statistics import Estimate, estimate
 from mce.training.seeds import generator
 
-LEAST_ROWS, ROWS_AT_ONCE = 10, 32
+LEAST_ROWS = 10
 
 
 class Leaning(NamedTuple):
@@ -25,20 +26,25 @@ class Leaning(NamedTuple):
 def leaning(
     model: SavedModel,
     finder: CueFinder[C],
-    cue: C,
+    cues: Sequence[C],
     label: int,
     splits: Mapping[str, pa.Table],
     holders: Mapping[str, Holders],
 ) -> Leaning:
-    """A model may know its training rows by heart, so they only make up for too few in `id_dev`."""
+    """`holders` have the first of the `cues`, and all the cues are taken away at once.
+
+    A model may know its training rows by heart, so they only make up for too few in `id_dev`.
+    """
     draw, train = generator(0, "leaning"), splits["train"]
     held_out = draw.permutation(holders["id_dev"].having)[: finder.rows_tried]
     trained_on = draw.permutation(holders["train"].having)[: max(0, LEAST_ROWS - len(held_out))]
     rows = pa.concat_tables([splits["id_dev"].take(held_out), train.take(trained_on)])
     others = train.take(draw.choice(holders["train"].lacking(len(train)), len(rows)))
 
-    before = _probabilities(model, rows.select(finder.inputs), label)
-    after = _probabilities(model, finder.without(cue, rows, others), label)
+    changed = rows = rows.select(finder.inputs)
+    for cue in cues:
+        changed = finder.without(cue, changed, others)
+    before, after = _probabilities(model, rows, label), _probabilities(model, changed, label)
     strong, weak = (estimate(falls.tolist(), bounds=(-1.0, 1.0)) for falls in before - after)
     assert strong is not None and weak is not None
     return Leaning(strong, weak, len(rows))
@@ -46,9 +52,9 @@ def leaning(
 
 def _probabilities(model: SavedModel, rows: pa.Table, label: int) -> np.ndarray:
     """2×N: the strong model's and the weak model's."""
-    parts = []
-    for start in range(0, len(rows), ROWS_AT_ONCE):
-        inputs = model.own_task.inputs(rows.slice(start, ROWS_AT_ONCE))
+    parts, step = [], ROWS_AT_ONCE[model.own_task.recipe.kind]
+    for start in range(0, len(rows), step):
+        inputs = model.own_task.inputs(rows.slice(start, step))
         strong, weak = model.fitted.predict(inputs), model.fitted.predict_low(inputs)
         parts.append([strong[:, label].numpy(), weak[:, label].numpy()])
     return np.concatenate(parts, axis=1)

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from mce.study.audit.cues import Holders
-from mce.study.audit.tally import Standing, Tally
+from mce.study.audit.tally import FAILING, Standing, Tally
 
 MOST_GROUPS = 12
 
@@ -19,10 +19,11 @@ class Elsewhere(NamedTuple):
     place: str
     tally: Tally
     standing: Standing
+    is_group: bool
 
     @property
     def fails(self) -> bool:
-        return self.standing in ("weaker", "reversed")
+        return self.standing in FAILING
 
 
 class Places:
@@ -54,7 +55,8 @@ class Places:
             parts = [tally(split, among) for split, among in members.items()]
             tallies[f"group {group}"] = Tally(*map(sum, zip(*parts, strict=True)))
         return [
-            Elsewhere(place, found, found.standing(in_training)) for place, found in tallies.items()
+            Elsewhere(place, found, found.standing(in_training), is_group=place not in self.labels)
+            for place, found in tallies.items()
         ]
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 
 from mce.study.audit.cues import Cue, Holders
 from mce.study.audit.tally import Tally
@@ -41,12 +42,13 @@ def search(
 
 
 def _match(cue: Cue, holders: Holders, labels: np.ndarray, totals: np.ndarray) -> Match:
-    """With the label that is most in excess among the rows with the cue, in standard errors."""
+    """With the label whose excess among the rows with the cue is the least likely by chance."""
     having, unknown = (np.bincount(labels[rows], minlength=len(totals)) for rows in holders)
     known = totals - unknown
     size, in_all = len(holders.having), int(known.sum())
-    shares = known / max(in_all, 1)
-    excess = (having - size * shares) / np.sqrt(shares * (1 - shares) + 1e-12)
-    label = int(excess.argmax())
+    expected = size * (known / max(in_all, 1))
+    surprise = scipy.special.rel_entr(having, expected)
+    surprise += scipy.special.rel_entr(size - having, size - expected)
+    label = int(np.where(having > expected, surprise, -1).argmax())
     hits = int(having[label])
     return Match(cue, label, Tally(hits, size, int(known[label]) - hits, in_all - size), having)

@@ -10,7 +10,8 @@ from mce.study.audit.cues import Holders
 
 # Of each one-sided test of how a cue stands in another split or group.
 LEVEL = 0.025
-Standing = Literal["holds", "weaker", "reversed", "unclear", "absent"]
+Standing = Literal["holds", "weaker", "reversed", "unclear", "absent", "constant"]
+FAILING = ("weaker", "reversed")
 
 
 class Tally(NamedTuple):
@@ -60,16 +61,18 @@ class Tally(NamedTuple):
             return False
         return self.tails()[1] <= level
 
-    def standing(self, in_training: "Tally") -> Standing:
+    def standing(self, in_training: "Tally", level: float = LEVEL) -> Standing:
         """`weaker` means clearly under half of the least log odds ratio that training allows."""
         if not self.having:
             return "absent"
+        if not self.lacking:
+            return "constant"
         fewer, more = self.tails()
-        if fewer < LEVEL:
+        if fewer < level:
             return "reversed"
-        if self.tails(math.exp(in_training.least_log_odds_ratio() / 2))[0] < LEVEL:
+        if self.tails(math.exp(in_training.least_log_odds_ratio() / 2))[0] < level:
             return "weaker"
-        return "holds" if more < LEVEL else "unclear"
+        return "holds" if more < level else "unclear"
 
     def least_log_odds_ratio(self) -> float:
         """The lower end of Woolf's 95% interval, but at least 0."""

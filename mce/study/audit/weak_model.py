@@ -14,7 +14,9 @@ from mce.study.audit.search import Match
 from mce.study.model import SavedModel
 from mce.tasks.parquet import ParquetTable
 
-SPLIT, GALLERY, ROWS_AT_ONCE = "id_dev", 4, 512
+SPLIT = "id_dev"
+# The weak model may share a large encoder with the strong one.
+ROWS_AT_ONCE = {"table": 512, "text": 32, "image": 32}
 LEAST_CHANCE = 1e-6
 
 
@@ -51,7 +53,7 @@ def weak_model(
 
     def gallery(order: np.ndarray) -> list[Example]:
         """In each, the best cue that points to the model's guess is marked."""
-        shown = _taking_turns(order, labels)[:GALLERY]
+        shown = _taking_turns(order, labels)[: finder.examples_shown]
         if not len(shown):
             return []
         rows = tables[SPLIT].take(shown)
@@ -91,8 +93,9 @@ def _taking_turns(order: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 def _scores(model: SavedModel, split: str, table: ParquetTable) -> pa.Table:
     names, parts = pa.array(model.own_task.recipe.labels), []
-    for start in range(0, len(table), ROWS_AT_ONCE):
-        rows = table.take(np.arange(start, min(start + ROWS_AT_ONCE, len(table))))
+    step = ROWS_AT_ONCE[model.own_task.recipe.kind]
+    for start in range(0, len(table), step):
+        rows = table.take(np.arange(start, min(start + step, len(table))))
         chances = model.fitted.predict_low(model.own_task.inputs(rows)).clamp(LEAST_CHANCE).numpy()
         columns = {
             "manifest": rows["in"],
