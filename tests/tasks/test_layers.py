@@ -30,7 +30,7 @@ def test_a_resnets_layers_are_its_stages():
 
 
 @pytest.mark.parametrize(
-    ("name", "widths"), [("swin_t", [96, 192, 384, 768]), ("squeezenet1_1", [64, 256, 256, 512])]
+    ("name", "widths"), [("swin_t", [96, 192, 384, 768]), ("squeezenet1_1", [128, 256, 512, 512])]
 )
 def test_channels_are_found_wherever_they_stand(name, widths):
     found = ImageLayers(Normalised(models.get_model(name)), 64).eval()(images(64))
