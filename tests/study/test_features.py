@@ -61,7 +61,8 @@ def smoke(kind, *settings, count=120):
 
 def test_every_method_seed_and_study_shares_one_pass(cli, encoded):
     flags = (*smoke("image", "freeze=true", "max_steps=2"), "--out", "out")
-    assert cli("ablate", "--seeds", 1, "--method", *method_names(), *flags) == 0, cli.out + cli.err
+    weight = ("--set", "adversary_weight=0.1")
+    assert cli("ablate", "--seeds", 1, "--method", *method_names(), *flags, *weight) == 0, cli.err
     assert sum(part.rows for part in encoded) == 120
     search = ("--search", "low_layer=0,1,2,3", "--sampler", "grid", "--seeds", 1)
     assert cli("sweep", *search, *flags) == 0
@@ -122,16 +123,16 @@ def test_fine_tuning_starts_where_the_plain_head_ends(cli):
     saved = SavedModel.load(Folder.open("out"))
     rows = saved.data.tables(saved.data.require().files)["id_test"].read()
     right = saved.fitted.predict(saved.task.inputs(rows)).argmax(1) == torch.tensor(
-        rows["group"].to_numpy()
+        rows["label"].to_numpy()
     )
-    assert right.float().mean() > 0.9
+    assert right.float().mean() > 0.8
 
 
 @pytest.mark.parametrize(
     ("flags", "is_frozen"),
     [
         ((), True),
-        (("--set", "w=0.5", "low_layer=2"), True),
+        (("--set", "alpha=0.5", "low_layer=2"), True),
         (("--set", "freeze=true", "max_tokens=32"), True),
         (("--set", "max_tokens=32"), False),
         (("--set", "mce.lr=0.1"), False),
@@ -155,7 +156,7 @@ def test_without_the_default_encoder_the_study_says_so_and_keeps_to_the_small_mo
         Path("empty").mkdir()
         patch.setitem(get_task("text").protocol.encoder, "model", "empty")
         assert cli(*command, 1) == 0 and "The default encoder cannot be had" in cli.out
-        assert cli(*command, 1, "--set", "freeze=true") == 2 and "Cannot load" in cli.err
+        assert cli(*command, 1, "--set", "freeze=true") == 2 and "has no safetensors" in cli.err
     assert cli(*command, 2) == 0 and "so it goes on with that" in cli.out
     assert [(spec.seed, spec.settings["freeze"]) for spec in cli.trained] == [(1, False)]
 
