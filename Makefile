@@ -43,6 +43,7 @@ bench: $(INSTALLED)
 	$(BIN)/python benchmarks/overhead.py
 	$(BIN)/python benchmarks/manifests.py
 	$(BIN)/python benchmarks/audit.py
+	$(BIN)/python benchmarks/features.py
 	$(BIN)/python benchmarks/seeding.py
 	$(BIN)/python benchmarks/streaming.py
 	$(BIN)/python -m benchmarks.remote_data
