@@ -38,6 +38,11 @@ def read_numbers(sheet: Sheet, name: str) -> np.ndarray:
 def usual_reading(sheet: Sheet, name: str, readings: Readings) -> np.ndarray:
     if readings.grouped is not None and readings.usual is None:
         refuse_as_ambiguous(sheet, name, readings)
+    if sheet.delimiter == ";" and readings.usual is readings.values and "." in sheet.start(name)[0]:
+        sheet.notes.append(
+            f"Warning: in {name!r}, the point of {sheet.start(name)[0]} is read as decimal. If it "
+            "marks thousands, save the file without it."
+        )
     return readings.values if readings.usual is None else readings.usual
 
 

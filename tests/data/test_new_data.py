@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import mce
+from mce.tasks import get_task
 
 RNG = np.random.RandomState(0)
 TABLE = pd.DataFrame(
@@ -156,3 +157,10 @@ def test_new_images_go_by_any_header_and_keep_the_training_scale(cli, tmp_path):
     assert list(found["row"]) == [2, 3]
     among_all = model.predict_proba(tmp_path / "data")[:2]
     np.testing.assert_allclose(found[["p(0)", "p(1)"]], among_all, atol=1e-5)
+
+
+def test_points_that_may_mark_thousands_in_a_file_of_semicolons_are_named(tmp_path):
+    rows = [f"{n + 1}.{n % 10}25;{n % 2}" for n in range(40)]
+    (tmp_path / "rows.csv").write_text("\n".join(["income;label", *rows]))
+    notes = get_task("table").data.source("smoke", tmp_path / "rows.csv").notes
+    assert any("'income', the point of 1.025 is read as decimal" in note for note in notes)
