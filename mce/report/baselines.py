@@ -10,7 +10,7 @@ DOMAINS = {ID: "in domain", OOD: "out of domain"}
 
 
 def baseline_table(results: Results, task: str) -> Table:
-    metric, ood = _metric(results), "Hard" if results.state.tasks[task].hard else "OOD"
+    metric, ood = baseline_metric(results), "Hard" if results.state.tasks[task].hard else "OOD"
     rows = []
     for name, scores in results.baselines(task, metric).items():
         cells = [text.number(metric, scores[s]) if s in scores else text.MISSING for s in DOMAINS]
@@ -21,7 +21,7 @@ def baseline_table(results: Results, task: str) -> Table:
 
 def baseline_warnings(results: Results) -> list[str]:
     """Hard is left out: it is made of one baseline's errors."""
-    winner, metric = results.winning_finalist(), _metric(results)
+    winner, metric = results.winning_finalist(), baseline_metric(results)
     if winner is None or not results.state.finished:
         return []
     found = []
@@ -42,7 +42,7 @@ def baseline_warnings(results: Results) -> list[str]:
     return found
 
 
-def _metric(results: Results) -> Metric:
+def baseline_metric(results: Results) -> Metric:
     """A user's own cannot be worked out without its function."""
     metric = results.objective.metric
     return metric if metric in METRICS.values() else accuracy

@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 from optuna.trial import TrialState
 
 from mce.metrics.standard import accuracy
+from mce.report.baselines import baseline_metric
 from mce.study import groups
 from mce.study.results import Results
 from mce.study.sampler import as_optuna
@@ -109,6 +110,15 @@ def groups_csv(results: Results) -> str:
                         [*_names(finalist), split, group, value.mean, *_ends(value), *counts]
                     )
     return _csv([GROUP_COLUMNS.split(), *rows])
+
+
+def baselines_csv(results: Results) -> str:
+    """A row for each baseline and test split."""
+    metric, rows = baseline_metric(results), []
+    for task in results.state.tasks:
+        for name, scores in results.baselines(task, metric).items():
+            rows += [[task, name, split, metric.name, value] for split, value in scores.items()]
+    return _csv([["task", "baseline", "split", "metric", "value"], *rows])
 
 
 def table_csv(table: pa.Table) -> str:

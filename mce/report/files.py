@@ -11,6 +11,7 @@ from mce.report.search_figures import search_figures
 from mce.report.task_tables import group_tables
 from mce.storage import Folder
 from mce.study.results import Results
+from mce.tasks import OWN_DATA_TASKS
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,8 @@ def write_files(results: Results) -> Written:
     folder.write("summary.csv", exports.summary_csv(results))
     if any(about.group_names for about in state.tasks.values()):
         folder.write("groups.csv", exports.groups_csv(results))
+    if state.tasks.keys() & set(OWN_DATA_TASKS):
+        folder.write("baselines.csv", exports.baselines_csv(results))
     if state.searches:
         folder.write("optuna.db", exports.optuna_database(results))
     pictures = draw_figures(results)

@@ -63,7 +63,8 @@ def test_tune_over_train_over_data_from_an_uploaded_copy(head, unbroken):
 
 def test_every_other_script_runs_at_once_on_one_out(head, tmp_path):
     """They compete for two CPUs, and several need the very same runs."""
-    scripts = sorted(set((ROOT / "studies").glob("*.py")) - {ROOT / "studies/sweep_w.py"})
+    tested_elsewhere = {ROOT / "studies/sweep_w.py", ROOT / "studies/benchmark.py"}
+    scripts = sorted(set((ROOT / "studies").glob("*.py")) - tested_elsewhere)
     assert len(scripts) >= 4
     flags = ("--preset", "smoke", "--seeds", 1, "--set", "max_steps=3", "--out", tmp_path)
     flags += ("--max-concurrent", 1)
