@@ -16,6 +16,7 @@ from mce.tasks.own.task import EncoderConfig, OwnModels, PreparedOwnTask, batch_
 from mce.tasks.parts import PreparedTask, TaskParts
 from mce.tasks.source import Label, Prepared
 from mce.training.examples import Batch
+from mce.training.seeds import seeded
 
 
 class Summary(NamedTuple):
@@ -84,7 +85,8 @@ class FromFittedHead(PreparedTask):
     def high(self) -> nn.Module:
         head = Head(LAST, self.summary, len(self.task.recipe.labels))
         head.linear.load_state_dict(self.summary.head)
-        return nn.Sequential(self.task.encoder(), head)
+        with seeded(0):  # as for the features, in case some weights are random
+            return nn.Sequential(self.task.encoder(), head)
 
     def pair(self, high: nn.Module) -> tuple[nn.Module, nn.Module]:
         return self.task.pair(high)
