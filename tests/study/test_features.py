@@ -190,3 +190,12 @@ def test_damaged_features_are_made_again(cli):
     assert len(found) == 4
     for case in each_damage(found):
         assert predictions(1) == expected, case
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("kind", ["image", "text"])
+@pytest.mark.parametrize("switch", ["freeze=true", "from_head=true"])
+def test_what_a_gpu_encodes_deploys_on_a_cpu(cli, tmp_path, kind, switch):
+    more = ["augment=true"] if (kind, switch) == ("image", "from_head=true") else []
+    assert cli("train", *smoke(kind, switch, *more), "--out", "out") == 0, cli.out + cli.err
+    assert_deploys_as_scored(cli, tmp_path, tmp_path / "metadata.csv", 0.02)
