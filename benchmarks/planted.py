@@ -9,7 +9,6 @@ the label's 90% of the time when planted, and random otherwise. Cues come from t
 smallest models will do.
 """
 
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -20,6 +19,7 @@ import pyarrow.parquet as pq
 from matplotlib import colormaps
 from PIL import Image
 
+import mce
 from mce.data.labels import read_labels
 from mce.data.manifest import open_manifest
 from mce.data.pixels import square
@@ -54,11 +54,9 @@ def main(kind: str, path: str) -> None:
     for title, agreement in (("planted", 0.9), ("random", 0.0)):
         with tempfile.TemporaryDirectory() as folder:
             plant(kind, path, agreement, Path(folder))
-            flags = ["--task", kind, "--data", folder, "--out", f"results/planted/{kind}-{title}"]
-            said = subprocess.check_output(
-                [sys.executable, "-m", "mce", "audit", "--preset", "smoke", *flags], text=True
-            )
-        print(f"{kind}, {title}:", *(line for line in said.splitlines() if "shortcut" in line))
+            out = f"results/planted/{kind}-{title}"
+            result = mce.audit(folder, task=kind, preset="smoke", out=out, progress=False)
+        print(f"{kind}, {title}: {result.verdict}")
 
 
 if __name__ == "__main__":

@@ -145,10 +145,10 @@ def reasons(finding: Finding) -> list[str]:
 
 def counts_by_label(finding: Finding) -> str:
     counts = sorted(finding.counts.items(), key=lambda item: -item[1])
-    shown = [f"{label}: {count:,}" for label, count in counts[:LABELS_COUNTED]]
+    shown = [f"{count:,} labelled {label}" for label, count in counts[:LABELS_COUNTED]]
     if len(counts) > LABELS_COUNTED:
-        shown.append(f"all others: {sum(count for _, count in counts[LABELS_COUNTED:]):,}")
-    return " · ".join(shown)
+        shown.append(f"{sum(count for _, count in counts[LABELS_COUNTED:]):,} with other labels")
+    return ", ".join(shown)
 
 
 def points(fall: Estimate) -> str:

@@ -1,6 +1,7 @@
 """From a file to a deployable model."""
 
 import csv
+import html
 import json
 import subprocess
 import sys
@@ -48,10 +49,10 @@ def test_the_audit_names_a_shortcut_only_if_it_is_there(cli, tmp_path, kind, pla
     assert cli("audit", *flags(kind, data, tmp_path / "out"), *LONGER) == 0
     page = (tmp_path / "out/audit.html").read_text()
     verdict = page.partition('class="verdict">')[2].partition("</p>")[0]
-    assert (PLANTED[kind] in verdict) == planted and verdict in cli.out
+    assert (PLANTED[kind] in verdict) == planted and html.unescape(verdict) in cli.out
     assert "&lt;script&gt;" in page and "<script>" not in page
-    assert ("Cues that go with a label" in page) == planted
-    assert ("<img" if kind == "image" else "<mark>") in page or not planted
+    assert verdict.startswith("Possible shortcut" if planted else "No single shortcut")
+    assert page.count("<figure>") > (12 if planted else 4)
     scores = pq.read_table(tmp_path / "out/scores.parquet").sort_by("row").to_pydict()
     assert scores["row"] == list(range(2, 902)) and scores["label"][:3] == list(LABELS)
     assert (sum(scores["low_probability"]) / 900 > 0.6) == planted
