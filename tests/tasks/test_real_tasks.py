@@ -46,11 +46,11 @@ def test_smoke_runs_every_method(cli, no_figures, tmp_path, task):
     flags = ("--task", task, "--preset", "smoke", "--seeds", 1, "--out", tmp_path)
     if task == "vqa-cp":
         flags += ("--data", write_vqa(tmp_path))
-    refused = {"dfr"} if task == "vqa-cp" else {"dfr", "group-balanced", "group-dro"}
+    refused = {"dfr", "xrm"} if task == "vqa-cp" else {"dfr", "group-balanced", "group-dro"}
     for method in refused:
         assert cli("ablate", *flags, "--method", method) == 2 and method in cli.err
     methods = sorted(set(method_names()) - refused)
-    assert cli("ablate", *flags, "--method", *methods) == 0
+    assert cli("ablate", *flags, "--method", *methods, "--set", "twin_trials=1") == 0
     scored = {
         (row["method"], row["split"]) for row in rows(tmp_path) if row["metric"] == "accuracy"
     }

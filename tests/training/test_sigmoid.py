@@ -21,7 +21,7 @@ def trainer(method="mce", seed=0, **settings):
     return Trainer(*answer_models(seed), method=method, likelihood="sigmoid", **common | settings)
 
 
-@pytest.mark.parametrize("method", sorted(set(method_names()) - {"dfr"}))
+@pytest.mark.parametrize("method", sorted(set(method_names()) - {"dfr", "xrm"}))
 def test_every_method_learns_soft_targets(method):
     fitted, test = trainer(method).fit(AnswerData()), AnswerData(seed=1)
     probabilities = fitted.predict(test.inputs)
@@ -71,6 +71,7 @@ def test_pruning_under_a_softmax_follows_the_low_model():
     [
         (lambda: trainer("none", prune=0.1), "needs a low-capacity model"),
         (lambda: trainer("dfr"), "needs one label an example"),
+        (lambda: trainer("group-dro", infer_groups=True), "Inferring groups needs one label"),
         (lambda: trainer(prune="rule"), "prune_by_rule"),
         (lambda: trainer().fit(ToyData()), "a score from 0 to 1 for each answer"),
         (lambda: Trainer(*models(), likelihood="sigmoid").fit(AnswerData()), "label has 12 scores"),
