@@ -64,7 +64,7 @@ def finalist_figures(results: Results) -> Iterator[Picture]:
         for plot, (task, found) in zip(plots, series.items(), strict=True):
             for finalist, look in found:
                 draw(plot, results, finalist, look)
-                label = text.name(finalist) if len(series) == 1 else text.role(finalist)
+                label = _label(finalist) if len(series) == 1 else text.role(finalist)
                 legend[label] = plot.plot([], [], linestyle="", **look)[0]
             plot.set_title(task)
         legend_below(figure, legend)
@@ -75,6 +75,11 @@ _CURVES = (
     "Accuracy on a sample of {} during training: the mean ± one standard deviation over "
     "seeds. The line is dotted once some seeds have stopped."
 )
+
+
+def _label(finalist: Finalist) -> str:
+    """Without its values if they would crowd out the plot. The tables have them."""
+    return text.role(finalist) if len(finalist.params) > 2 else text.name(finalist)
 
 
 def _series(results: Results, task: str) -> Series:
@@ -111,7 +116,7 @@ def _gains(plot: Axes, results: Results, series: Series, split: str) -> None:
         row, bar = len(labels), _error_bar(versus.gain, scale)
         plot.plot(gains, [row + 0.25] * len(gains), "|", color=look["color"], alpha=0.6)
         plot.errorbar(scale * versus.gain.mean, row, xerr=bar, capsize=3, **look)
-        labels.append(text.name(finalist))
+        labels.append(_label(finalist))
     plot.axvline(0, color=GREY, linewidth=1)
     plot.set_yticks(range(len(labels)), labels)
     plot.set_xlabel(axis_label(metric, "difference from none in", "points"))

@@ -109,9 +109,8 @@ def _against(
     if not numeric:
         plot.set_xticks(range(len(categories)), list(map(text.setting_value, categories)))
         return
-    for index, default in enumerate(
-        {value for value in defaults if isinstance(value, int | float)}
-    ):
+    numbers = {value for value in defaults if isinstance(value, int | float)}
+    for index, default in enumerate(numbers - {0} if axis.log else numbers):
         plot.axvline(default, color=GREY, linestyle=":", label="" if index else f"default {name}")
     if axis.log:
         plot.set_xscale("log")

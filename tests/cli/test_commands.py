@@ -89,7 +89,7 @@ def test_help_loads_nothing_heavy():
 def test_help_lists_every_task_and_method(cli):
     assert cli("sweep", "--help") == 0
     tasks, methods = (
-        set(re.findall(r"[\w-]+", cli.out.partition(f"\n{title}:\n")[2].partition("\n\n")[0]))
+        set(re.findall(r"[\w.-]+", cli.out.partition(f"\n{title}:\n")[2].partition("\n\n")[0]))
         for title in ("tasks", "methods")
     )
     assert tasks >= built_in_tasks().keys() and methods >= set(method_names())
