@@ -16,7 +16,7 @@ class Step(NamedTuple):
 
 def next_steps(state: StudyState, found: Findings, trains_on_groups: bool) -> list[Step]:
     (task,) = state.tasks
-    methods = ["mce", "class-balanced", "jtt", "lff"]
+    methods = ["mce", "class-balanced", "jtt", "lff", "xrm"]
     if trains_on_groups:
         methods += ["group-dro", "dfr"]
 

@@ -86,6 +86,13 @@ class FittedModel(nn.Module):
         return self.low_probabilities(self.network.low_logits(encoded))
 
     @torch.no_grad()
+    def predict_both(self, inputs: object) -> tuple[Tensor, Tensor]:
+        """`predict` and `predict_low`, with one pass of any encoder."""
+        encoded = self.eval().encoder(to_device(inputs, self.method.log_prior.device))
+        outputs = self.network(encoded)
+        return self.probabilities(outputs).cpu(), self.low_probabilities(outputs.both()[1])
+
+    @torch.no_grad()
     def low_probabilities(self, logits: Tensor) -> Tensor:
         """The same from that model's logits."""
         scores = self.method.scores(Outputs(logits, logits), None).low

@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from sklearn.linear_model import LogisticRegression
@@ -115,6 +116,19 @@ def test_the_model_and_the_export_take_the_usual_inputs(cli, tmp_path, kind, wri
     assert cli("train", *flags, "--out", "out") == 0, cli.out + cli.err
     shutil.rmtree("pretrained")
     assert_deploys_as_scored(cli, tmp_path, tmp_path / "metadata.csv", 1e-4)
+
+
+def test_an_audit_scores_the_stored_features_as_the_model_does_the_images(cli):
+    assert cli("audit", *smoke("image", "freeze=true"), "--out", "out") == 0, cli.err
+    saved = SavedModel.load(Folder.open("out"))
+    rows = saved.data.tables(saved.data.require().files)["id_dev"].read()
+    expected = saved.fitted.predict_low(saved.task.inputs(rows))
+    scores = pd.read_parquet("out/scores.parquet").query("split == 'id_dev'")
+    np.testing.assert_allclose(
+        scores["low_probability"],
+        expected[np.arange(len(rows)), rows["label"].to_numpy()],
+        atol=1e-5,
+    )
 
 
 def test_fine_tuning_starts_where_the_plain_head_ends(cli):

@@ -55,6 +55,6 @@ def _probabilities(model: SavedModel, rows: pa.Table, label: int) -> np.ndarray:
     parts, step = [], ROWS_AT_ONCE[model.own_task.recipe.kind]
     for start in range(0, len(rows), step):
         inputs = model.own_task.inputs(rows.slice(start, step))
-        strong, weak = model.fitted.predict(inputs), model.fitted.predict_low(inputs)
+        strong, weak = model.fitted.predict_both(inputs)
         parts.append([strong[:, label].numpy(), weak[:, label].numpy()])
     return np.concatenate(parts, axis=1)

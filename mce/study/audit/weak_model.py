@@ -12,7 +12,10 @@ from mce.study.audit.cues import CueFinder
 from mce.study.audit.examples import Example, example
 from mce.study.audit.search import Match
 from mce.study.model import SavedModel
+from mce.tasks import get_task
+from mce.tasks.own.heads import FrozenHeads
 from mce.tasks.parquet import ParquetTable
+from mce.training.examples import Examples, to_device
 
 SPLIT = "id_dev"
 # The weak model may share a large encoder with the strong one.
@@ -93,10 +96,16 @@ def _taking_turns(order: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 def _scores(model: SavedModel, split: str, table: ParquetTable) -> pa.Table:
     names, parts = pa.array(model.own_task.recipe.labels), []
-    step = ROWS_AT_ONCE[model.own_task.recipe.kind]
+    step, stored = ROWS_AT_ONCE[model.own_task.recipe.kind], _stored_features(model, split)
     for start in range(0, len(table), step):
-        rows = table.take(np.arange(start, min(start + step, len(table))))
-        chances = model.fitted.predict_low(model.own_task.inputs(rows)).clamp(LEAST_CHANCE).numpy()
+        ids = np.arange(start, min(start + step, len(table)))
+        rows, fitted = table.take(ids), model.fitted
+        if stored is None:
+            low = fitted.predict_low(model.own_task.inputs(rows))
+        else:
+            features = to_device(stored.load(ids).inputs, fitted.method.log_prior.device)
+            low = fitted.low_probabilities(fitted.network.low_logits(features))
+        chances = low.clamp(LEAST_CHANCE).numpy()
         columns = {
             "manifest": rows["in"],
             "row": rows["row"],
@@ -108,3 +117,11 @@ def _scores(model: SavedModel, split: str, table: ParquetTable) -> pa.Table:
         }
         parts.append(pa.table(columns))
     return pa.concat_tables(parts)
+
+
+def _stored_features(model: SavedModel, split: str) -> Examples | None:
+    """For a frozen model, so that its encoder need not read every example again."""
+    task, settings = get_task(model.card.spec.task), model.card.spec.settings
+    features = model.data.features(task, settings)
+    heads = model.data.open(task, settings) if features else None
+    return features.read(split, heads) if features and isinstance(heads, FrozenHeads) else None
