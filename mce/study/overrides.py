@@ -69,8 +69,8 @@ def searched_axes(study: Study, task: str, method: str) -> dict[str, Axis]:
         )
     if study.kind == "ablation" or not study.space:
         own = get_method(method).space
-        if tunes_equally(study):
-            own = shared_space(untuned) | own
+        if tunes_equally(study):  # the order of the axes decides which points are drawn
+            own = {k: v for k, v in shared_space(untuned).items() if k not in given} | own
         given = {k: v for k, v in own.items() if k not in fixed} | given
     axes = {}
     for name, values in given.items():
