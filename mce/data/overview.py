@@ -11,3 +11,6 @@ class Overview(BaseModel):
     groups: dict[str, list[int]]
     columns: dict[str, list[str]]
     unread: list[str]
+
+    def size(self, split: str) -> int:
+        return sum(counts[self.splits.index(split)] for counts in self.classes.values())

@@ -22,7 +22,7 @@ from mce.study.prepare import alone, now_and_then
 from mce.tasks import get_task
 from mce.tasks.own.heads import Summary, as_column, as_vectors
 from mce.tasks.own.layers import LAST, LAYERS
-from mce.tasks.own.protocol import HEAD_PENALTY
+from mce.tasks.own.protocol import head_penalty
 from mce.tasks.own.task import PreparedOwnTask
 from mce.tasks.parquet import ParquetTable, write_file
 from mce.training.checkpoint import pack, unpack, with_layer_versions
@@ -160,7 +160,7 @@ def _plain_head(train: ParquetTable, mean: Tensor, deviation: Tensor) -> dict[st
     drawn = generator(0, "head").permutation(len(labels))[:ROWS_FOR_THE_HEAD]
     ids = np.union1d(drawn, np.unique(labels, return_index=True)[1])
     vectors = (as_vectors(train.take(ids, [LAST])[LAST]) - mean) / deviation
-    fitted = LogisticRegression(C=1 / (HEAD_PENALTY * len(ids)), max_iter=1000)
+    fitted = LogisticRegression(C=1 / (head_penalty(len(ids)) * len(ids)), max_iter=1000)
     fitted.fit(vectors.numpy(), labels[ids])
     weight, bias = torch.tensor(fitted.coef_).float(), torch.tensor(fitted.intercept_).float()
     if len(weight) == 1:  # of two classes, only the second has a score

@@ -38,16 +38,18 @@ def for_method(values: Mapping[str, T], method: str) -> dict[str, T]:
 
 
 def settings_at(
-    study: Study, task: str, method: str, params: Mapping[str, object]
+    study: Study, task: str, method: str, params: Mapping[str, object], examples: int = 0
 ) -> dict[str, object]:
     """Every setting at one point of a search: the preset, then `--set`, then `params`."""
     overrides = {**for_method(study.settings, method), **params}
-    return resolve_settings(task, method, study.preset, overrides)
+    return resolve_settings(task, method, study.preset, overrides, examples)
 
 
-def default_params(study: Study, task: str, method: str, names: Iterable[str]) -> dict[str, Value]:
+def default_params(
+    study: Study, task: str, method: str, names: Iterable[str], examples: int
+) -> dict[str, Value]:
     """Where the untuned method lies on the searched axes."""
-    settings, params = settings_at(study, task, method, {}), {}
+    settings, params = settings_at(study, task, method, {}, examples), {}
     for name in names:
         value = settings[name]
         if not isinstance(value, Value):

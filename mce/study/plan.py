@@ -92,9 +92,16 @@ class Plan:
     def _defaults(self, spaces: dict[str, dict[str, dict[str, Axis]]]) -> list[Finalist]:
         found = []
         for task, method in itertools.product(self.tasks, self.compared):
-            params = default_params(self.study, task, method, spaces[task].get(method, {}))
+            params = self._default_params(task, method, spaces[task].get(method, {}))
             found.append(self.finalist(task, method, params))
         return found
+
+    def _default_params(self, task: str, method: str, axes: Mapping[str, Axis]) -> dict[str, Value]:
+        return default_params(self.study, task, method, axes, self._examples(task))
+
+    def _examples(self, task: str) -> int:
+        overview = self.sources[task].overview if task in self.sources else None
+        return overview.size("train") if overview else 0
 
     def _state(self, finalists: list[Finalist], searches: list[SearchState]) -> StudyState:
         study = self.study
@@ -151,12 +158,14 @@ class Plan:
         self, task: str, method: str, params: Mapping[str, object], chosen_on: str | None = None
     ) -> dict[str, object]:
         """`chosen_on` is the dev split that judges a searched setting."""
-        settings, source = settings_at(self.study, task, method, params), self.sources.get(task)
+        source, examples = self.sources.get(task), self._examples(task)
+        settings = settings_at(self.study, task, method, params, examples)
         given = {*params, *for_method(self.study.settings, method)}
         # For a user's data, the preset's batch grows to hold every class.
         classes = source.classes if source and source.overview and "batch_size" not in given else 0
         if TrainConfig.pick(settings).batch_size < classes:
-            settings = settings_at(self.study, task, method, {**params, "batch_size": classes})
+            grown = {**params, "batch_size": classes}
+            settings = settings_at(self.study, task, method, grown, examples)
         if chosen_on and "keep_best" not in given and tunes_with_best(self.study, self.metrics):
             settings["keep_best"] = "true"
         if settings["keep_best"]:
@@ -299,7 +308,7 @@ class Plan:
             key="",
             task=task,
             spaces=spaces,
-            defaults={m: default_params(study, task, m, axes) for m, axes in spaces.items()},
+            defaults={m: self._default_params(task, m, axes) for m, axes in spaces.items()},
             sampler=study.sampler,
             lag=study.lag or self.budget.lag,
             tune_on=self.tune_on,

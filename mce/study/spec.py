@@ -133,11 +133,14 @@ def setting_fields(task: str, method: str) -> dict[str, FieldInfo]:
 
 
 def resolve_settings(
-    task: str, method: str, preset: str, overrides: Mapping[str, object]
+    task: str, method: str, preset: str, overrides: Mapping[str, object], examples: int = 0
 ) -> dict[str, object]:
-    """The preset with `overrides` on top, validated. Overrides for other methods are left out."""
+    """The preset with `overrides` on top, validated. Overrides for other methods are left out.
+
+    `examples` is the size of a user's training set, once that is known.
+    """
     protocol = get_task(task).protocol
-    defaults = protocol.defaults(preset, method) | protocol.implied(preset, overrides)
+    defaults = protocol.defaults(preset, method) | protocol.implied(preset, overrides, examples)
     values = {**defaults, **get_method(method).study_defaults, **overrides}
     resolved: dict[str, object] = {}
     for group in _groups(task, method):

@@ -112,8 +112,8 @@ class TaskProtocol:
         """The settings that differ from the trainer's and the method's own."""
         return {}
 
-    def implied(self, preset: str, given: Mapping[str, object]) -> dict[str, object]:
-        """Defaults that follow from the settings that a user has `given`."""
+    def implied(self, preset: str, given: Mapping[str, object], examples: int) -> dict[str, object]:
+        """Defaults that follow from the settings `given`, and from the training set's size."""
         return {}
 
     def metrics(self, predictions: Predictions) -> dict[str, float]:

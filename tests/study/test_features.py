@@ -13,7 +13,9 @@ import mce
 from mce.methods import method_names
 from mce.storage import Folder
 from mce.study import encoding
+from mce.study.declaration import Ablation
 from mce.study.model import SavedModel
+from mce.study.plan import Plan
 from mce.study.scorer import read_outputs
 from mce.study.store import Store
 from mce.tasks import get_task
@@ -100,6 +102,13 @@ def test_the_default_head_is_scikit_learns_logistic_regression(cli):
     expected = oracle.predict_proba((new - x.mean(0)) / x.std(0))
     outputs = read_outputs(store.run_folder(spec.key), store.record(spec.key, tested=True))
     np.testing.assert_allclose(outputs["id_test"].high.exp(), expected, atol=0.01)
+
+
+def test_the_penalty_falls_with_more_examples_in_the_default_of_a_search_too():
+    data = write_data(Path(), "text", count=7000)
+    for trials in (None, 2):
+        plan = Plan(Ablation(tasks=["text"], methods=["mce"], data=data, trials=trials))
+        assert {arm.settings["weight_decay"] for arm in plan.state.arms} == {0.1}
 
 
 @pytest.mark.parametrize(

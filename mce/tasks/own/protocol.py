@@ -11,11 +11,9 @@ from mce.tasks.parts import TaskProtocol
 
 ADAM = {"optimizer": "adamw", "weight_decay": 0.01, "schedule": "linear", "patience": None}
 SMOKE = {"batch_size": 64, "max_steps": 8, "check_every": 8}
-HEAD_PENALTY = 0.1
 # Adam with an L2 penalty, as the rate falls to zero, ends at the penalised optimum.
 HEADS = {
     "optimizer": "adam",
-    "weight_decay": HEAD_PENALTY,
     "decay_biases": False,
     "lr": 0.01,
     "low_lr": None,
@@ -28,6 +26,15 @@ HEADS = {
     "check_every": 50,
 }
 FINE_TUNING = {"lr": 2e-5, "micro_batch_size": 16}
+
+
+def head_penalty(examples: int) -> float:
+    """As a prior on the weights does, it counts for less against more examples.
+
+    >>> head_penalty(1000), head_penalty(50_000)
+    (0.3, 0.01)
+    """
+    return float(f"{min(0.3, 500 / max(examples, 1)):.1g}")
 
 
 class _Switches(Settings):
@@ -50,13 +57,13 @@ class OwnProtocol(TaskProtocol):
             settings["low_lr"] = 0.01
         return {**settings, **self.presets[preset]}
 
-    def implied(self, preset: str, given: Mapping[str, object]) -> dict[str, object]:
+    def implied(self, preset: str, given: Mapping[str, object], examples: int) -> dict[str, object]:
         if not self.encoder:
             return {}
         switches = _Switches.pick(given)
         found = dict(self.encoder) if preset == "quick" and switches != _Switches() else {}
         if switches.freeze and preset != "smoke":
-            found |= HEADS
+            found |= HEADS | {"weight_decay": head_penalty(examples)}
         if switches.from_head and preset == "quick":
             found |= FINE_TUNING
         return found
