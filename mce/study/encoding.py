@@ -22,7 +22,7 @@ from mce.study.prepare import alone, now_and_then
 from mce.tasks import get_task
 from mce.tasks.own.heads import Summary, as_column, as_vectors
 from mce.tasks.own.layers import LAST, LAYERS
-from mce.tasks.own.protocol import head_penalty
+from mce.tasks.own.protocol import OwnProtocol
 from mce.tasks.own.task import PreparedOwnTask
 from mce.tasks.parquet import ParquetTable, write_file
 from mce.training.checkpoint import pack, unpack, with_layer_versions
@@ -107,7 +107,9 @@ def encode(encoding: Encoding, encode_parts: EncodeParts, log: Callable[[str], N
             log(f"{name} reads {total:,} examples, once for all runs and later studies")
             _follow(encode_parts(encoding, parts), total, log)
         if SUMMARY not in features.stored_names():
-            summary = _summarise(features.table("train"))
+            protocol = get_task(encoding.task).protocol
+            assert isinstance(protocol, OwnProtocol)
+            summary = _summarise(features.table("train"), protocol)
             features.add_encoder_files({SUMMARY: pack(summary._asdict())}, keep=True)
 
 
@@ -137,7 +139,7 @@ def _shortest_first(rows: pa.Table) -> np.ndarray:
     return lengths.argsort(kind="stable")
 
 
-def _summarise(train: ParquetTable) -> Summary:
+def _summarise(train: ParquetTable, protocol: OwnProtocol) -> Summary:
     sums: dict[str, Tensor] = {}
     for part in train.parts():
         for name in LAYERS:
@@ -149,10 +151,13 @@ def _summarise(train: ParquetTable) -> Summary:
         deviation = (square - mean.square()).clamp(0).sqrt()
         means[name] = mean.float()
         deviations[name] = deviation.where(deviation > LEAST_DEVIATION, 1).float()
-    return Summary(means, deviations, _plain_head(train, means[LAST], deviations[LAST]))
+    head = _plain_head(train, means[LAST], deviations[LAST], protocol)
+    return Summary(means, deviations, head)
 
 
-def _plain_head(train: ParquetTable, mean: Tensor, deviation: Tensor) -> dict[str, Tensor]:
+def _plain_head(
+    train: ParquetTable, mean: Tensor, deviation: Tensor, protocol: OwnProtocol
+) -> dict[str, Tensor]:
     """On a sample that holds every class."""
     from sklearn.linear_model import LogisticRegression
 
@@ -160,7 +165,7 @@ def _plain_head(train: ParquetTable, mean: Tensor, deviation: Tensor) -> dict[st
     drawn = generator(0, "head").permutation(len(labels))[:ROWS_FOR_THE_HEAD]
     ids = np.union1d(drawn, np.unique(labels, return_index=True)[1])
     vectors = (as_vectors(train.take(ids, [LAST])[LAST]) - mean) / deviation
-    fitted = LogisticRegression(C=1 / (head_penalty(len(ids)) * len(ids)), max_iter=1000)
+    fitted = LogisticRegression(C=1 / (protocol.head_penalty(len(ids)) * len(ids)), max_iter=1000)
     fitted.fit(vectors.numpy(), labels[ids])
     weight, bias = torch.tensor(fitted.coef_).float(), torch.tensor(fitted.intercept_).float()
     if len(weight) == 1:  # of two classes, only the second has a score

@@ -105,7 +105,7 @@ def test_the_default_head_is_scikit_learns_logistic_regression(cli):
 
 
 def test_the_penalty_falls_with_more_examples_in_the_default_of_a_search_too():
-    data = write_data(Path(), "text", count=7000)
+    data = write_data(Path(), "text", count=8500)
     for trials in (None, 2):
         plan = Plan(Ablation(tasks=["text"], methods=["mce"], data=data, trials=trials))
         assert {arm.settings["weight_decay"] for arm in plan.state.arms} == {0.1}

@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch import nn
 from torchvision import models
-from transformers import AutoModel
+from transformers import AutoModel, Dinov2Config, Dinov2ForImageClassification
 
 from mce.tasks import get_task
 from mce.tasks.images import cropped_and_flipped, normalised
@@ -46,6 +46,15 @@ def test_the_last_layer_is_what_the_head_reads(write, tmp_path):
     head = [module for module in encoder.modules() if isinstance(module, nn.Linear)][-1]
     batch = images(32)
     torch.testing.assert_close(head(encoder(batch)["last"]), encoder.classifier(batch))
+
+
+def test_dinov2s_last_layer_is_its_class_token():
+    sizes = {"hidden_size": 8, "num_attention_heads": 2, "num_hidden_layers": 4, "image_size": 28}
+    model, batch = Dinov2ForImageClassification(Dinov2Config(**sizes)).eval(), images(28)
+    found = ImageLayers(Normalised(model), 28).eval()(batch)
+    own = model.dinov2(normalised(batch), output_hidden_states=True)
+    torch.testing.assert_close(found["last"], own.last_hidden_state[:, 0])
+    torch.testing.assert_close(found["layer2"], own.hidden_states[2].mean(1))
 
 
 @pytest.mark.parametrize("write", [checkpoints.decoder, checkpoints.t5])

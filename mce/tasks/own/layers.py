@@ -17,6 +17,7 @@ EARLIER = ("layer0", "layer1", "layer2", "layer3")
 LAST = "last"
 LAYERS = (*EARLIER, LAST)
 GRID = 8
+HEADS = (nn.Linear, nn.Conv2d)
 
 
 class TextLayers(nn.Module):
@@ -39,7 +40,8 @@ class TextLayers(nn.Module):
 class ImageLayers(nn.Module):
     """Takes bytes, N×S×S×3, as the `classifier` does, whichever library that comes from.
 
-    The last layer is the input of its head. The others are averaged over positions.
+    The last layer is its pooled output, or else the input of its head. The others are averaged
+    over positions.
     """
 
     def __init__(self, classifier: nn.Module, side: int) -> None:
@@ -52,7 +54,13 @@ class ImageLayers(nn.Module):
         found = {EARLIER[0]: colours.flatten(1)}
 
         def keep(layer: str, module: nn.Module, given: tuple[Tensor], output: object) -> None:
-            found[layer] = _averaged(given[0] if layer == LAST else _first(output))
+            if layer != LAST:
+                states = _first(output)
+            elif isinstance(module, HEADS):
+                states = given[0]
+            else:
+                states = _pooled(output)
+            found[layer] = _averaged(states)
 
         hooks = [
             self.classifier.get_submodule(place).register_forward_hook(
@@ -72,9 +80,12 @@ class ImageLayers(nn.Module):
 def _places(classifier: nn.Module, images: Tensor) -> dict[str, str]:
     """For each layer, the name of the module to listen to. They are found by running the model."""
     dimensions: dict[str, int] = {}  # in the order in which the modules finish
+    pooling: list[str] = []
 
     def note(name: str, module: nn.Module, given: object, output: object) -> None:
         dimensions[name] = getattr(_first(output), "ndim", 0)
+        if _pooled(output) is not None:
+            pooling.append(name)
 
     modules = dict(classifier.named_modules())
     hooks = [m.register_forward_hook(functools.partial(note, name)) for name, m in modules.items()]
@@ -84,7 +95,7 @@ def _places(classifier: nn.Module, images: Tensor) -> dict[str, str]:
     for hook in hooks:
         hook.remove()
 
-    heads = [name for name in dimensions if isinstance(modules[name], nn.Linear | nn.Conv2d)]
+    heads = [name for name in dimensions if isinstance(modules[name], HEADS)]
     lists = [name for name, m in modules.items() if isinstance(m, nn.Sequential | nn.ModuleList)]
     outermost = {name for name in lists if not any(name.startswith(f"{o}.") for o in lists)}
     spatial = [name for name, count in dimensions.items() if count > 2]
@@ -94,7 +105,12 @@ def _places(classifier: nn.Module, images: Tensor) -> dict[str, str]:
     if not heads or not blocks:
         raise InputError("To be frozen, a model needs hidden layers and then a linear head.")
     places = {EARLIER[k]: blocks[max(0, len(blocks) * k // 4 - 1)] for k in (1, 2, 3)}
-    return places | {LAST: heads[-1]}
+    return places | {LAST: (pooling or heads)[-1]}
+
+
+def _pooled(output: object) -> Tensor:
+    """A transformers model's summary of the image. DINOv2's head also reads the patches' mean."""
+    return cast(Tensor, getattr(output, "pooler_output", None))
 
 
 def _first(output: object) -> Tensor:

@@ -25,16 +25,8 @@ HEADS = {
     "epochs": None,
     "check_every": 50,
 }
+SMALL_DATA = 2000
 FINE_TUNING = {"lr": 2e-5, "micro_batch_size": 16}
-
-
-def head_penalty(examples: int) -> float:
-    """As a prior on the weights does, it counts for less against more examples.
-
-    >>> head_penalty(1000), head_penalty(50_000)
-    (0.3, 0.01)
-    """
-    return float(f"{min(0.3, 500 / max(examples, 1)):.1g}")
 
 
 class _Switches(Settings):
@@ -44,10 +36,18 @@ class _Switches(Settings):
 
 @dataclass(frozen=True)
 class OwnProtocol(TaskProtocol):
-    """`encoder` takes the place of the `quick` preset's model where features are needed."""
+    """`encoder` takes the place of the `quick` preset's model where features are needed.
+
+    `penalty` is that of the heads on its features, for small data.
+    """
 
     presets: Mapping[str, Mapping[str, object]]
     encoder: Mapping[str, object] = field(default_factory=dict)
+    penalty: float = 0.0
+
+    def head_penalty(self, examples: int) -> float:
+        """As a prior on the weights does, it counts for less against more examples."""
+        return float(f"{self.penalty * min(1, SMALL_DATA / max(examples, 1)):.1g}")
 
     def defaults(self, preset: str, method: str) -> dict[str, object]:
         settings: dict[str, object] = {**ADAM, "warmup": 0.05}
@@ -63,7 +63,7 @@ class OwnProtocol(TaskProtocol):
         switches = _Switches.pick(given)
         found = dict(self.encoder) if preset == "quick" and switches != _Switches() else {}
         if switches.freeze and preset != "smoke":
-            found |= HEADS | {"weight_decay": head_penalty(examples)}
+            found |= HEADS | {"weight_decay": self.head_penalty(examples)}
         if switches.from_head and preset == "quick":
             found |= FINE_TUNING
         return found

@@ -232,4 +232,4 @@ def _words(text: str) -> list[str]:
     return list(dict.fromkeys(split_words(text.lower())))
 
 
-TEXT = TaskParts(OwnData(TextRecipe), TextModels(), OwnProtocol(PRESETS, ENCODER))
+TEXT = TaskParts(OwnData(TextRecipe), TextModels(), OwnProtocol(PRESETS, ENCODER, penalty=0.3))
