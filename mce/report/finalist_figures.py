@@ -56,7 +56,8 @@ def finalist_figures(results: Results) -> Iterator[Picture]:
         yield render("gains", caption, figure)
 
     trade_off = (
-        f"In-domain against out-of-domain test {metric.title}, with 95% intervals over seeds."
+        f"In-domain against out-of-domain test {metric.title}, with 95% intervals over seeds "
+        "and test examples."
     )
     if metric == accuracy and any(finalist.published for finalist in results.state.arms):
         trade_off += " Crosses are the paper's figures."
@@ -129,7 +130,7 @@ def _gains(plot: Axes, results: Results, series: Series, split: str) -> None:
 def _trade_off(plot: Axes, results: Results, finalist: Finalist, look: Look) -> None:
     metric = results.objective.metric
     scale = scale_of(metric)
-    x, y = results.estimate(finalist, ID), results.estimate(finalist, OOD)
+    x, y = results.full_estimate(finalist, ID), results.full_estimate(finalist, OOD)
     if x is not None and y is not None:
         across, up = _error_bar(x, scale), _error_bar(y, scale)
         plot.errorbar(scale * x.mean, scale * y.mean, xerr=across, yerr=up, elinewidth=1, **look)

@@ -204,5 +204,7 @@ def _budget_note(results: Results, finalists: list[Finalist]) -> str:
     }
     if results.state.tasks[finalists[0].task].group_names:  # a user's own data
         caveat["quick"] = " Its budgets are small; --preset paper is the full size."
+        if all(finalist.settings.get("freeze") for finalist in finalists):
+            caveat["quick"] = " Only heads on a frozen encoder are trained."
     preset = results.state.preset
     return f"Preset {preset}: {listed}.{caveat.get(preset, '')}"
