@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: install sweep test test-cluster test-namespaces lint bench
+.PHONY: install sweep test test-slow test-cluster test-namespaces lint bench
 
 install: $(INSTALLED)
 
@@ -20,6 +20,9 @@ sweep: $(INSTALLED)
 
 test: $(INSTALLED)
 	$(BIN)/pytest -n 2 --dist loadgroup --no-loadscope-reorder $(ARGS)
+
+test-slow: $(INSTALLED)
+	$(BIN)/pytest -n 2 --dist loadgroup --no-loadscope-reorder -m slow $(ARGS)
 
 # Rehearses the files in cluster/. Needs root on Debian 12, and keeps 7 GB in ~root/.cache.
 test-cluster: $(INSTALLED)

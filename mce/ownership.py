@@ -21,7 +21,8 @@ COLUMNS: dict[Kind, str] = {
     "summary": r"task,method,params,chosen_by,split,"
     r"(seeds,failed_seeds,mean,low,high,gain,gain_low,gain_high,p_holm,paper"
     r"(,metric,bounded_low,bounded_high,bounded_gain_low,bounded_gain_high)?"
-    r"|group,mean,low,high,size,train_size)",
+    r"(,full_low,full_high,full_gain_low,full_gain_high,full_p_holm)?"
+    r"|group,mean,low,high,size,train_size)|task,baseline,split,metric,value",
 }
 # Other files are known by how they start, which also holds for one that has been cut short.
 STARTS: dict[str, tuple[Kind, bytes]] = {

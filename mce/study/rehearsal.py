@@ -115,7 +115,7 @@ def _examples(task: PreparedTask, data: StoredData, size: int, small: bool) -> E
 
 def _failure(spec: RunSpec, size: int, cause: str) -> str:
     settings = get_task(spec.task).models.Config.pick(spec.settings).model_dump()
-    named = [f"{name}={value}" for name, value in settings.items() if value is not None]
+    named = [f"{name}={value}" for name, value in settings.items() if value]
     fix = "Correct the model, or change its settings"
     fix += f": {', '.join(named)}." if named else "."
     if size == 1:

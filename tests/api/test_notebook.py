@@ -8,7 +8,7 @@ import pytest
 
 from tests.processes import ROOT, environment
 
-pytestmark = pytest.mark.ray
+pytestmark = [pytest.mark.ray, pytest.mark.slow]
 
 
 def test_the_notebook_goes_from_a_frame_to_predictions(tmp_path):

@@ -7,7 +7,7 @@ import pytest
 
 from tests.processes import run
 
-pytestmark = pytest.mark.ray
+pytestmark = [pytest.mark.ray, pytest.mark.slow]
 
 
 def test_a_script_runs_studies_twice_and_then_on_its_own_ray(tmp_path):

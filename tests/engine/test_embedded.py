@@ -27,6 +27,7 @@ def test_the_output_is_plain_lines_without_rays_noise(unbroken):
     assert {row["status"] for row in rows(out)} == {"ok"}
 
 
+@pytest.mark.slow
 def test_a_killed_study_goes_on_and_ends_as_an_unbroken_one(unbroken, tmp_path):
     def finished():
         markers = [

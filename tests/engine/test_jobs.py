@@ -43,6 +43,7 @@ def test_a_submitted_job_gives_the_embedded_result(head, unbroken, tmp_path):
     assert values(tmp_path) == values(unbroken[0])
 
 
+@pytest.mark.slow
 def test_tune_over_train_over_data_from_an_uploaded_copy(head, unbroken):
     """Each Train job is slow to start, so the store lacks only the baseline's two seeds."""
     out = Path(head["HOME"], "mce/mine")
@@ -61,6 +62,7 @@ def test_tune_over_train_over_data_from_an_uploaded_copy(head, unbroken):
     assert read_run(run_folders(out)[0])[0]["project"] == "from-the-shell"
 
 
+@pytest.mark.slow
 def test_every_other_script_runs_at_once_on_one_out(head, tmp_path):
     """They compete for two CPUs, and several need the very same runs."""
     tested_elsewhere = {ROOT / "studies/sweep_w.py", ROOT / "studies/benchmark.py"}
@@ -86,6 +88,7 @@ def test_every_other_script_runs_at_once_on_one_out(head, tmp_path):
     assert list(tmp_path.glob("studies/sweep_adversary-*/figures/contour-1.png"))
 
 
+@pytest.mark.slow
 def test_a_model_in_the_working_folder_reaches_the_workers(head, tmp_path):
     (tmp_path / "mine.py").write_text("from torch.nn import Linear\ndef net(*n): return Linear(*n)")
     data = ("--task", "table", "--preset", "smoke", "--data", write_data(tmp_path, "table"))
@@ -93,6 +96,7 @@ def test_a_model_in_the_working_folder_reaches_the_workers(head, tmp_path):
     assert {row["status"] for row in rows(tmp_path / "out")} == {"ok"}
 
 
+@pytest.mark.slow
 def test_a_worker_that_keeps_dying_is_a_failed_run(head, tmp_path):
     Path(head["HOME"], "KILL").touch()
     flags = ("--method", "tests.toy:Fragile", "--set", "w=0.5", "--retries", 1, "--out", tmp_path)

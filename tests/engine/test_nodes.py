@@ -10,7 +10,7 @@ from tests.processes import MCE, Program, run
 from tests.tasks.own_files import write_data
 from tests.toy import TOY
 
-pytestmark = pytest.mark.ray
+pytestmark = [pytest.mark.ray, pytest.mark.slow]
 QUICK_TO_NOTICE = {
     "health_check_initial_delay_ms": 0,
     "health_check_period_ms": 1000,

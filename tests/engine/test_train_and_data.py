@@ -122,11 +122,13 @@ def two_workers(ray, tmp_path_factory):
     return train_on_workers(folder / "out", Layout(workers=2, gpus=0), toy(method_names()), *real)
 
 
+@pytest.mark.slow
 def test_train_over_data_reproduces_one_process_for_every_method(two_workers, tmp_path):
     found = distances(tmp_path, toy(method_names()), two_workers[0])
     assert len(found) == len(method_names()) and max(found) < 1e-4
 
 
+@pytest.mark.slow
 def test_the_real_tasks_run_on_two_workers(two_workers):
     store, runs = two_workers
     assert [run.spec.task for run in runs[-3:]] == ["mnli", "imagenet-animals", "vqa-cp"]
@@ -134,6 +136,7 @@ def test_the_real_tasks_run_on_two_workers(two_workers):
         assert run.metrics.keys() == store.data(run.spec.data).split_sizes().keys() - {"train"}
 
 
+@pytest.mark.slow
 def test_a_runs_own_error_comes_out_of_train_and_is_not_tried_again(tmp_path):
     from mce.engine.train import run_on_workers
 

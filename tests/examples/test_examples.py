@@ -39,6 +39,7 @@ def test_at_most_ten_lines_are_marked_and_no_other_uses_mce(example):
     assert not re.search(r"mce|head|low|sampler|Stratified", "\n".join(unmarked))
 
 
+@pytest.mark.slow
 def test_it_comes_within_two_points_of_the_trainer(example, trainers_accuracy, tmp_path):
     environment = os.environ | {"HF_HUB_OFFLINE": "1", "CUDA_VISIBLE_DEVICES": ""}
     done = subprocess.run(

@@ -106,7 +106,7 @@ def test_the_first_store_opens_whole(cli):
         archive.extractall(out, filter="data")
     written = values(out)
     assert cli("report", out) == 0
-    assert values(out).items() >= written.items()
+    assert_same(values(out), written, 1e-12)  # processors differ in a sum's last digit
 
     key = next(r["run_id"] for r in rows(out) if (r["method"], r["phase"]) == ("mce", "confirm"))
     (weights,) = out.glob(f"store/runs/{key}/*.weights.safetensors")

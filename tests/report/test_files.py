@@ -63,6 +63,7 @@ def test_a_search_draws_every_figure_and_opens_in_optuna(cli, tmp_path):
     assert statuses == ["200 OK"] and runs[0].encode() in body
 
 
+@pytest.mark.slow
 def test_a_crowded_figure_tells_its_settings_apart_and_shows_its_whole_legend(
     cli, tmp_path, monkeypatch
 ):
@@ -100,7 +101,7 @@ def test_the_summary_agrees_with_scipy_on_the_raw_rows(cli, tmp_path, no_figures
     interval = [float(row[column]) for column in ("gain_low", "gain_high")]
     assert interval == pytest.approx(list(tests[surest].confidence_interval()))
     assert float(row["p_holm"]) == pytest.approx(min(1, 2 * tests[surest].pvalue))
-    assert row["seeds"] == "4" and "301 OOD test examples" in cli.out
+    assert row["seeds"] == "4" and "test examples (301 OOD)" in " ".join(cli.out.split())
 
 
 def test_intervals_stay_inside_what_a_metric_can_be(cli, tmp_path, monkeypatch):

@@ -35,7 +35,11 @@ def study(cli, folder, *flags):
     ("select", "score"),
     [
         ("accuracy", lambda labels, chosen: np.mean(labels == chosen)),
-        ("sklearn.metrics:balanced_accuracy_score", balanced_accuracy_score),
+        pytest.param(
+            "sklearn.metrics:balanced_accuracy_score",
+            balanced_accuracy_score,
+            marks=pytest.mark.slow,
+        ),
     ],
 )
 def test_the_gains_error_is_scipys_paired_bootstrap(cli, tmp_path, select, score):

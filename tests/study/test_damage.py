@@ -128,6 +128,7 @@ def table_study(cli):
     return Study(cli, "sweep", *flags, "--trials", 1, "--seeds", 1, data=data)
 
 
+@pytest.mark.slow
 def test_every_reader_of_a_finished_study(cli):
     study = table_study(cli)
     study.run()
@@ -142,6 +143,7 @@ def test_every_reader_of_a_finished_study(cli):
                 copy("damaged", "out")
 
 
+@pytest.mark.slow
 def test_a_study_that_goes_on(cli):
     study = table_study(cli)
     study.run()

@@ -65,7 +65,7 @@ def test_own_models_are_tried(cli, tmp_path, table, options, cause):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ("--set model=squeezenet1_1 image_size=16", "model=squeezenet1_1, pretrained=False"),
+        ("--set model=squeezenet1_1 image_size=16", "settings: model=squeezenet1_1, "),
         ("--search model=random-tiny,squeezenet1_1 image_size=16:32", "image_size=16"),
     ],
 )

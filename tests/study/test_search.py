@@ -34,6 +34,7 @@ def test_tpe_beats_random_search():
     assert np.mean(regret["tpe"]) < 0.7 * np.mean(regret["random"])
 
 
+@pytest.mark.slow
 def test_adaptive_seeding_halves_the_runs_at_little_cost():
     share, points_lost, _ = compare(200, "tpe", shared=0)
     assert share <= 0.5

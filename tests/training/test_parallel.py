@@ -39,7 +39,11 @@ def launch(folder, count, backend):
     return [torch.load(folder / f"{rank}.pt") for rank in range(count)]
 
 
-@pytest.fixture(scope="module", params=[1, 2, 3], ids=lambda count: f"{count} workers")
+@pytest.fixture(
+    scope="module",
+    params=[1, 2, pytest.param(3, marks=pytest.mark.slow)],
+    ids=lambda count: f"{count} workers",
+)
 def ranks(request, tmp_path_factory):
     return launch(tmp_path_factory.mktemp("ranks"), request.param, "gloo")
 

@@ -33,7 +33,8 @@ def test_it_is_the_fall_in_the_labels_probability(words, held_out, strong, weak,
     task = SimpleNamespace(
         recipe=SimpleNamespace(kind="text"), inputs=lambda rows: rows["text0"].to_pylist()
     )
-    fitted = SimpleNamespace(predict=reading("oak", "elm"), predict_low=reading("oak"))
+    models = reading("oak", "elm"), reading("oak")
+    fitted = SimpleNamespace(predict_both=lambda texts: [model(texts) for model in models])
     train = pa.table({"text0": np.tile(["oak elm tree", "tree"], 40)})
     finder, splits = WordFinder(["text"], train), {"train": train, "id_dev": train[:held_out]}
     cues = [cue for cue in finder.cues if cue.word in words]
