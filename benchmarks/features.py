@@ -12,7 +12,8 @@ from pathlib import Path
 
 import numpy as np
 from manifests import write_images
-from sklearn.linear_model import LogisticRegressionCV
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -36,7 +37,7 @@ def against_scikit_learn(out: str) -> None:
         rows = features.table(split).read(["last", "label"])
         return as_vectors(rows["last"]).numpy(), rows["label"].to_numpy()
 
-    search = LogisticRegressionCV(Cs=np.logspace(-4, 3, 15), scoring="accuracy", max_iter=2000)
+    search = GridSearchCV(LogisticRegression(max_iter=2000), {"C": np.logspace(-4, 3, 15)})
     theirs = make_pipeline(StandardScaler(), search).fit(*read("train"))
     for split in (ID, OOD):
         ours = np.mean(list(results.values(plain, split, "accuracy").values()))

@@ -10,6 +10,7 @@ import torch
 from sklearn.linear_model import LogisticRegression
 
 import mce
+from mce import Trainer
 from mce.methods import method_names
 from mce.storage import Folder
 from mce.study import encoding
@@ -17,10 +18,12 @@ from mce.study.declaration import Ablation
 from mce.study.model import SavedModel
 from mce.study.plan import Plan
 from mce.study.scorer import read_outputs
+from mce.study.spec import resolve_settings
 from mce.study.store import Store
 from mce.tasks import get_task
 from mce.tasks.own import text
 from mce.tasks.own.heads import as_vectors
+from mce.training.config import TrainConfig
 from tests.cli.test_pretrained_models import assert_deploys_as_scored
 from tests.processes import values
 from tests.study.test_damage import each_damage, kinds
@@ -102,6 +105,28 @@ def test_the_default_head_is_scikit_learns_logistic_regression(cli):
     expected = oracle.predict_proba((new - x.mean(0)) / x.std(0))
     outputs = read_outputs(store.run_folder(spec.key), store.record(spec.key, tested=True))
     np.testing.assert_allclose(outputs["id_test"].high.exp(), expected, atol=0.01)
+
+
+@pytest.mark.parametrize("task", ["image", "text"])
+def test_a_head_reaches_its_optimum_on_features_that_separate_unequal_classes(task):
+    """There the loss is soon tiny, while the weights still have far to go."""
+    rng = np.random.RandomState(0)
+    labels = rng.choice(6, 1400, p=[0.27, 0.17, 0.17, 0.16, 0.15, 0.08])
+    x = (
+        0.5 * rng.randn(6, 384)[labels]
+        + rng.randn(1400, 384)
+        + rng.randn(1400, 20) @ rng.randn(20, 384) / 5
+    )
+    x = (x - x.mean(0)) / x.std(0)
+    settings = TrainConfig.pick(resolve_settings(task, "none", "quick", {"freeze": True}))
+    head = torch.nn.Linear(384, 6)
+    for parameter in head.parameters():
+        torch.nn.init.zeros_(parameter)
+    options = settings.model_dump(exclude_unset=True)
+    Trainer(head, method="none", **options).fit(torch.tensor(x).float(), labels)
+    oracle = LogisticRegression(C=1 / (settings.weight_decay * len(x)), tol=1e-8, max_iter=1000)
+    best, found = oracle.fit(x, labels).coef_, head.weight.detach().numpy()
+    assert np.linalg.norm(found - found.mean(0) - best) < 0.1 * np.linalg.norm(best)
 
 
 def test_the_penalty_falls_with_more_examples_in_the_default_of_a_search_too():

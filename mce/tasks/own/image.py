@@ -265,5 +265,5 @@ def _saved_scaling(folder: str) -> Scaling | None:
 IMAGE = TaskParts(
     OwnData(ImageRecipe, small=False, rows_at_once=1024),
     ImageModels(),
-    OwnProtocol(PRESETS, ENCODER, penalty=0.01),
+    OwnProtocol(PRESETS, ENCODER, penalty=0.01, rate=0.1),
 )

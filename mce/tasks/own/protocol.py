@@ -15,7 +15,6 @@ SMOKE = {"batch_size": 64, "max_steps": 8, "check_every": 8}
 HEADS = {
     "optimizer": "adam",
     "decay_biases": False,
-    "lr": 0.01,
     "low_lr": None,
     "clip_norm": None,
     "precision": "fp32",
@@ -38,12 +37,14 @@ class _Switches(Settings):
 class OwnProtocol(TaskProtocol):
     """`encoder` takes the place of the `quick` preset's model where features are needed.
 
-    `penalty` is that of the heads on its features, for small data.
+    `penalty` is that of the heads on its features, for small data. The weaker it is, the higher
+    the `rate` at which they reach their optimum.
     """
 
     presets: Mapping[str, Mapping[str, object]]
     encoder: Mapping[str, object] = field(default_factory=dict)
     penalty: float = 0.0
+    rate: float = 0.01
 
     def head_penalty(self, examples: int) -> float:
         """As a prior on the weights does, it counts for less against more examples."""
@@ -63,7 +64,7 @@ class OwnProtocol(TaskProtocol):
         switches = _Switches.pick(given)
         found = dict(self.encoder) if preset == "quick" and switches != _Switches() else {}
         if switches.freeze and preset != "smoke":
-            found |= HEADS | {"weight_decay": self.head_penalty(examples)}
+            found |= HEADS | {"lr": self.rate, "weight_decay": self.head_penalty(examples)}
         if switches.from_head and preset == "quick":
             found |= FINE_TUNING
         return found
