@@ -120,7 +120,7 @@ def ten_and_hundred() -> None:
     row("The loss at 1,000 × 10, beside BFGS", f"{theirs / ours:.0f}×: {times}; {errors}")
     profile(MCELoss(10), steps)
 
-    pairs = trainer(2, batch_size=1024, max_steps=30, diagonal=True)
+    pairs = trainer(2, batch_size=1024, max_steps=30, diagonal=True, alpha=0.002)
     steps = recorded(pairs, Numbers(2, 20_000, 0.9), last=6)
     for diagonal in (False, True):
         taken, _ = seconds(MCELoss(100, diagonal=diagonal), steps)

@@ -16,9 +16,9 @@ ARMS: dict[str, dict[str, Any]] = {
     "none": {"method": "none"},
     "no-ci": {"method": "no-ci"},
     "mce": {},
-    "diagonal": {"diagonal": True},
+    "paper": {"diagonal": False, "alpha": 0.002},
+    "diagonal": {"diagonal": True, "alpha": 0.002},
     "diagonal-0.1": {"diagonal": True, "alpha": 0.1},
-    "diagonal-0.5": {"diagonal": True, "alpha": 0.5},
 }
 
 

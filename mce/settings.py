@@ -46,6 +46,11 @@ class Settings(BaseModel):
         """Validate those of `values` that belong to this group."""
         return cls.parse({k: v for k, v in values.items() if k in cls.model_fields})
 
+    def with_defaults(self, defaults: Mapping[str, object]) -> Self:
+        """These replace the values that were not given."""
+        unset = {k: v for k, v in defaults.items() if k not in self.model_fields_set}
+        return self.model_copy(update=unset)
+
     @classmethod
     def _from_text(cls, name: str, value: object) -> object:
         """`none` turns off a setting that can be off. For any other, it is a word like any."""

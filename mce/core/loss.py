@@ -12,6 +12,8 @@ from mce.core.solve import Status
 from mce.errors import InputError
 
 MAX_CLASSES = 1_000
+# Above this many, a full W at the paper's alpha overfits its batch.
+FEW_CLASSES = 20
 
 
 def ensemble_loss(
@@ -31,7 +33,7 @@ def ensemble_loss(
 
 def many_classes_advice(alpha: float, classes: int) -> str | None:
     """A warning, if under a softmax the inner classifier has too much freedom."""
-    if classes <= 20 or alpha >= 0.1:
+    if classes <= FEW_CLASSES or alpha >= 0.1:
         return None
     return (
         f"With {classes:,} classes and alpha={alpha:g}, MCE can do far worse than plain training. "

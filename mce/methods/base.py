@@ -96,6 +96,8 @@ class Method(nn.Module):
     needs_large_batches: ClassVar[bool] = False
     # Whether the low-capacity model learns the shortcut and predicts alone, as `mce audit` needs.
     auditable: ClassVar[bool] = False
+    # Whether its scores have an ensemble of its two models, as `low_weight` needs.
+    joins_models: ClassVar[bool] = False
     # The entries of `summary` that are above zero after a bad run, each with its warning.
     problems: ClassVar[dict[str, str]] = {}
     # The setting, if any, against which a report shows how smooth the training was.
@@ -135,6 +137,11 @@ class Method(nn.Module):
     def refit_split(cls, config: Settings) -> str | None:
         """The dev split, if any, that `refit` is given once training has ended."""
         return None
+
+    @classmethod
+    def suited_defaults(cls, classes: int, likelihood: str) -> dict[str, object]:
+        """Those that take the place of `Config`'s own on such data, but under `paper`."""
+        return {}
 
     @classmethod
     def cautions(cls, config: Settings, classes: int, likelihood: str) -> list[str]:

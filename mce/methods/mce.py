@@ -8,7 +8,7 @@ from torch import Tensor
 
 from mce.core.classifier import apply_classifier
 from mce.core.likelihood import SOFTMAX
-from mce.core.loss import MCELoss, many_classes_advice
+from mce.core.loss import FEW_CLASSES, MCELoss, many_classes_advice
 from mce.methods.base import Outputs, Scores, Targets
 from mce.methods.no_ci import EnsembleConfig, NoCI
 from mce.settings import Settings, optional_field
@@ -43,6 +43,12 @@ class MCE(NoCI):
         self.classifiers: Tensor
         self.register_buffer("classifiers", self.criterion.identity_classifiers())
         self.kinks = 0
+
+    @classmethod
+    def suited_defaults(cls, classes: int, likelihood: str) -> dict[str, object]:
+        """A subclass with a `Config` of its own has chosen its defaults."""
+        many = classes > FEW_CLASSES and likelihood == SOFTMAX.name
+        return {"diagonal": True, "alpha": 0.5} if many and cls.Config is MCEConfig else {}
 
     @classmethod
     def cautions(cls, config: Settings, classes: int, likelihood: str) -> list[str]:

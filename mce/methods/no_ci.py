@@ -18,7 +18,7 @@ class NoCI(Method):
     Config: ClassVar[type[Settings]] = EnsembleConfig
     config: EnsembleConfig
     space: ClassVar[dict[str, str]] = {"w": "log:0.01:2"}
-    auditable = True
+    auditable = joins_models = True
 
     def loss(self, outputs: Outputs, targets: Targets) -> Tensor:
         return ensemble_loss(

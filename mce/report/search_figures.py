@@ -12,6 +12,7 @@ from matplotlib.axes import Axes
 from mce.metrics.base import Metric
 from mce.metrics.standard import metric_named
 from mce.report import text
+from mce.report.dial import dial_figures
 from mce.report.figure import COLOURS, GREY, Picture, axis_label, log_axis, panels, render, scale_of
 from mce.study.results import Results
 from mce.study.space import Axis
@@ -62,6 +63,7 @@ def search_figures(results: Results, search: SearchState, prefix: str) -> Iterat
         plots[-1].set_ylim(top=max(1, plots[-1].get_ylim()[1]))
         caption = f"How smooth training is against {name} ({where}). Lower is smoother."
         yield render(f"{prefix}smoothness", caption, figure)
+    yield from dial_figures(results, search, prefix)
     yield from _contours(results, search, trials, prefix)
     yield from _importance(results, search, axes, prefix)
 

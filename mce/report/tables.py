@@ -1,5 +1,6 @@
 """The tables of a study: its tests, searches, diagnostics and failures."""
 
+from collections import defaultdict
 from statistics import fmean
 
 from mce.metrics.standard import accuracy
@@ -89,13 +90,17 @@ def failure_tables(results: Results) -> list[Table]:
 def _test_table(results: Results, task: str) -> Table:
     metric, judged = results.objective.metric, results.test_split(task)
     finalists, rows = results.state.finalists(task), []
+    chosen_alike: dict[str, list[Finalist]] = defaultdict(list)
     for finalist in finalists:
+        chosen_alike[finalist.runs[0]].append(finalist)
+    for alike in chosen_alike.values():
+        finalist = alike[-1]  # the least tuned, since the others found nothing new
         comparison = results.versus_baseline(finalist, judged)
         paper = " / ".join(published_cell(finalist, split) for split in (ID, OOD))
         rows.append(
             [
                 text.name(finalist),
-                finalist.rule if results.state.searches else "",
+                ", ".join(each.rule for each in alike) if results.state.searches else "",
                 _seeds(results, finalist, len(results.state.seeds)),
                 text.interval(metric, results.full_estimate(finalist, ID)),
                 text.interval(metric, results.full_estimate(finalist, OOD)),
@@ -112,7 +117,7 @@ def _test_table(results: Results, task: str) -> Table:
     if baseline is not None and baseline.rule != "default":
         notes.append(f"Gains are over plain training as tuned on {baseline.rule}.")
     notes += results.data_notes(task)
-    notes += footnotes(finalists)
+    notes += footnotes([alike[-1] for alike in chosen_alike.values()])
     table = Table(f"Test {metric.title} on {task}", [*header, "Paper ID / OOD"], rows, notes)
     return table.without_empty_columns()
 
@@ -195,7 +200,7 @@ def _budget_note(results: Results, finalists: list[Finalist]) -> str:
     for finalist in finalists:
         config = finalist.training.for_examples(examples) if examples else finalist.training
         limit = "" if config.patience is None else "at most "
-        budget = f"{limit}{config.max_steps:,} steps of {config.batch_size:,}"
+        budget = f"{limit}{config.max_steps:,} steps at batch {config.batch_size:,}"
         budgets.setdefault(budget, {})[finalist.method] = None
     listed = "; ".join(f"{budget} for {', '.join(methods)}" for budget, methods in budgets.items())
     caveat = {

@@ -1,10 +1,14 @@
 """What a study found, in sentences. All of it is by the study's objective."""
 
+from collections import defaultdict
+
+from mce.metrics.collapse import collapse_warning
 from mce.metrics.standard import accuracy
 from mce.report import text
 from mce.report.baselines import baseline_warnings
 from mce.study.declaration import BASELINE
 from mce.study.results import ID, OOD, Comparison, Results
+from mce.study.state import Finalist
 from mce.study.statistics import MOST_SEEDS_ADVISED
 
 HARD = (
@@ -20,7 +24,7 @@ def verdict_text(results: Results) -> str:
 
 
 def verdicts(results: Results) -> list[str]:
-    """A sentence for each task."""
+    """A paragraph for each task."""
     state = results.state
     if not state.finished:
         done = f"{len(results.trainings())} of at most {text.count(state.most_runs(), 'run')}"
@@ -43,7 +47,7 @@ def warnings(results: Results) -> list[str]:
             "predicts one class for every example of id_dev. Train for longer, or choose with "
             "--tune-on id_dev --select balanced-accuracy."
         )
-    found += baseline_warnings(results)
+    found += [*_collapse_warnings(results), *baseline_warnings(results)]
     failed = len(results.failures())
     if failed:
         found.append(
@@ -78,6 +82,31 @@ def judgement(comparison: Comparison | None) -> str:
     return f"not distinguishable ({p}; {_seeds_needed(comparison)})"
 
 
+def _collapse_warnings(results: Results) -> list[str]:
+    """For the tested settings. A search is expected to try some poor ones."""
+    if results.state.preset == "smoke":
+        return []
+    found = []
+    for finalist in results.state.arms:
+        seeds: dict[str, list[str]] = defaultdict(list)
+        for run in results.finished_runs(finalist):
+            collapse = collapse_warning(results.scores(run.spec.id).get("id_dev", {}))
+            if collapse is not None:
+                seeds[collapse].append(str(run.spec.seed))
+        for collapse, which in seeds.items():
+            where = f"On id_dev of {finalist.task}, {text.name(finalist, marked=False)}"
+            found.append(f"{where} (seed{'s' * (len(which) > 1)} {', '.join(which)}) {collapse}")
+    return list(dict.fromkeys(found))
+
+
+def _price(results: Results, finalist: Finalist) -> str:
+    """A second sentence, to follow an out-of-domain gain."""
+    comparison = results.versus_baseline(finalist, ID)
+    if comparison is None or results.test_split(finalist.task) == ID:
+        return ""
+    return f". In domain it {_against(comparison, 'plain training', advise=False)}"
+
+
 def _sweep_finding(results: Results, task: str) -> str:
     chosen = [
         each for each in results.state.finalists(task) if each.rule == results.objective.split
@@ -96,7 +125,8 @@ def _sweep_finding(results: Results, task: str) -> str:
     label, failed = text.name(winner, marked=False), len(results.failures(winner))
     if failed:
         label += f", with {text.count(failed, 'failed seed')}"
-    return f"the best setting is {label}: {WHERE[split]} it {' and '.join(clauses)}"
+    finding = f"the best setting is {label}: {WHERE[split]} it {' and '.join(clauses)}"
+    return finding + _price(results, winner)
 
 
 def _table_finding(results: Results, task: str) -> str:
@@ -116,10 +146,11 @@ def _table_finding(results: Results, task: str) -> str:
     opening = f"{text.name(best)} has the {extreme} {WHERE[split].replace(' ', '-')} mean, {score}"
     if best.method == BASELINE:
         return opening
-    return f"{opening}, and {_against(results.versus_baseline(best, split), 'plain training')}"
+    gain = _against(results.versus_baseline(best, split), "plain training")
+    return f"{opening}, and {gain}{_price(results, best)}"
 
 
-def _against(comparison: Comparison | None, other: str) -> str:
+def _against(comparison: Comparison | None, other: str, advise: bool = True) -> str:
     if comparison is None:
         return f"could not be compared with {other}, because runs failed or gave no score"
     difference = _difference(comparison)
@@ -127,7 +158,8 @@ def _against(comparison: Comparison | None, other: str) -> str:
         return f"is untested against {other} ({difference})"
     if comparison.distinguishable:
         return f"{'beats' if comparison.is_better else 'loses to'} {other} ({difference})"
-    return f"is not distinguishable from {other} ({difference}; {_seeds_needed(comparison)})"
+    advice = f"; {_seeds_needed(comparison)}" if advise else ""
+    return f"is not distinguishable from {other} ({difference}{advice})"
 
 
 def _difference(comparison: Comparison) -> str:

@@ -13,7 +13,7 @@ from mce.training.examples import map_tensors
 def exported(model: SavedModel) -> bytes:
     """A `torch.export` archive, for batches of any size and texts of any length."""
     task = model.own_task
-    inputs = task.sample_inputs(pruned=model.fitted.evaluation.needs_low)
+    inputs = task.sample_inputs(with_low=model.fitted.evaluation.needs_low)
     free = (0, 1) if isinstance(inputs, dict) else (0,)
     shapes = map_tensors(lambda _: dict.fromkeys(free, torch.export.Dim.AUTO), inputs)
     predictor, archive = model.fitted.for_export().requires_grad_(False), io.BytesIO()

@@ -9,7 +9,7 @@ from mce.methods import get_method
 from mce.settings import Value
 from mce.study.declaration import Study
 from mce.study.space import Axis
-from mce.study.spec import resolve_settings, setting_fields
+from mce.study.spec import UNKNOWN_SIZE, DataSize, resolve_settings, setting_fields
 from mce.study.tuning import shared_space, tunes_equally
 
 T = TypeVar("T")
@@ -38,18 +38,22 @@ def for_method(values: Mapping[str, T], method: str) -> dict[str, T]:
 
 
 def settings_at(
-    study: Study, task: str, method: str, params: Mapping[str, object], examples: int = 0
+    study: Study,
+    task: str,
+    method: str,
+    params: Mapping[str, object],
+    size: DataSize = UNKNOWN_SIZE,
 ) -> dict[str, object]:
     """Every setting at one point of a search: the preset, then `--set`, then `params`."""
     overrides = {**for_method(study.settings, method), **params}
-    return resolve_settings(task, method, study.preset, overrides, examples)
+    return resolve_settings(task, method, study.preset, overrides, size)
 
 
 def default_params(
-    study: Study, task: str, method: str, names: Iterable[str], examples: int
+    study: Study, task: str, method: str, names: Iterable[str], size: DataSize
 ) -> dict[str, Value]:
     """Where the untuned method lies on the searched axes."""
-    settings, params = settings_at(study, task, method, {}, examples), {}
+    settings, params = settings_at(study, task, method, {}, size), {}
     for name in names:
         value = settings[name]
         if not isinstance(value, Value):

@@ -24,7 +24,14 @@ from mce.study.overrides import check_names, default_params, for_method, searche
 from mce.study.sampler import grid_points
 from mce.study.scorer import scoring_version
 from mce.study.space import Axis
-from mce.study.spec import RunSpec, digest, infers_groups, method_revision, resolve_settings
+from mce.study.spec import (
+    DataSize,
+    RunSpec,
+    digest,
+    infers_groups,
+    method_revision,
+    resolve_settings,
+)
 from mce.study.state import Finalist, MethodNotes, SearchState, StudyState, TaskState
 from mce.study.store import Store
 from mce.study.tuning import tunes_equally
@@ -97,11 +104,13 @@ class Plan:
         return found
 
     def _default_params(self, task: str, method: str, axes: Mapping[str, Axis]) -> dict[str, Value]:
-        return default_params(self.study, task, method, axes, self._examples(task))
+        return default_params(self.study, task, method, axes, self._size(task))
 
-    def _examples(self, task: str) -> int:
-        overview = self.sources[task].overview if task in self.sources else None
-        return overview.size("train") if overview else 0
+    def _size(self, task: str) -> DataSize:
+        source = self.sources.get(task)
+        if source is None:
+            return DataSize()
+        return DataSize(source.overview.size("train") if source.overview else 0, source.classes)
 
     def _state(self, finalists: list[Finalist], searches: list[SearchState]) -> StudyState:
         study = self.study
@@ -158,14 +167,14 @@ class Plan:
         self, task: str, method: str, params: Mapping[str, object], chosen_on: str | None = None
     ) -> dict[str, object]:
         """`chosen_on` is the dev split that judges a searched setting."""
-        source, examples = self.sources.get(task), self._examples(task)
-        settings = settings_at(self.study, task, method, params, examples)
+        source, size = self.sources.get(task), self._size(task)
+        settings = settings_at(self.study, task, method, params, size)
         given = {*params, *for_method(self.study.settings, method)}
         # For a user's data, the preset's batch grows to hold every class.
         classes = source.classes if source and source.overview and "batch_size" not in given else 0
         if TrainConfig.pick(settings).batch_size < classes:
             grown = {**params, "batch_size": classes}
-            settings = settings_at(self.study, task, method, grown, examples)
+            settings = settings_at(self.study, task, method, grown, size)
         if chosen_on and "keep_best" not in given and tunes_with_best(self.study, self.metrics):
             settings["keep_best"] = "true"
         if settings["keep_best"]:

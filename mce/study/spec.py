@@ -4,6 +4,7 @@ import functools
 import hashlib
 import json
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 from pydantic.fields import FieldInfo
@@ -121,9 +122,9 @@ def _groups(task: str, method: str) -> list[type[Settings]]:
 def setting_fields(task: str, method: str) -> dict[str, FieldInfo]:
     """The settings that have an effect on this method. So baselines are shared among them."""
     cls = get_method(method)
-    unused = set()
+    unused = {name for name, setting in evaluation_settings().items() if not setting.suits(cls)}
     if not cls.uses_low():
-        unused = {"low_lr", *(k for k, v in evaluation_settings().items() if v.needs_low)}
+        unused.add("low_lr")
     if cls.twin or not cls.uses_low():
         unused |= {
             name for name in get_task(task).models.Config.model_fields if name.startswith("low_")
@@ -132,20 +133,39 @@ def setting_fields(task: str, method: str) -> dict[str, FieldInfo]:
     return {name: field for name, field in fields if name not in unused}
 
 
-def resolve_settings(
-    task: str, method: str, preset: str, overrides: Mapping[str, object], examples: int = 0
-) -> dict[str, object]:
-    """The preset with `overrides` on top, validated. Overrides for other methods are left out.
+class DataSize(NamedTuple):
+    """Each is 0 until it is known. Only a user's own data gives its training `examples`."""
 
-    `examples` is the size of a user's training set, once that is known.
-    """
-    protocol = get_task(task).protocol
-    defaults = protocol.defaults(preset, method) | protocol.implied(preset, overrides, examples)
-    values = {**defaults, **get_method(method).study_defaults, **overrides}
+    examples: int = 0
+    classes: int = 0
+
+
+UNKNOWN_SIZE = DataSize()
+
+
+def resolve_settings(
+    task: str,
+    method: str,
+    preset: str,
+    overrides: Mapping[str, object],
+    size: DataSize = UNKNOWN_SIZE,
+) -> dict[str, object]:
+    """The preset with `overrides` on top, validated. Overrides for other methods are left out."""
+    protocol, likelihood = get_task(task).protocol, get_task(task).models.likelihood
+    cls = get_method(method)
+    values = {
+        **({} if preset == "paper" else cls.suited_defaults(size.classes, likelihood)),
+        **protocol.defaults(preset, method),
+        **protocol.implied(preset, overrides, size.examples),
+        **cls.study_defaults,
+        **overrides,
+    }
     resolved: dict[str, object] = {}
     for group in _groups(task, method):
         resolved |= group.pick(values).model_dump()
-    return {name: resolved[name] for name in setting_fields(task, method)}
+    settings = {name: resolved[name] for name in setting_fields(task, method)}
+    Evaluation.of(settings).check_likelihood(likelihood)
+    return settings
 
 
 def infers_groups(method: str, settings: Mapping[str, object]) -> bool:

@@ -5,14 +5,14 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
-from mce.core.likelihood import SOFTMAX, get_likelihood
+from mce.core.likelihood import SOFTMAX, Likelihood, get_likelihood
 from mce.errors import InputError
 from mce.methods import get_method
 from mce.methods.base import Method, Outputs
 from mce.metrics.evaluation import Evaluation, evaluation_settings
 from mce.settings import Settings
 from mce.training.checkpoint import State, pack, unpack, with_layer_versions
-from mce.training.examples import to_device
+from mce.training.examples import map_tensors, to_device
 from mce.training.network import Network
 from mce.training.progress import Progress
 from mce.training.seeds import seeded
@@ -51,6 +51,7 @@ class FittedModel(nn.Module):
     @evaluation.setter
     def evaluation(self, evaluation: Evaluation) -> None:
         check_evaluation(evaluation, self.method_name)
+        evaluation.check_likelihood(self.method.likelihood.name)
         self._evaluation = evaluation
 
     def forward(self, inputs: object) -> Tensor:
@@ -64,13 +65,14 @@ class FittedModel(nn.Module):
         if outputs.low is None and self.method.uses_low():
             # No method's prediction reads the low head, so the high one may stand in for it.
             outputs = outputs._replace(low=outputs.high)
-        scores = self.method.scores(outputs, None)
         # In single precision, as in the store, so that a threshold cuts at the same examples.
-        high = likelihood.log_probabilities(scores.high).float()
+        scores = map_tensors(
+            lambda each: likelihood.log_probabilities(each).float(),
+            self.method.scores(outputs, None),
+        )
         if not self.evaluation.values:
-            return high.exp()
-        low = None if scores.low is None else likelihood.log_probabilities(scores.low).float()
-        adjusted = self.evaluation.adjust(high, low)
+            return scores.high.exp()
+        adjusted = self.evaluation.adjust(scores)
         return adjusted.softmax(1) if likelihood is SOFTMAX else adjusted.exp()
 
     @torch.no_grad()
@@ -141,10 +143,7 @@ class FittedModel(nn.Module):
             raise InputError(f"{source} sets {strange[0]}, which this mce lacks. Upgrade mce.")
 
         states, likelihood = saved["learner"], get_likelihood(saved.get("likelihood", "softmax"))
-        with seeded(0):  # a method's own layers would draw on the caller's random numbers
-            method = get_method(method_name)(
-                config, states["method"]["log_prior"], saved["feature_size"], likelihood
-            )
+        method = _method_as_saved(get_method(method_name), config, saved, likelihood)
         network = Network(network.high, network.low, network.features)
         network.enter(method.stages[-1])
         progress = Progress(**saved["progress"])
@@ -176,11 +175,30 @@ def check_evaluation(evaluation: Evaluation, method_name: str) -> None:
     for name, value in evaluation.values.items():
         if evaluation_settings()[name].needs_low and not get_method(method_name).uses_low():
             raise InputError(f"{name} needs a low-capacity model, and {method_name!r} has none.")
+        if not evaluation_settings()[name].suits(get_method(method_name)):
+            raise InputError(
+                f"{name} needs an ensemble of two models, and {method_name!r} has none. "
+                "Use 'mce' or 'no-ci'."
+            )
         if isinstance(value, str):
             raise InputError(
                 f"{name}={value} is a rule, which needs held-out examples. Give a number. "
                 "For pruning, `prune_by_rule` picks one."
             )
+
+
+def _method_as_saved(
+    cls: type[Method], config: Settings, saved: State, likelihood: Likelihood
+) -> Method:
+    """With its suited defaults if the file fits those. One from an earlier release does not."""
+    state = saved["learner"]["method"]
+    prior = state["log_prior"]
+    for tried in (config.with_defaults(cls.suited_defaults(len(prior), likelihood.name)), config):
+        with seeded(0):  # a method's own layers would draw on the caller's random numbers
+            method = cls(tried, prior, saved["feature_size"], likelihood)
+        if all(state.get(name, own).shape == own.shape for name, own in method.named_buffers()):
+            break
+    return method
 
 
 def _load_all_or_nothing(module: nn.Module, state: State) -> None:

@@ -10,6 +10,7 @@ import torch
 
 from mce.core.likelihood import credit
 from mce.errors import DivergedError
+from mce.metrics.predictions import Predictions
 from mce.training.best import BestCheck
 from mce.training.examples import Examples, Request
 from mce.training.learner import Learner
@@ -30,6 +31,8 @@ class Loop:
     monitor: Mapping[str, Examples] = field(default_factory=dict)
     progress: Progress = field(default_factory=Progress)
     best: BestCheck | None = None
+    # What the weights that are kept said of a training sample, unless that was before a resume.
+    kept_outputs: Predictions | None = None
 
     @property
     def most_steps(self) -> int:
@@ -108,4 +111,6 @@ class Loop:
         progress.curve.append(point)
         if self.best is not None and progress.stage + 1 == len(learner.method.stages):
             self.best.consider(progress.step, seed)
+        if self.best is None or self.best.state.get("step") == progress.step:
+            self.kept_outputs = found
         return nll

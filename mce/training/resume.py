@@ -4,10 +4,12 @@ import dataclasses
 from collections.abc import Mapping
 
 from mce.errors import DamagedError, InputError
+from mce.settings import Settings
 from mce.storage import Folder
 from mce.training.checkpoint import State, pack, unpack
 from mce.training.learner import Learner
 from mce.training.progress import Progress
+from mce.training.workers import Workers
 
 CHECKPOINT = "checkpoint.safetensors"
 ENTRIES = {"identity", "progress", "learner"}
@@ -22,6 +24,24 @@ def discard_if_damaged(folder: Folder) -> None:
         unpack(data, f"{folder}/{CHECKPOINT}")
     except DamagedError:
         folder.delete(CHECKPOINT)
+
+
+def unless_begun_without(
+    suited: Mapping[str, object], config: type[Settings], folder: Folder | None, workers: Workers
+) -> Mapping[str, object]:
+    """A method's suited defaults, less those where a checkpoint has the plain default.
+
+    Earlier releases had no suited defaults, and their trainings go on as they began.
+    """
+    data = _read(folder, workers) if suited and folder is not None else None
+    if data is None:
+        return suited
+    began = config.optional_defaults() | unpack(data, f"{folder}/{CHECKPOINT}")["identity"]
+    return {k: v for k, v in suited.items() if began.get(k) != config.model_fields[k].default}
+
+
+def _read(folder: Folder, workers: Workers) -> bytes | None:
+    return workers.from_first(folder.read(CHECKPOINT) if workers.rank == 0 else None)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,7 +67,7 @@ class Checkpoints:
         if folder is None:
             return Progress()
         folder.require_writable("checkpoint_dir")
-        data = workers.from_first(folder.read(CHECKPOINT) if workers.rank == 0 else None)
+        data = _read(folder, workers)
         if data is None:
             return Progress()
         saved = unpack(data, f"{folder}/{CHECKPOINT}")

@@ -15,6 +15,7 @@ from mce.core.likelihood import SIGMOID, get_likelihood
 from mce.errors import InputError
 from mce.methods import DEFAULT_METHOD, get_method
 from mce.methods.twins import TWINS, TwinsConfig
+from mce.metrics.collapse import collapse_warning
 from mce.metrics.evaluation import Evaluation
 from mce.metrics.predictions import Predictions
 from mce.metrics.scoring import classification_metrics, score
@@ -45,7 +46,7 @@ from mce.training.plan import check_label_range
 from mce.training.probe import check_labels, probe
 from mce.training.progress import Progress
 from mce.training.refit import Refit
-from mce.training.resume import Checkpoints
+from mce.training.resume import Checkpoints, unless_begun_without
 from mce.training.runner import BatchRunner, choose_device
 from mce.training.sampling import Sampling, log_prior
 from mce.training.seeds import derive, seeded
@@ -62,7 +63,7 @@ class Trainer:
     scheduler that is stepped after every step. With `checkpoint_dir`, `fit` resumes exactly.
     With `likelihood="sigmoid"`, a label is a score from 0 to 1 for each answer. `prune` is the
     threshold for answer pruning; it plays no part in training, and may be set at any time.
-    Every other evaluation setting is a keyword too.
+    So may `low_weight`, which lets `low` back into the prediction.
 
     >>> import torch, mce
     >>> from torch import nn
@@ -162,7 +163,9 @@ class Trainer:
         workers = runner.workers
         workers.copy_first(nn.ModuleList([learner.network, learner.method]))
         dev = DevUse.of(self._config, self._method, self._method_config, watched, merit)
-        checkpoints = Checkpoints(self._checkpoints, learner, self._identity(data_hash, dev))
+        checkpoints = Checkpoints(
+            self._checkpoints, learner, self._identity(data_hash, dev, learner)
+        )
         self._progress = checkpoints.resume()
 
         groups: dict[str, Tensor] = {}
@@ -204,6 +207,12 @@ class Trainer:
         for name, warning in self._method.problems.items():
             if self.summary.get(name):
                 warnings.warn(warning, RuntimeWarning, stacklevel=2)
+        if loop.kept_outputs is not None and not isinstance(train, Examples):  # a study reads dev
+            collapse = collapse_warning(classification_metrics(loop.kept_outputs))
+            if collapse is not None:
+                warnings.warn(
+                    f"On training data, the model {collapse}", RuntimeWarning, stacklevel=2
+                )
         return self
 
     @torch.no_grad()
@@ -258,6 +267,7 @@ class Trainer:
     @evaluation.setter
     def evaluation(self, evaluation: Evaluation) -> None:
         check_evaluation(evaluation, self._name)
+        evaluation.check_likelihood(self._likelihood.name)
         self._evaluation = evaluation
         if self._model is not None:
             self._model.evaluation = evaluation
@@ -271,6 +281,16 @@ class Trainer:
     @prune.setter
     def prune(self, threshold: float | None) -> None:
         self.evaluation = Evaluation.of({**self.evaluation.values, "prune": threshold})
+
+    @property
+    def low_weight(self) -> float | None:
+        """How much the low-capacity model counts, from 0 to 1. It may be set at any time."""
+        weight = self.evaluation.values.get("low_weight")
+        return None if weight is None else float(weight)
+
+    @low_weight.setter
+    def low_weight(self, weight: float | None) -> None:
+        self.evaluation = Evaluation.of({**self.evaluation.values, "low_weight": weight})
 
     @property
     def history(self) -> list[dict[str, float]]:
@@ -319,13 +339,17 @@ class Trainer:
         self, runner: BatchRunner, train: Examples, watched: Mapping[str, Examples]
     ) -> tuple[Learner, str]:
         """Check the models against the data, and build the method. Also gives the data's hash."""
-        config, likelihood = self._method_config, self._likelihood
+        likelihood = self._likelihood
         told_groups = self._method.needs_groups and not self._infers
         with explaining_failures(train):
             classes, feature_size, data_hash = probe(runner, train, self._name, told_groups)
         for examples in (train, *watched.values()):
             check_labels(examples, classes, likelihood)
         prior = log_prior(train, classes, likelihood)
+        suited = self._method.suited_defaults(classes, likelihood.name)
+        config = self._method_config.with_defaults(
+            unless_begun_without(suited, self._method.Config, self._checkpoints, runner.workers)
+        )
         with seeded(derive(self._seed, "method")):
             method = self._method(config, prior, feature_size, likelihood).to(self._device)
         method.begin(torch.tensor(train.labels()), derive(self._seed, "begin"))
@@ -349,7 +373,7 @@ class Trainer:
             train_twins, learning_rates(twins.twin_lr or self._config.lr, count), splits
         )
 
-    def _identity(self, data_hash: str, dev: DevUse) -> dict[str, object]:
+    def _identity(self, data_hash: str, dev: DevUse, learner: Learner) -> dict[str, object]:
         """What a checkpoint must share with this training. Its length may be free to grow."""
         may_grow = len(self._method.stages) == 1 and not self._config.scheduled
         free = {"checkpoint_every", "epochs"} | ({"max_steps"} if may_grow else set())
@@ -360,5 +384,5 @@ class Trainer:
             "models": [list(p.shape) for p in self._network.parameters()],
             "custom optimiser or scheduler": [factory is not None for factory in self._factories],
             **self._config.model_dump(exclude=free),
-            **self._method_config.model_dump(),
+            **learner.method.config.model_dump(),
         }

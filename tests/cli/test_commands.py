@@ -74,9 +74,9 @@ def test_a_tasks_bad_labels_are_refused_before_any_run(cli, tmp_path, classes, m
 
 def test_the_plan_warns_of_many_classes(cli, tmp_path):
     flags = ("--task", "tests.toy:Miscounted", "--data", 50, "--dry-run", "--out", tmp_path)
-    assert cli("train", *flags) == 0 and "With 50 classes and alpha=0.002" in cli.out
-    assert cli("train", *flags, "--set", "diagonal=true", "alpha=0.5") == 0
-    assert "Warning" not in cli.out
+    assert cli("train", *flags, "--preset", "paper") == 0
+    assert "With 50 classes and alpha=0.002" in cli.out
+    assert cli("train", *flags) == 0 and "Warning" not in cli.out
 
 
 def test_help_loads_nothing_heavy():

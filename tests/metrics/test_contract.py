@@ -27,8 +27,8 @@ class Temperature(EvaluationSetting):
     values = PositiveFloat
     description = "divides the scores"
 
-    def adjust(self, high, low, value):
-        return high / value
+    def adjust(self, scores, value):
+        return scores.high / value
 
 
 SETTING = Temperature()

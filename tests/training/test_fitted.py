@@ -20,8 +20,8 @@ from mce.metrics.evaluation.base import EvaluationSetting
 class Blend(EvaluationSetting):
     values, description, needs_low = float, "the low model's share", True
 
-    def adjust(self, high, low, value):
-        return high + value * low
+    def adjust(self, scores, value):
+        return scores.high + value * scores.low
 
 SETTING = Blend()
 """

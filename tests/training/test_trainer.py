@@ -2,7 +2,6 @@ import pickle
 import random
 import subprocess
 import sys
-import warnings
 
 import numpy as np
 import pytest
@@ -88,18 +87,6 @@ def test_it_warns_when_the_inner_problem_degenerates():
         fitted = Trainer(model, nn.Linear(2, 2), max_steps=2)
         fitted.fit(TensorDataset(torch.eye(2)[labels], labels))
     assert fitted.summary["degenerate"] == 1
-
-
-def test_it_warns_of_many_classes_until_its_advice_is_taken():
-    def fit(**settings):
-        data = TensorDataset(torch.randn(90, 2), torch.arange(90) % 30)
-        Trainer(nn.Linear(2, 30), nn.Linear(2, 30), max_steps=1, **settings).fit(data)
-
-    with pytest.warns(RuntimeWarning, match="30 classes and alpha=0.002"):
-        fit()
-    with warnings.catch_warnings(action="error"):
-        fit(diagonal=True, alpha=0.5)
-        fit(method="no-ci")
 
 
 class Augmented(ToyData):

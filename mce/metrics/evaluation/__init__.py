@@ -10,6 +10,8 @@ from typing import Any, Self
 from pydantic import create_model
 from torch import Tensor
 
+from mce.errors import InputError
+from mce.methods.base import Scores
 from mce.metrics.evaluation.base import EvaluationSetting
 from mce.metrics.predictions import Predictions
 from mce.settings import Settings, optional_field
@@ -77,15 +79,21 @@ class Evaluation:
             {name: settings[name].resolve(value, id_dev) for name, value in self.values.items()}
         )
 
-    def adjust(self, high: Tensor, low: Tensor | None) -> Tensor:
+    def check_likelihood(self, name: str) -> None:
+        """Under sigmoids, a stored split has too little to weigh the two models anew."""
+        for setting in self.values:
+            if evaluation_settings()[setting].needs_ensemble and name != "softmax":
+                raise InputError(f"{setting} needs one label an example. Leave it out.")
+
+    def adjust(self, scores: Scores) -> Tensor:
         """The scores to predict from, given log-probabilities. They may not be normalised."""
         for name, value in self.values.items():
-            other = high if low is None else low
-            high = evaluation_settings()[name].adjust(high, other, float(value))
-        return high
+            scores = scores._replace(high=evaluation_settings()[name].adjust(scores, float(value)))
+        return scores.high
 
     def apply(self, predictions: Predictions) -> Predictions:
-        return predictions._replace(high=self.adjust(predictions.high, predictions.low))
+        scores = Scores(predictions.high, predictions.low, predictions.ensemble)
+        return predictions._replace(high=self.adjust(scores))
 
     def diagnostics(self, predictions: Predictions) -> dict[str, float]:
         found: dict[str, float] = {}

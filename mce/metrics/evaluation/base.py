@@ -5,6 +5,7 @@ from typing import ClassVar
 
 from torch import Tensor
 
+from mce.methods.base import Method, Scores
 from mce.metrics.predictions import Predictions
 
 
@@ -15,16 +16,22 @@ class EvaluationSetting(ABC):
     values: ClassVar[object]
     description: ClassVar[str]
     needs_low: ClassVar[bool] = False
+    needs_ensemble: ClassVar[bool] = False
     # Whether it gives some answers no probability at all. The NLL is then taken without it.
     rules_out: ClassVar[bool] = False
 
     @abstractmethod
-    def adjust(self, high: Tensor, low: Tensor, value: float) -> Tensor:
-        """The scores to predict from, given both models' log-probabilities, N×C.
+    def adjust(self, scores: Scores, value: float) -> Tensor:
+        """The scores to predict from, given each predictor's log-probabilities, N×C.
 
-        They need not be normalised. `torch.export` must be able to trace this. Without
-        `needs_low`, `low` is not to be read.
+        They need not be normalised. `torch.export` must be able to trace this. Only what the
+        setting needs is to be read, besides `scores.high`.
         """
+
+    def suits(self, method: type[Method]) -> bool:
+        return (
+            method.joins_models if self.needs_ensemble else method.uses_low() or not self.needs_low
+        )
 
     def resolve(self, value: float | str, id_dev: Predictions) -> float:
         """The number that a value stands for in one run."""

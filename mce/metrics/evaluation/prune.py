@@ -7,6 +7,7 @@ from pydantic import Field
 from torch import Tensor
 
 from mce.core.pruning import kept_answers, rule_threshold, wrongly_pruned
+from mce.methods.base import Scores
 from mce.metrics.evaluation.base import EvaluationSetting
 from mce.metrics.predictions import Predictions
 
@@ -17,8 +18,9 @@ class Prune(EvaluationSetting):
     needs_low = True
     rules_out = True
 
-    def adjust(self, high: Tensor, low: Tensor, value: float) -> Tensor:
-        return high.where(kept_answers(low, value), -torch.inf)
+    def adjust(self, scores: Scores, value: float) -> Tensor:
+        assert scores.low is not None
+        return scores.high.where(kept_answers(scores.low, value), -torch.inf)
 
     def resolve(self, value: float | str, id_dev: Predictions) -> float:
         if value != "rule":

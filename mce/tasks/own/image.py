@@ -186,7 +186,7 @@ class PreparedImages(PreparedOwnTask[Tensor]):
             files |= encoders.saved_files(encoders.read_config(name))
         return files
 
-    def sample_inputs(self, pruned: bool) -> Tensor:
+    def sample_inputs(self, with_low: bool) -> Tensor:
         return torch.zeros(3, self.config.image_size, self.config.image_size, 3, dtype=torch.uint8)
 
 

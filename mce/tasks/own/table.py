@@ -118,7 +118,7 @@ class PreparedTable(PreparedOwnTask[Tensor]):
             return nn.Sequential(features, self._users_model(self.config.low_model, features.size))
         return nn.Sequential(features, nn.Linear(features.size, len(self.recipe.labels)))
 
-    def sample_inputs(self, pruned: bool) -> Tensor:
+    def sample_inputs(self, with_low: bool) -> Tensor:
         return torch.zeros(3, len(self.recipe.inputs))
 
 

@@ -69,7 +69,7 @@ class PreparedOwnTask(PreparedTask, Generic[Inputs]):
     def low(self) -> nn.Module: ...
 
     @abstractmethod
-    def sample_inputs(self, pruned: bool) -> Inputs:
+    def sample_inputs(self, with_low: bool) -> Inputs:
         """A batch to trace the model with."""
 
     def encoder(self) -> nn.Module:

@@ -173,10 +173,10 @@ class PreparedText(PreparedOwnTask[dict[str, Tensor]]):
             files |= encoders.saved_files(encoders.text_config(name))
         return files
 
-    def sample_inputs(self, pruned: bool) -> dict[str, Tensor]:
+    def sample_inputs(self, with_low: bool) -> dict[str, Tensor]:
         texts = ["a b c d e", "a b", "c"]
         inputs = self.inputs(pa.table(dict.fromkeys(self._stored_columns(), texts)))
-        if not pruned:
+        if not with_low:
             del inputs["words"]
         return inputs
 
