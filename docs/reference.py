@@ -11,7 +11,7 @@ from pathlib import Path
 
 import mce
 from mce.api.model import Model
-from mce.api.options import Options, RunOptions, SearchOptions
+from mce.api.options import AutoOptions, Options, RunOptions, SearchOptions
 from mce.api.result import StudyResult
 
 INTRODUCTION = """# Reference
@@ -25,7 +25,7 @@ from torch import nn
 from mce import MCEHead, MCELoss, StratifiedBatchSampler, Trainer, make_metric
 ```
 """
-STUDIES = ("train", "sweep", "ablate", "audit", "load", "open_study")
+STUDIES = ("auto", "train", "sweep", "ablate", "audit", "load", "open_study")
 # These serve mce itself, or another library.
 UNLISTED = {
     "MCELoss": ("fit", "fit_one", "identity_classifiers"),
@@ -64,7 +64,7 @@ def entry(name: str, thing: typing.Any, called: bool = True) -> str:
 
 def keywords() -> str:
     parts, listed = ["## Keywords of a study\n"], set[str]()
-    for group in (Options, RunOptions, SearchOptions):
+    for group in (Options, RunOptions, AutoOptions, SearchOptions):
         names = [name for name in group.__annotations__ if name not in listed]
         listed.update(names)
         parts += [text(group), f"> {', '.join(f'`{name}`' for name in names)}\n"]

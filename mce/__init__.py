@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from mce.errors import DivergedError, InputError, RunError
 
 if TYPE_CHECKING:
-    from mce.api import ablate, audit, load, open_study, sweep, train
+    from mce.api import ablate, audit, auto, load, open_study, sweep, train
     from mce.core.loss import MCELoss
     from mce.metrics.own import make_metric
     from mce.training.batch_sampler import StratifiedBatchSampler
@@ -23,6 +23,7 @@ __all__ = [
     "Trainer",
     "ablate",
     "audit",
+    "auto",
     "load",
     "make_metric",
     "open_study",
@@ -37,7 +38,8 @@ _LAZY = {
     "MCEHead": "mce.training.head",
     "StratifiedBatchSampler": "mce.training.batch_sampler",
     "Trainer": "mce.training.trainer",
-    **dict.fromkeys(["ablate", "audit", "load", "open_study", "sweep", "train"], "mce.api"),
+    **dict.fromkeys(["ablate", "audit", "auto", "sweep", "train"], "mce.api"),
+    **dict.fromkeys(["load", "open_study"], "mce.api"),
 }
 
 

@@ -1,4 +1,4 @@
-"""`mce.train`, `mce.sweep`, `mce.ablate`, `mce.audit`, `mce.load` and `mce.open_study`."""
+"""A function for each command that runs a study, and `mce.load` and `mce.open_study`."""
 
 import os
 import warnings
@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Unpack
 
 from mce.api.options import (
+    AutoOptions,
     Data,
     Function,
     RunOptions,
@@ -15,11 +16,25 @@ from mce.api.options import (
     study_of,
 )
 from mce.errors import InputError, RunError
-from mce.study.declaration import Ablation, Audit, SingleRun, Study, Sweep
+from mce.study.declaration import Ablation, Audit, Auto, SingleRun, Study, Sweep
 
 if TYPE_CHECKING:
     from mce.api.model import Model
     from mce.api.result import StudyResult
+
+
+def auto(data: "Data | None" = None, **options: Unpack[AutoOptions]) -> "StudyResult":
+    """Try plain training and the remedies that suit the data, and choose, as `mce auto` does.
+
+    It needs no groups and no out-of-domain data. A remedy is chosen only if it is clearly better
+    on dev data, and costs at most `max_id_loss` points in domain.
+
+    >>> import mce, pandas as pd
+    >>> frame = pd.DataFrame({"size": range(200), "label": [n >= 100 for n in range(200)]})
+    >>> mce.auto(frame, task="table", preset="smoke", trials=1, progress=False).verdict
+    'On table, the choice is ...'
+    """
+    return _run(Auto(), data, options, AutoOptions)
 
 
 def train(data: "Data | None" = None, **options: Unpack[RunOptions]) -> "StudyResult":

@@ -48,7 +48,7 @@ class Model:
     def __repr__(self) -> str:
         card = self._saved.card
         return (
-            f"<mce model for {card.spec.task}: {card.spec.method}, seed {card.spec.seed}, "
+            f"<mce model for {card.spec.task}: {card.spec.method}, {card.seeds}, "
             f"chosen by {card.chosen_by}>"
         )
 

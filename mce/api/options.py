@@ -9,7 +9,7 @@ from typing import TypeAlias, TypedDict, TypeVar
 from mce.data.statements import FLAGS
 from mce.engine.resources import Layout
 from mce.errors import InputError, unknown
-from mce.study.declaration import Study, Table
+from mce.study.declaration import Auto, Study, Table
 
 Function: TypeAlias = Callable[..., object]
 Data: TypeAlias = "Table | Mapping[str, Table | Sequence[Table]]"
@@ -76,15 +76,22 @@ class RunOptions(Options, total=False):
     seed: int
 
 
-class SearchOptions(Options, total=False):
-    """For `sweep` and `ablate`. `search` maps a setting to a range, as text, or to a list."""
+class AutoOptions(Options, total=False):
+    """For `auto`, `sweep` and `ablate`. `search` maps a setting to a range, as text, or to a list."""
 
     seeds: int
     trials: int
     search: Mapping[str, str | Sequence[object]]
-    sampler: str
     confirm_seeds: int
     all_seeds: bool
+    max_id_loss: float
+    average_seeds: bool
+
+
+class SearchOptions(AutoOptions, total=False):
+    """For `sweep` and `ablate`."""
+
+    sampler: str
     lag: int
 
 
@@ -112,6 +119,8 @@ def study_of(declared: S, options: AnyOptions) -> S:
     changes = {name: value for name, value in options.items() if name in fields}
     if "task" in options:
         changes["tasks"] = _names(options["task"])
+    elif isinstance(declared, Auto) and not declared.tasks:
+        raise InputError("Say what the data is, with --task image, text or table.")
     if "method" in options:
         changes["methods"] = _names(options["method"])
 

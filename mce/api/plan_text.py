@@ -9,7 +9,7 @@ from mce.study.schedule import Schedule
 from mce.tasks import get_task
 
 WHOLE_TEST = (
-    "ood_test stays whole, so choices are made on id_dev. "
+    "ood_test stays whole, so choices are made from id_dev. "
     "--tune-on ood_dev would take a third of it to make them on."
 )
 
@@ -20,11 +20,16 @@ def describe_plan(schedule: Schedule) -> list[str]:
     for task, about in state.tasks.items():
         rows.append(("Data", f"{task}, from {about.description}"))
         rows += [("", note) for note in schedule.plan.sources[task].notes]
-        if "ood_dev" not in about.dev_splits:
+        if "ood_dev" not in about.dev_splits and state.tune_on != "ood_dev":
             rows.append(("", WHOLE_TEST))
         rows += data_lines(about)
     if state.objective.metric != accuracy:
         rows.append(("Select", f"{described(state.objective.metric)} on {state.objective.split}"))
+    if state.max_id_loss is not None:
+        price = f"at most {state.max_id_loss:g} points behind plain training in domain"
+        rows.append(("Choose", f"what is clearly best on {state.tune_on}, and {price}"))
+    if any(about.reference for about in state.tasks.values()):
+        rows.append(("", "The weak model is first trained alone, as a reference."))
     if state.own_metrics:
         rows.append(("Metrics", ", ".join(described(own.metric) for own in state.own_metrics)))
     for search in state.searches:
@@ -35,6 +40,8 @@ def describe_plan(schedule: Schedule) -> list[str]:
             rows.append(("", f"  {method}: {ranges or 'its defaults'}"))
     methods = ", ".join(dict.fromkeys(arm.method for arm in state.arms))
     tested = f"{methods} at the defaults, and the winners" if state.searches else methods
+    if state.kind == "auto":
+        tested = "plain training, at its default and tuned, and the best remedy"
     seeds = f"seed {state.seeds[0]}" if state.kind == "run" else count(len(state.seeds), "seed")
     rows.append(("Test", f"{tested}, with {seeds}"))
     stored = schedule.stored

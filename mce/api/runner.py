@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import math
 import os
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import torch
@@ -26,7 +27,8 @@ from mce.report.wandb.view import WandbView
 from mce.report.watch import watching
 from mce.study import estimate
 from mce.study.audit import audit
-from mce.study.declaration import Audit, Study
+from mce.study.audit.reliance import Reliance, measure_reliance, store_reliance, stored_reliance
+from mce.study.declaration import Audit, Auto, Study
 from mce.study.model import SavedModel
 from mce.study.model_files import ModelFiles
 from mce.study.plan import Plan
@@ -34,7 +36,8 @@ from mce.study.records import Run
 from mce.study.results import Results
 from mce.study.schedule import Schedule
 from mce.study.store import Store
-from mce.study.winner import model_of, own_folder, save_model
+from mce.study.winner import model_of, own_folder, save_model, winning_model
+from mce.tasks import OWN_DATA_TASKS
 
 
 class Outcome(NamedTuple):
@@ -91,6 +94,8 @@ def _run(
         own = {task: plan.own_metrics(task) for task in plan.tasks}
         results = Results(store, plan.state, schedule.runs, own)
         _resample(results)
+        if isinstance(study, Auto) and plan.tasks[0] in OWN_DATA_TASKS:
+            _measure_cues(console, plan, results)
         if isinstance(study, Audit) and not results.failures():
             _audit(console, plan, results, show_tables)
             wandb.finish(results, pictures=[])
@@ -146,14 +151,46 @@ def _train(schedule: Schedule, layout: Layout, console: Console, wandb: WandbVie
 def _resample(results: Results) -> None:
     lost = None
     for finalist in results.state.arms:
-        for found in results.resampled_runs(finalist):
+        for found in results.finished_runs(finalist):
             try:
-                results.resampled(found)
+                if found in results.resampled_runs(finalist):
+                    results.resampled(found)
+                if found.status == "ok" and results.state.max_id_loss is not None:
+                    results.store.evaluation(found)  # the choice reads its outputs
             except DamagedError as error:
                 results.store.forget(found)
                 lost = error
     if lost is not None:
         raise _RunLost(lost) from lost
+
+
+def _measure_cues(console: Console, plan: Plan, results: Results) -> None:
+    (task,), store = plan.tasks, results.store
+    choice = results.choice(task)
+    if choice is None:
+        return
+    plain, chosen = results.best_seed(choice.plain), results.best_seed(choice.winner)
+    stored, names = stored_reliance(store, plan.state.id), [plain.spec.id, chosen.spec.id]
+    if stored is not None and stored.models == names:
+        return
+    console.print(f"{'Audit':<8}finding the cues in the data, and what the models make of them")
+    with _retraining(results, [plain, chosen]):
+        models = [SavedModel.build(model_of(results, plain), store)]
+        if chosen is not plain:
+            models.append(SavedModel.build(model_of(results, chosen), store))
+    cues = measure_reliance(models[0], models[-1], plan.sources[task].group_names)
+    store_reliance(store, plan.state.id, Reliance(models=names, cues=cues))
+
+
+@contextlib.contextmanager
+def _retraining(results: Results, runs: list[Run]) -> Iterator[None]:
+    """For the reading of these runs' weights."""
+    try:
+        yield
+    except DamagedError as error:
+        for each in runs:
+            results.store.forget(each)
+        raise _RunLost(error) from error
 
 
 def _publish(console: Console, results: Results, show_tables: bool) -> Written:
@@ -173,13 +210,11 @@ def _save_winner(console: Console, plan: Plan, results: Results) -> None:
 
 def _save_model(console: Console, plan: Plan, results: Results, best: Run) -> ModelFiles:
     store, spec = results.store, best.spec
-    try:
-        model = model_of(results, best, plan.sources[spec.task].recipe)
-    except DamagedError as error:
-        store.forget(best)
-        raise _RunLost(error) from error
+    with _retraining(results, results.averaged_runs() or [best]):
+        model = winning_model(results, best, plan.sources[spec.task].recipe)
     earlier = save_model(store, model)
-    chosen = f"{spec.method}, seed {spec.seed}, the best {results.objective}"
+    by = "the best" if results.state.max_id_loss is None else "chosen by"
+    chosen = f"{spec.method}, {model.card.seeds}, {by} {results.objective}"
     console.print(f"{'Model':<8}{store.out}/model ({chosen})")
     if earlier is not None:
         kept = own_folder(store.out, earlier)

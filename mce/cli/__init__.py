@@ -11,11 +11,12 @@ from collections.abc import Callable, Iterator, Sequence
 from mce.api.options import layout_of, statements_of, study_of
 from mce.cli import flags, help_text
 from mce.errors import InputError
-from mce.study.declaration import Ablation, Audit, SingleRun, Study, Sweep
+from mce.study.declaration import Ablation, Audit, Auto, SingleRun, Study, Sweep
 
 __all__ = ["main", "run_study"]
 
 COMMANDS: dict[str, tuple[Study, str]] = {
+    "auto": (Auto(), "try plain training and the remedies that suit the data, and save the best"),
     "train": (SingleRun(), "train and test one run"),
     "sweep": (Sweep(), "search settings on a dev split, then test the winner on fresh seeds"),
     "ablate": (Ablation(), "compare methods on tasks over seeds"),

@@ -12,6 +12,7 @@ from mce.data.statements import FLAGS
 from mce.errors import InputError
 from mce.study.declaration import PRESETS, SAMPLERS, SELECTIONS, Study
 
+WITH_GROUPS = "worst-group if there are groups, else accuracy"
 PREDICT_FLAGS = ("input", "images", "header", "join", "on")
 
 
@@ -32,10 +33,12 @@ class Parser(argparse.ArgumentParser):
 
 
 def add_study_flags(parser: argparse.ArgumentParser, study: Study) -> None:
-    single = study.kind == "run"
+    single, auto = study.kind == "run", study.kind == "auto"
     add = parser.add_argument_group("what to run").add_argument
     for flag, names in (("task", study.tasks), ("method", study.methods)):
         about = f"{'one name' if single else 'one or more'} (default: {' '.join(names)})"
+        if auto and flag == "method":
+            about = "the remedies to try (default: those that suit the data)"
         about = about if names else "image, text or table"
         add(f"--{flag}", action="extend", nargs="+", metavar="NAME", help=about)
     add("--preset", metavar="|".join(PRESETS), help=f"data and budgets (default: {study.preset})")
@@ -46,23 +49,29 @@ def add_study_flags(parser: argparse.ArgumentParser, study: Study) -> None:
     add("--out", metavar="PATH", help=f"folder, s3:// or gs:// (default: results/{study.name})")
     add("--dry-run", action="store_true", help="show the plan, what is stored and the time")
     add("--select", metavar="METRIC", help=f"what picks the winner: {', '.join(SELECTIONS)}, "
-        f"or your own (default: {study.select})")  # fmt: skip
+        f"or your own (default: {study.select or WITH_GROUPS})")  # fmt: skip
     add("--metric", dest="metrics", action="extend", nargs="+", metavar="MODULE:FUNCTION",
         help="a metric of your own, f(y_true, y_pred)")  # fmt: skip
-    add("--tune-on", metavar="ood_dev|id_dev",
-        help="the dev split that picks it (default: ood_dev, if there is one)")  # fmt: skip
+    add("--tune-on", metavar="ood_dev|inferred|id_dev",
+        help="the dev split that picks it (default: ood_dev, or without one inferred)")  # fmt: skip
     if single:
         add("--seed", type=int, metavar="N", help="default: 0")
     else:
         add("--seeds", type=int, metavar="N", help="seeds for each setting")
+        add("--max-id-loss", type=float, metavar="POINTS", help="the most that the winner may "
+            "lose in domain (default: 2 for auto and inferred, else no limit)")  # fmt: skip
+        add("--average-seeds", action="store_true", default=None,
+            help="save a model that averages all the tested seeds' predictions")  # fmt: skip
         add = parser.add_argument_group("search").add_argument
-        add("--trials", type=int, metavar="N", help="settings to try in each search")
+        each = "for each method" if auto else "in each search"
+        add("--trials", type=int, metavar="N", help=f"settings to try {each}")
         add("--search", action="extend", nargs="+", default=[], metavar="KEY=RANGE",
             help="search a setting over LOW:HIGH, log:LOW:HIGH or A,B,C")  # fmt: skip
-        add("--sampler", metavar="|".join(SAMPLERS), help=f"default: {study.sampler}")
         add("--confirm-seeds", type=int, metavar="N", help="seeds for tested runs, if not --seeds")
         add("--all-seeds", action="store_true", default=None,
             help="give every seed even to settings that fall behind")  # fmt: skip
+    if not (single or auto):
+        add("--sampler", metavar="|".join(SAMPLERS), help=f"default: {study.sampler}")
         add("--lag", type=int, metavar="N", help="settings that TPE may have in flight")
     _add_data_flags(parser, FLAGS)
     add = parser.add_argument_group("where to run").add_argument

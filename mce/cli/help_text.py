@@ -10,6 +10,10 @@ TASKS = {
     "Coloured MNIST": "mnist-colour, mnist-colour-0.5, mnist-colour-2, mnist-colour-5",
 }
 EXAMPLES = {
+    "auto": [
+        "mce auto --task image --data photos/",
+        "mce auto --task table --data loans.csv --group sex --max-id-loss 5",
+    ],
     "train": [
         "mce train --task mnist-patch --set w=0.5",
         "mce train --task text --data reviews.csv --input review --label stars",
@@ -41,7 +45,7 @@ def epilog(command: str) -> str:
 def choices() -> str:
     """A method is named after its file."""
     files = pkgutil.iter_modules([str(Path(__file__).parent.parent / "methods")])
-    names = [file.name for file in files if file.name not in ("base", "twins")]
+    names = [file.name for file in files if file.name not in ("base", "twins", "reference")]
     methods = ", ".join(names).replace("_", "-")
     tasks = [_wrapped(f"{kind}: {names}") for kind, names in TASKS.items()]
     own = _wrapped("or your own, as package.module:Class")

@@ -98,10 +98,10 @@ def train_missing(
         local = fit_layout(layout)
         if schedule.state.kind == "run" and layout.workers is None:
             on_start(local)
-            jobs = schedule.take(together=True)
-            stalls.follow("here", jobs)
             with stalls.watching():
-                schedule.finish(jobs, run_here(jobs, schedule.store, local))
+                while jobs := schedule.take(together=True):
+                    stalls.follow("here", jobs)
+                    schedule.finish(jobs, run_here(jobs, schedule.store, local))
             return
     with ray_session():
         from mce.engine.cluster import Cluster

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import ClassVar, Literal, NamedTuple
 
-import torch
 from torch import Tensor, nn
 
 from mce.core.likelihood import SOFTMAX, Likelihood
@@ -40,8 +39,10 @@ class Targets(NamedTuple):
 
 def label_groups(labels: Tensor, groups: Tensor) -> Tensor:
     """Numbers from 0 for the pairs of label and group that occur; under sigmoids, the groups."""
-    pairs = torch.stack([labels, groups.to(labels)]) if labels.ndim == 1 else groups[None]
-    numbers: Tensor = pairs.unique(dim=1, return_inverse=True)[1]
+    pairs = groups.long().unique(return_inverse=True)[1]
+    if labels.ndim == 1:  # as one number, which sorts many times faster than a pair
+        pairs = labels.long() * len(pairs) + pairs.to(labels.device)
+    numbers: Tensor = pairs.unique(return_inverse=True)[1]
     return numbers
 
 
@@ -82,7 +83,15 @@ class Method(nn.Module):
     space: ClassVar[dict[str, str]] = {}
     # Settings that it has in a study, on top of the task's defaults.
     study_defaults: ClassVar[dict[str, object]] = {}
+    # And those that it has on a frozen encoder's features.
+    frozen_defaults: ClassVar[dict[str, object]] = {}
+    # Settings that `mce auto` tries at up to ten times more and less, besides those in `space`.
+    also_scaled: ClassVar[tuple[str, ...]] = ()
+    # Where it starts those searches, if not at the defaults.
+    auto_start: ClassVar[dict[str, float]] = {}
     needs_bias: ClassVar[bool] = False
+    # Whether a study gives it the reference's log-probabilities as the training examples' bias.
+    needs_reference: ClassVar[bool] = False
     # Whether training examples must have groups. Tables mark that, unless they are inferred.
     needs_groups: ClassVar[bool] = False
     softmax_only: ClassVar[bool] = False

@@ -14,6 +14,8 @@ from mce.methods.no_ci import EnsembleConfig, NoCI
 from mce.settings import Settings, optional_field
 
 NEAR_PERFECT = 0.99
+# From here on the penalty is meant to hold W at zero, unless a head is far from calibrated.
+FIRM_ALPHA = 0.2
 
 
 class MCEConfig(EnsembleConfig):
@@ -26,6 +28,11 @@ class MCE(NoCI):
     config: MCEConfig
     calibrated = needs_large_batches = True
     smoothed_by = "alpha"
+    also_scaled = ("alpha",)
+    # At the paper's 0.2, the strong model now and then wins the race for the shortcut.
+    auto_start: ClassVar[dict[str, float]] = {"w": 1.0}
+    # A loose W would rescale a head as it liked, and so undo the head's own penalty.
+    frozen_defaults: ClassVar[dict[str, object]] = {"alpha": FIRM_ALPHA}
     problems: ClassVar[dict[str, str]] = {
         "solver_failures": "Some inner solves did not converge. Raise alpha.",
         "degenerate": "Training accuracy is near 100% and the inner problem degenerated (W* = 0), "
@@ -73,11 +80,12 @@ class MCE(NoCI):
         return super().scores(Outputs(high, low), bias)
 
     def summary(self, train_accuracy: float) -> dict[str, float]:
+        meant = self.config.alpha >= FIRM_ALPHA
         return {
             "solves": self.criterion.solves,
             "solver_failures": self.criterion.failures,
             "kink_solves": self.kinks,
-            "degenerate": float(train_accuracy >= NEAR_PERFECT and self.kinks > 0),
+            "degenerate": float(train_accuracy >= NEAR_PERFECT and self.kinks > 0 and not meant),
         }
 
     def get_extra_state(self) -> list[object]:

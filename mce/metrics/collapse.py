@@ -17,7 +17,7 @@ def collapse_warning(scores: Mapping[str, float]) -> str | None:
         )
     if scores.get("auroc", 1) < LEAST_AUROC:
         return (
-            f"is near chance or below it (AUROC under {LEAST_AUROC}). Train for longer or at another learning "
-            "rate, and check that the inputs predict the label."
+            f"is near chance or below it (AUROC under {LEAST_AUROC}). Train for longer or at "
+            "another learning rate, and check that the inputs predict the label."
         )
     return None

@@ -30,27 +30,34 @@ def _table(results: Results, task: str) -> Table:
         axes = {k: v for search in searches for k, v in search.spaces.get(method, {}).items()}
         trials = [trial for search in searches for trial in search.trials if trial.method == method]
         runs = {training_key(run) for trial in trials for run in trial.runs}
-        tried.add(max(1, len(trials)))
+        settings = max(1, len(trials))
+        if results.state.kind == "auto":  # the dial's values cost nothing
+            settings = len({training_key(trial.runs[0]) for trial in trials if trial.runs})
+        tried.add(settings)
         rows.append(
             [
                 method,
                 "; ".join(f"{name} {axis}" for name, axis in axes.items()) or "nothing",
                 _checkpoints(finalists),
                 " or ".join(dict.fromkeys(map(_groups, finalists))),
-                str(max(1, len(trials))),
+                str(settings),
                 str(len(runs)),
             ]
         )
-    notes = [UNEQUAL] if len(tried) > 1 and results.state.finished else []
+    notes = (
+        [UNEQUAL]
+        if len(tried) > 1 and results.state.finished and results.state.kind != "auto"
+        else []
+    )
     return Table(f"What each method got on {task}", HEADER, rows, notes, labels=4)
 
 
 def _checkpoints(finalists: list[Finalist]) -> str:
     """The tuned settings', and the default's if that differs."""
     tuned = dict.fromkeys(_checkpoint(each) for each in finalists if each.rule != "default")
-    default = next(_checkpoint(each) for each in finalists if each.rule == "default")
-    if not tuned or list(tuned) == [default]:
-        return default
+    default = next((_checkpoint(each) for each in finalists if each.rule == "default"), None)
+    if default is None or not tuned or list(tuned) == [default]:
+        return default or ", ".join(tuned)
     return f"tuned: {', '.join(tuned)}; default: {default}"
 
 

@@ -1,10 +1,11 @@
-"""What a search over `low_weight` buys: the in-domain score against the out-of-domain one."""
+"""What in-domain score buys: along the dial `low_weight`, and over all that `mce auto` tried."""
 
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator
 from statistics import fmean
 
+from mce.metrics.inferred import INFERRED
 from mce.report import text
 from mce.report.figure import (
     COLOURS,
@@ -16,15 +17,19 @@ from mce.report.figure import (
     render,
     scale_of,
 )
+from mce.study.declaration import BASELINE
+from mce.study.price import price_metric
 from mce.study.results import Results
+from mce.study.spec import training_key
 from mce.study.state import Finalist, SearchState, Trial
 
-NAME, SPLITS = "low_weight", ("id_dev", "ood_dev")
+NAME = "low_weight"
 
 
 def dial_figures(results: Results, search: SearchState, prefix: str) -> Iterator[Picture]:
     """A line for each trained setting that was scored at several values. At most one figure."""
-    scored = [t for t in search.trials if all(results.values(t, split) for split in SPLITS)]
+    splits = ("id_dev", "ood_dev" if "ood_dev" in results.state.rules(search.task) else INFERRED)
+    scored = [t for t in search.trials if all(results.values(t, split) for split in splits)]
     dials: dict[str, dict[float, Trial]] = defaultdict(dict)
     for trial in scored:
         if NAME in trial.params:
@@ -38,7 +43,7 @@ def dial_figures(results: Results, search: SearchState, prefix: str) -> Iterator
     seeds = min(len(results.values(t, "id_dev")) for dial in dials.values() for t in dial.values())
 
     def point(setting: Trial | Finalist, most: int | None = seeds) -> tuple[float, float]:
-        inside, outside = (list(results.values(setting, s).values())[:most] for s in SPLITS)
+        inside, outside = (list(results.values(setting, s).values())[:most] for s in splits)
         return scale_of(metric) * fmean(inside), scale_of(metric) * fmean(outside)
 
     figure, (plot,) = panels(1, height=4.2)
@@ -48,9 +53,10 @@ def dial_figures(results: Results, search: SearchState, prefix: str) -> Iterator
         for weight, place in points.items():
             plot.annotate(f"{weight:.2g}", place, (5, 5), textcoords="offset points", color=colour)
     plain = results.default(search.task)
-    if plain is not None and all(results.values(plain, split) for split in SPLITS):
+    if plain is not None and all(results.values(plain, split) for split in splits):
         plot.plot(*point(plain, None), "s", color=GREY, label="none (plain training)")
-    plot.set(xlabel=axis_label(metric, "in-domain"), ylabel=axis_label(metric, "out-of-domain"))
+    outside = INFERRED if INFERRED in splits else "out-of-domain"
+    plot.set(xlabel=axis_label(metric, "in-domain"), ylabel=axis_label(metric, outside))
     handles, labels = plot.get_legend_handles_labels()
     legend_below(figure, dict(zip(labels, handles, strict=True)))
     caption = (
@@ -58,3 +64,42 @@ def dial_figures(results: Results, search: SearchState, prefix: str) -> Iterator
         f"{text.count(seeds, 'seed')}. Plain training is on the confirm seeds."
     )
     yield render(f"{prefix}dial", caption, figure)
+
+
+def price_figures(results: Results, search: SearchState, prefix: str) -> Iterator[Picture]:
+    """Every setting that was tried, with the limit in domain and the choice. At most one figure."""
+    choice, metric = results.choice(search.task), results.objective.metric
+    if choice is None:
+        return
+    paid_in = price_metric(metric)
+
+    def point(setting: Trial | Finalist) -> tuple[float, float]:
+        inside = fmean(results.values(setting, "id_dev", paid_in).values())
+        return 100 * inside, scale_of(metric) * fmean(
+            results.values(setting, choice.split).values()
+        )
+
+    lines: dict[str, dict[str, list[tuple[float, float]]]] = defaultdict(lambda: defaultdict(list))
+    for trial in search.trials:
+        if results.values(trial, choice.split):
+            lines[trial.method][training_key(trial.runs[0])].append(point(trial))
+    figure, (plot,) = panels(1, height=4.4)
+    colours = itertools.cycle(COLOURS)
+    for method, trainings in lines.items():
+        colour = GREY if method == BASELINE else next(colours)
+        for points in trainings.values():
+            plot.plot(*zip(*points, strict=True), "o-", color=colour, alpha=0.7, label=method)
+    plot.plot(*point(choice.winner), "*", color="black", markersize=14, label="the choice")
+    most = results.state.max_id_loss or 0.0
+    plains = [each for each in results.whole_finalists() if each.method == BASELINE]
+    limit = max(point(each)[0] for each in plains) - most
+    if limit > 0:
+        plot.axvline(limit, color=GREY, linestyle=":", label=f"{most:g} points behind plain")
+    plot.set(xlabel=axis_label(paid_in, "id_dev"), ylabel=axis_label(metric, choice.split))
+    handles, labels = plot.get_legend_handles_labels()
+    legend_below(figure, dict(zip(labels, handles, strict=True)))
+    caption = (
+        f"Every setting tried on {search.task}, as means over seeds. A line joins one training at "
+        f"several values of {NAME}. The star is on the confirm seeds."
+    )
+    yield render(f"{prefix}price", caption, figure)

@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
+from mce.metrics.inferred import INFERRED
 from mce.metrics.standard import accuracy
 from mce.report import text
 from mce.report.curves import average_curves
@@ -33,7 +34,7 @@ class Look(TypedDict):
 
 
 Series = list[tuple[Finalist, Look]]
-MARKERS = {"default": "o", "ood_dev": "D", "id_dev": "s"}
+MARKERS = {"default": "o", "ood_dev": "D", "id_dev": "s", INFERRED: "^"}
 
 
 def finalist_figures(results: Results) -> Iterator[Picture]:

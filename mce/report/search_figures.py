@@ -10,15 +10,20 @@ import optuna
 from matplotlib.axes import Axes
 
 from mce.metrics.base import Metric
+from mce.metrics.inferred import INFERRED
 from mce.metrics.standard import metric_named
 from mce.report import text
-from mce.report.dial import dial_figures
+from mce.report.dial import dial_figures, price_figures
 from mce.report.figure import COLOURS, GREY, Picture, axis_label, log_axis, panels, render, scale_of
 from mce.study.results import Results
 from mce.study.space import Axis
 from mce.study.state import SearchState, Trial
 
-DOMAINS = {"ood_dev": "Out of domain (ood_dev)", "id_dev": "In domain (id_dev)"}
+DOMAINS = {
+    INFERRED: "Inferred from id_dev",
+    "ood_dev": "Out of domain (ood_dev)",
+    "id_dev": "In domain (id_dev)",
+}
 SMOOTHNESS = {
     "loss_rise": "Mean rise of the loss in a step",
     "gradient_spike": "Largest gradient over the median",
@@ -31,9 +36,12 @@ def search_figures(results: Results, search: SearchState, prefix: str) -> Iterat
     trials = [t for t in search.trials if t.state != "failed" and results.values(t, search.tune_on)]
     if not trials:
         return
+    if results.state.kind == "auto":  # one step along each axis makes no curve
+        yield from price_figures(results, search, prefix)
+        return
     axes = {name: axis for space in search.spaces.values() for name, axis in space.items()}
     where = f"{search.task}, {', '.join(search.spaces)}"
-    dev_splits = results.state.tasks[search.task].dev_splits
+    dev_splits = results.state.rules(search.task)
     domains = {split: title for split, title in DOMAINS.items() if split in dev_splits}
     for name, axis in axes.items():
         count = len(domains)

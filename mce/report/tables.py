@@ -3,10 +3,12 @@
 from collections import defaultdict
 from statistics import fmean
 
+from mce.metrics.inferred import INFERRED
 from mce.metrics.standard import accuracy
 from mce.report import text, verdict
 from mce.report.baselines import baseline_table
 from mce.report.budgets import budget_tables
+from mce.report.choice import cue_tables, reference_notes
 from mce.report.data_tables import data_tables
 from mce.report.table import (
     Table,
@@ -17,6 +19,7 @@ from mce.report.table import (
 )
 from mce.report.task_tables import group_tables, metric_tables, standard_tables
 from mce.report.text import MISSING
+from mce.study.declaration import BASELINE
 from mce.study.results import ID, OOD, Results
 from mce.study.state import Finalist, SearchState, Trial
 
@@ -33,6 +36,7 @@ def main_tables(results: Results) -> list[Table]:
     for task in results.state.tasks:
         found += [_test_table(results, task), baseline_table(results, task)]
         found += metric_tables(results, task)
+    found += cue_tables(results)
     return [table for table in found if len(table.header) > table.labels]
 
 
@@ -58,6 +62,9 @@ def search_table(results: Results, search: SearchState) -> Table:
     searched = {name for axes in search.spaces.values() for name in axes}
     smoothness = SMOOTHNESS if searched & set(results.state.method_notes.smoothed_by) else {}
     dev_splits, rows = results.state.tasks[search.task].dev_splits, []
+    if search.tune_on == INFERRED:
+        choice = results.choice(search.task)
+        dev_splits = [*dev_splits, *dict.fromkeys([INFERRED, choice.split if choice else INFERRED])]
     for trial in search.trials:
         row = [text.name(trial), trial.origin, trial.state, _seeds(results, trial)]
         for split in dev_splits:
@@ -114,9 +121,12 @@ def _test_table(results: Results, task: str) -> Table:
     header = ["Setting", "Chosen by", "Seeds", "ID test", f"{ood} test", gain, "Against none"]
     notes = [_interval_note(results, task, finalists), _budget_note(results, finalists)]
     baseline = results.baseline(task)
-    if baseline is not None and baseline.rule != "default":
+    plains = {each.runs[0] for each in finalists if each.method == BASELINE}
+    if len(plains) > 1 and baseline is not None and baseline.rule != "default":
         notes.append(f"Gains are over plain training as tuned on {baseline.rule}.")
-    notes += results.data_notes(task)
+    elif len(plains) > 1 and results.state.kind != "sweep":
+        notes.append("Gains are over plain training's default, which tuning did not improve on.")
+    notes += [*reference_notes(results, task), *results.data_notes(task)]
     notes += footnotes([alike[-1] for alike in chosen_alike.values()])
     table = Table(f"Test {metric.title} on {task}", [*header, "Paper ID / OOD"], rows, notes)
     return table.without_empty_columns()

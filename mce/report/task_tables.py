@@ -78,7 +78,7 @@ def _table(
     results: Results, task: str, title: str, columns: Mapping[str, tuple[str, Metric]], *notes: str
 ) -> Table:
     """A column for each split and metric, with the paper's figure if there is one."""
-    finalists = results.state.finalists(task)
+    finalists = list({each.runs[0]: each for each in results.state.finalists(task)}.values())
     header, rows, shown = ["Setting"], [[text.name(finalist)] for finalist in finalists], []
     for name, (split, metric) in columns.items():
         if not any(results.values(finalist, split, metric) for finalist in finalists):

@@ -1,12 +1,18 @@
 """What a study found, in sentences. All of it is by the study's objective."""
 
 from collections import defaultdict
+from statistics import median
 
 from mce.metrics.collapse import collapse_warning
+from mce.metrics.inferred import INFERRED, MODELLED
 from mce.metrics.standard import accuracy
 from mce.report import text
-from mce.report.baselines import baseline_warnings
+from mce.report.baselines import baseline_metric, baseline_warnings
+from mce.report.choice import conflict_warnings, dropped_cues, reason
+from mce.study.averaging import averaged_scores
+from mce.study.choice import Choice
 from mce.study.declaration import BASELINE
+from mce.study.records import Metrics
 from mce.study.results import ID, OOD, Comparison, Results
 from mce.study.state import Finalist
 from mce.study.statistics import MOST_SEEDS_ADVISED
@@ -16,6 +22,7 @@ HARD = (
     "weak model gets wrong. That favours any method that disagrees with it, so read ID too."
 )
 WHERE = {OOD: "out of domain", ID: "in domain"}
+STRAY = 0.08
 
 
 def verdict_text(results: Results) -> str:
@@ -31,8 +38,55 @@ def verdicts(results: Results) -> list[str]:
         return [f"The study is unfinished ({done}), so there is no verdict yet."]
     metric = results.objective.metric
     by = "" if metric == accuracy else f" by {text.described(metric)},"
-    finding = _sweep_finding if state.kind == "sweep" else _table_finding
-    return [f"On {task},{by} {finding(results, task)}." for task in state.tasks]
+    return [f"On {task},{by} {'. '.join(_sentences(results, task))}." for task in state.tasks]
+
+
+def _sentences(results: Results, task: str) -> list[str]:
+    """The first goes on from the task's name, and none has its full stop."""
+    choice = results.choice(task)
+    if choice is None:
+        finding = _sweep_finding if results.state.kind == "sweep" else _table_finding
+        sentences = [finding(results, task)]
+    elif results.state.kind == "sweep":
+        sentences = [_sweep_finding(results, task)]
+        if choice.winner is choice.plain:
+            sentences += ["The model to use is plain training", reason(results, choice)]
+    else:
+        sentences = [_choice_finding(results, choice), reason(results, choice)]
+        sentences.append(dropped_cues(results, choice))
+    return [sentence for sentence in (*sentences, _average(results)) if sentence]
+
+
+def _choice_finding(results: Results, choice: Choice) -> str:
+    winner, metric = choice.winner, results.objective.metric
+    split = results.test_split(winner.task)
+    where = "on Hard" if split == OOD and results.state.tasks[winner.task].hard else WHERE[split]
+    unit = "%" if metric.is_fraction else ""
+    scores = f"{text.interval(metric, results.full_estimate(winner, split), unit=unit)} {where}"
+    if winner.method == BASELINE:
+        if split == OOD:
+            inside = text.interval(metric, results.full_estimate(winner, ID), unit=unit)
+            scores = f"{inside} in domain and {scores}"
+        is_tuned = winner.params and winner.rule != "default"
+        tuned = f" with {text.assignments(winner.params)}" if is_tuned else ""
+        return f"the choice is plain training{tuned}, which scores {scores}"
+    gain = _against(results.versus_baseline(winner, split), "plain training")
+    opening = f"the choice is {text.name(winner, marked=False)}"
+    return f"{opening}. It scores {scores}, and {gain}{_price(results, winner)}"
+
+
+def _average(results: Results) -> str:
+    runs, metric = results.averaged_runs(), baseline_metric(results)
+    if not runs:
+        return ""
+    scores = averaged_scores(results.store, runs, metric)
+    hard = results.state.tasks[runs[0].spec.task].hard
+    places = {ID: WHERE[ID], OOD: "on Hard" if hard else WHERE[OOD]}
+    found = [f"{text.number(metric, scores[s])} {places[s]}" for s in places if s in scores]
+    return (
+        f"Those figures are for single models. The saved one averages {len(runs)} seeds' "
+        f"predictions, and its {metric.title} is {' and '.join(found)}"
+    )
 
 
 def warnings(results: Results) -> list[str]:
@@ -47,7 +101,8 @@ def warnings(results: Results) -> list[str]:
             "predicts one class for every example of id_dev. Train for longer, or choose with "
             "--tune-on id_dev --select balanced-accuracy."
         )
-    found += [*_collapse_warnings(results), *baseline_warnings(results)]
+    found += [*_collapse_warnings(results), *_stray_seed_warnings(results)]
+    found += [*baseline_warnings(results), *conflict_warnings(results)]
     failed = len(results.failures())
     if failed:
         found.append(
@@ -56,7 +111,7 @@ def warnings(results: Results) -> list[str]:
         )
     finished = [run for run in results.runs.values() if run.status == "ok"]
     for metric in results.state.own_metrics:
-        undefined = sum(any(metric.name not in s for s in run.metrics.values()) for run in finished)
+        undefined = sum(any(metric.name not in s for s in _real(run.metrics)) for run in finished)
         if undefined:
             found.append(
                 f"In {text.count(undefined, 'run')}, {metric.name} was not finite on some split. "
@@ -68,6 +123,11 @@ def warnings(results: Results) -> list[str]:
         if affected:
             found.append(f"In {text.count(affected, 'run')}: {warning}")
     return found
+
+
+def _real(metrics: Metrics) -> list[dict[str, float]]:
+    """The scores of the splits that have examples of their own."""
+    return [found for split, found in metrics.items() if split not in (INFERRED, MODELLED)]
 
 
 def judgement(comparison: Comparison | None) -> str:
@@ -96,6 +156,27 @@ def _collapse_warnings(results: Results) -> list[str]:
         for collapse, which in seeds.items():
             where = f"On id_dev of {finalist.task}, {text.name(finalist, marked=False)}"
             found.append(f"{where} (seed{'s' * (len(which) > 1)} {', '.join(which)}) {collapse}")
+    return list(dict.fromkeys(found))
+
+
+def _stray_seed_warnings(results: Results) -> list[str]:
+    """A strong model that took the shortcut first looks healthy in domain."""
+    objective, found = results.objective, []
+    if results.state.preset == "smoke" or not objective.metric.is_fraction:
+        return []
+    for finalist in results.state.arms:
+        values = results.values(finalist, objective.split)
+        if len(values) < 3 or finalist.method == BASELINE:
+            continue
+        middle = median(values.values())
+        stray = [s for s, v in values.items() if objective.metric.merit(middle - v) > STRAY]
+        if stray:
+            found.append(
+                f"On {objective.split} of {finalist.task}, {text.name(finalist, marked=False)} "
+                f"(seed{'s' * (len(stray) > 1)} {', '.join(map(str, stray))}) is over "
+                f"{100 * STRAY:.0f} points behind its other seeds. Its strong model may have taken "
+                "the shortcut in the first steps. Try a lower lr or, if it has one, a higher w."
+            )
     return list(dict.fromkeys(found))
 
 

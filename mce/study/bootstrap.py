@@ -9,12 +9,14 @@ from pydantic import RootModel
 from torch import Tensor
 
 from mce.metrics.base import Metric
+from mce.metrics.inferred import estimate
 from mce.metrics.predictions import Predictions
 from mce.metrics.scoring import adjusted
 from mce.metrics.standard import accuracy
 from mce.storage import Folder
 from mce.study.records import Run, read_model
-from mce.study.scorer import EVALUATION, read_outputs
+from mce.study.reference import StoredReference
+from mce.study.scorer import EVALUATION, on_id_dev, read_outputs
 from mce.study.spec import digest
 from mce.study.statistics import RESAMPLES
 from mce.training.examples import rows_of
@@ -47,6 +49,30 @@ def resampled(folder: Folder, run: Run, metric: Metric, code: str) -> dict[str, 
             found[split] = [v if math.isfinite(v) else None for v in _values(metric, predictions)]
     with contextlib.suppress(OSError):  # any reader can work them out again
         folder.write(name, Resampled(found).model_dump_json())
+    return found
+
+
+def resampled_estimate(
+    folder: Folder, run: Run, metric: Metric, kind: str, reference: StoredReference
+) -> list[float | None]:
+    """The same for `inferred` or `modelled`."""
+    evaluation = run.spec.evaluation
+    version = digest([EVALUATION, RESAMPLES, metric.name, kind, reference.key, evaluation.values])
+    name = f"{run.attempt}.bootstrap-{version}.json"
+    stored = read_model(folder, name, Resampled)
+    if stored is not None:
+        return stored.root[kind]
+    predictions, log_q = (
+        on_id_dev(read_outputs(folder, run), evaluation),
+        reference.require().id_dev,
+    )
+    predictions = Predictions(predictions.high, predictions.labels)
+    found: list[float | None] = [
+        estimate(kind, metric.name, rows_of(predictions, rows), log_q[rows])
+        for rows in _resamples(len(log_q))
+    ]
+    with contextlib.suppress(OSError):
+        folder.write(name, Resampled({kind: found}).model_dump_json())
     return found
 
 

@@ -4,8 +4,9 @@ from mce.errors import InputError, unknown
 from mce.methods import get_method
 from mce.metrics.base import Metric
 from mce.metrics.evaluation import evaluation_settings
+from mce.metrics.inferred import INFERRED, MODELLED, SUITED_METRICS
 from mce.metrics.standard import nll
-from mce.study.declaration import PRESETS, SAMPLERS, SingleRun, Study
+from mce.study.declaration import PRESETS, SAMPLERS, Auto, SingleRun, Study
 from mce.study.state import Finalist, SearchState
 from mce.tasks import get_task
 from mce.tasks.base import DEV_SPLITS, Source
@@ -24,8 +25,8 @@ def check_audit(task: str, method: str) -> None:
 def check_choices(study: Study) -> None:
     for kind, value, choices in (
         ("preset", study.preset, PRESETS),
-        ("sampler", study.sampler, SAMPLERS),
-        ("dev split to tune on:", study.tune_on or "ood_dev", DEV_SPLITS),
+        ("sampler", study.sampler, [Auto.sampler] if isinstance(study, Auto) else SAMPLERS),
+        ("dev split to tune on:", study.tune_on or "ood_dev", (*DEV_SPLITS, INFERRED)),
     ):
         if value not in choices:
             raise unknown(kind, value, choices)
@@ -37,6 +38,12 @@ def check_choices(study: Study) -> None:
     ):
         if number is not None and not 1 <= number <= most:
             raise InputError(f"{flag} must be from 1 to {most:,}, not {number}.")
+    if study.max_id_loss is not None and not 0 <= study.max_id_loss <= 100:
+        raise InputError(
+            f"--max-id-loss is in points, from 0 to 100 (no limit), not {study.max_id_loss:g}."
+        )
+    if len(study.tasks) > 1 and (isinstance(study, Auto) or study.average_seeds):
+        raise InputError("This saves one model, so it takes one task. Run it once for each.")
     if isinstance(study, SingleRun) and not 0 <= study.seed < 2**63:
         raise InputError(f"--seed must be from 0 to 2^63 - 1, not {study.seed}.")
     if isinstance(study, SingleRun) and len(study.tasks) * len(study.methods) > 1:
@@ -70,4 +77,23 @@ def check_search(search: SearchState, selected: Metric) -> None:
         raise InputError(
             f"The NLL is taken without {' or '.join(sorted(searched & ignored))}, so it cannot "
             "choose a value for that. Give another --select."
+        )
+
+
+def check_softmax(task: str, feature: str) -> None:
+    if get_task(task).models.likelihood != "softmax":
+        raise InputError(f"{feature} needs one label an example, and {task} scores many answers.")
+
+
+def check_reference(task: str, source: Source) -> None:
+    check_softmax(task, f"Tuning on {INFERRED}, like the method product,")
+    for name in source.splits.keys() & {INFERRED, MODELLED}:
+        raise InputError(f"Some scores are reported under the name {name}. Rename that split.")
+
+
+def check_inferable(metric: str) -> None:
+    if metric.replace("-", "_") not in (each.name for each in SUITED_METRICS):
+        raise InputError(
+            f"{INFERRED} estimates accuracy or balanced-accuracy, not {metric}. "
+            "Choose one of those, or tune on id_dev."
         )

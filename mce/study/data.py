@@ -160,9 +160,9 @@ class StoredData:
 
 
 class BiasedExamples(Examples):
-    """Some `rows` of a split, or all, with a bias-only model's log q for the whole split."""
+    """Some `rows` of a split, or all, with any bias-only model's log q for the whole split."""
 
-    def __init__(self, whole: Examples, log_q: Tensor, rows: Tensor | None) -> None:
+    def __init__(self, whole: Examples, log_q: Tensor | None, rows: Tensor | None) -> None:
         self.whole, self.log_q = whole, log_q
         self.rows = np.arange(len(whole)) if rows is None else rows.numpy()
 
@@ -177,4 +177,5 @@ class BiasedExamples(Examples):
 
     def load(self, ids: np.ndarray) -> Batch:
         rows = self.rows[ids]
-        return self.whole.load(rows)._replace(bias=self.log_q[rows])
+        batch = self.whole.load(rows)
+        return batch if self.log_q is None else batch._replace(bias=self.log_q[rows])

@@ -15,8 +15,11 @@ if TYPE_CHECKING:
 Table: TypeAlias = "str | os.PathLike[str] | DataFrame"
 # A function, or its import path.
 GivenMetric: TypeAlias = str | Callable[..., object]
-Kind = Literal["sweep", "ablation", "run"]
+Kind = Literal["sweep", "ablation", "run", "auto"]
 BASELINE = "none"
+# Those from which `mce auto` takes the ones that suit the data.
+REMEDIES = ("mce", "lff", "product", "no-ci", "group-dro", "dfr")
+MAX_ID_LOSS = 2.0
 SAMPLERS = ("tpe", "random", "grid")
 SELECTIONS = METRICS
 
@@ -26,12 +29,13 @@ class Budget(NamedTuple):
     search_seeds: int
     confirm_seeds: int
     lag: int
+    auto_trials: int
 
 
 PRESETS = {
-    "smoke": Budget(trials=3, search_seeds=2, confirm_seeds=2, lag=2),
-    "quick": Budget(trials=8, search_seeds=2, confirm_seeds=4, lag=2),
-    "paper": Budget(trials=20, search_seeds=10, confirm_seeds=10, lag=4),
+    "smoke": Budget(trials=3, search_seeds=2, confirm_seeds=2, lag=2, auto_trials=2),
+    "quick": Budget(trials=8, search_seeds=2, confirm_seeds=4, lag=2, auto_trials=5),
+    "paper": Budget(trials=20, search_seeds=10, confirm_seeds=10, lag=4, auto_trials=6),
 }
 
 
@@ -43,7 +47,8 @@ class Study:
     is `--set`. `data` is a path, a data frame, or a dict from split to either.
     `columns` maps `input`, `label`, `holdout` and the other flags about data to their values.
     `metrics` are your own, as `make_metric` describes. `select` is one of those, or the name of any
-    metric. `tune_on` is `ood_dev` by default, unless that would have to be cut from a test set.
+    metric. `tune_on` is `ood_dev` by default, and `inferred` if the data has no such split.
+    `max_id_loss` is in points.
     """
 
     kind: ClassVar[Kind]
@@ -64,6 +69,8 @@ class Study:
     metrics: Sequence[GivenMetric] | Mapping[str, GivenMetric] = ()
     select: GivenMetric = "accuracy"
     all_seeds: bool = False
+    max_id_loss: float | None = None
+    average_seeds: bool = False
 
     def names(self) -> set[str]:
         """Every text that may name a user's code: tasks, methods, settings and choices."""
@@ -89,6 +96,21 @@ class Ablation(Study):
     name: str = "ablate"
     tasks: Sequence[str] = ("mnist-background", "mnist-patch", "mnist-split")
     methods: Sequence[str] = ("mce", "no-ci", "no-bp", "adversary", BASELINE, "pretrained-bias")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Auto(Study):
+    """Plain training and the remedies in one search, with `trials` settings for each method.
+
+    An empty `select` is the worst group if the data has groups, and else accuracy.
+    """
+
+    kind = "auto"
+    name: str = "auto"
+    tasks: Sequence[str] = ()
+    methods: Sequence[str] = REMEDIES
+    sampler: str = "nearby"
+    select: GivenMetric = ""
 
 
 @dataclass(frozen=True, kw_only=True)

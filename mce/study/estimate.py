@@ -5,6 +5,7 @@ import time
 from statistics import fmean
 
 from mce.methods import get_method
+from mce.methods.reference import REFERENCE
 from mce.study.run import build_trainer, prepare_process
 from mce.study.schedule import Schedule
 from mce.study.state import Finalist
@@ -19,7 +20,7 @@ WARM_UP_STEPS, TIMED_STEPS = 2, 4
 def remaining_seconds(schedule: Schedule, threads: int) -> float:
     """The missing runs' time, one after another. It errs high where runs can stop early.
 
-    It leaves out the twins that infer groups, which train once for all runs.
+    It leaves out the reference and the twins that infer groups, which train once for all runs.
     It is NaN if a task's models need prepared data, and no run of theirs has finished.
     """
     state = schedule.state
@@ -27,9 +28,10 @@ def remaining_seconds(schedule: Schedule, threads: int) -> float:
     if not missing:
         return 0.0
     prepare_process(threads)
-    defaults = [finalist for finalist in state.arms if finalist.rule == "default"]
+    defaults = schedule.plan.defaults
     each = {(finalist.task, finalist.method): _seconds(schedule, finalist) for finalist in defaults}
-    known = [each[job.spec.task, job.spec.method] for job in schedule.waiting.values()]
+    specs = [job.spec for job in schedule.waiting.values() if job.spec.method != REFERENCE]
+    known = [each[spec.task, spec.method] for spec in specs]
     searched = [each[search.task, method] for search in state.searches for method in search.spaces]
     return sum(known) + (missing - len(known)) * fmean(searched or [0.0])
 
@@ -45,6 +47,8 @@ def _seconds(schedule: Schedule, finalist: Finalist) -> float:
         return fmean(stored)
     source = schedule.plan.sources[finalist.task]
     if source.recipe or source.side_tables or not source.fingerprint:
+        return math.nan
+    if get_method(finalist.method).needs_reference:
         return math.nan
     short = {"max_steps": WARM_UP_STEPS + TIMED_STEPS, "epochs": None, "check_every": 1000}
     short["keep_best"] = None

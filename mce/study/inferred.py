@@ -28,6 +28,7 @@ def twins_of(spec: RunSpec) -> RunSpec | None:
     settings = {name: value for name, value in spec.settings.items() if name in models}
     settings |= twin_training(spec.training, twins) | {"twin_trials": twins.twin_trials}
     changes = {"method": TWINS, "method_revision": Twins.revision, "own_objective": None}
+    changes["reference"] = ""
     return spec.model_copy(update={**changes, "settings": settings, "seed": 0})
 
 
@@ -58,8 +59,7 @@ def groups_for(
         checkpoints = folder / "running" / repr(rate)
         if workers.rank == 0:
             discard_if_damaged(checkpoints)
-        spec = twins.model_copy(update={"settings": twins.settings | {"lr": rate}})
-        return train(spec, checkpoints)
+        return train(twins.with_settings({"lr": rate}), checkpoints)
 
     rates = learning_rates(twins.training.lr, TwinsConfig.pick(twins.settings).twin_trials)
     made = infer_groups(train_twins, rates, splits)

@@ -6,12 +6,15 @@ from collections.abc import Mapping
 from mce import plugins
 from mce.errors import InputError, unknown
 from mce.methods import get_method
+from mce.metrics import inferred
 from mce.metrics.own import make_metric
 from mce.metrics.predictions import Predictions
 from mce.metrics.standard import METRICS
+from mce.study.checks import check_inferable
 from mce.study.data import StoredData
 from mce.study.declaration import Study
 from mce.study.objective import StudyMetrics
+from mce.study.reference import Reference
 from mce.study.scorer import task_metrics
 from mce.study.spec import OwnObjective, RunSpec
 from mce.study.tuning import tunes_equally
@@ -28,11 +31,14 @@ def spelled_out(text: str, metrics: StudyMetrics, split: str) -> str:
     return f"{FLAGS.get(metric, metric)}@{split}"
 
 
-def tunes_with_best(study: Study, metrics: StudyMetrics) -> bool:
+def tunes_with_best(study: Study, metrics: StudyMetrics, frozen: bool) -> bool:
     """Whether searched settings keep their best checkpoint without being asked to.
 
-    Not by a user's own metric, since the workers would then have to import it.
+    Not by a user's own metric, since the workers would then have to import it. In `mce auto`,
+    heads on frozen features go on to their optimum.
     """
+    if study.kind == "auto" and frozen:
+        return False
     return tunes_equally(study) and metrics.selected.name in FLAGS
 
 
@@ -40,6 +46,10 @@ def kept_by(settings: Mapping[str, object]) -> tuple[str, str]:
     """The metric and the split of a run's settings. Both are empty if it keeps its last step."""
     metric, _, split = str(settings.get("keep_best") or "").partition("@")
     return metric, split
+
+
+def reads_reference(method: str, settings: Mapping[str, object]) -> bool:
+    return get_method(method).needs_reference or kept_by(settings)[1] == inferred.INFERRED
 
 
 def check_keeping(
@@ -50,9 +60,14 @@ def check_keeping(
     config = cls.Config.pick(settings)
     whole_test = source.overview and not source.hard and "ood_dev" not in source.splits
     dev_splits = ["id_dev"] if whole_test else DEV_SPLITS
-    for setting, name in ("keep_best", split), ("refit_on", cls.refit_split(config)):
-        if name and name not in dev_splits:
-            raise unknown(f"dev split of {task} for {setting}:", name, dev_splits)
+    for setting, name, known in (
+        ("keep_best", split, [*dev_splits, inferred.INFERRED]),
+        ("refit_on", cls.refit_split(config), dev_splits),
+    ):
+        if name and name not in known:
+            raise unknown(f"dev split of {task} for {setting}:", name, known)
+    if split == inferred.INFERRED:
+        check_inferable(metric)
     if metric:
         check_metric(metric, cls.infers_groups(config), [own.name for own in metrics.own])
     if metric in METRICS:
@@ -75,11 +90,16 @@ def own_objective(settings: Mapping[str, object], metrics: StudyMetrics) -> OwnO
     return None
 
 
-def merit_of(spec: RunSpec, task: PreparedTask, data: StoredData) -> Merit | None:
+def merit_of(
+    spec: RunSpec, task: PreparedTask, data: StoredData, reference: Reference | None
+) -> Merit | None:
     """The number that the study will report for that split, signed so that more is better."""
     name, split = kept_by(spec.settings)
     if name in ("", INFERRED):
         return None
+    if split == inferred.INFERRED:
+        assert reference is not None
+        return lambda found: inferred.estimate(split, METRICS[name].name, found, reference.id_dev)
     own, members = spec.own_objective, data.members(split)
     if own is None:
         metric = METRICS[name]

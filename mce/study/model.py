@@ -23,6 +23,7 @@ from mce.tasks.own.task import OwnModels, PreparedOwnTask
 from mce.tasks.parquet import ParquetTable
 from mce.tasks.parts import PreparedTask
 from mce.tasks.source import Prepared
+from mce.training.averaged import AveragedModel, split_weights
 from mce.training.fitted import FittedModel
 from mce.training.runner import choose_device
 
@@ -70,7 +71,13 @@ class SavedModel:
             if SUMMARY in files.encoder:
                 summary = read_summary(files.encoder[SUMMARY], store.out)
                 trained = on_features(get_task(spec.task), prepared, spec.settings, summary)
-            fitted = load_model(trained, spec, files.weights, device, "model.safetensors")
+            source = "model.safetensors"
+            if card.averaged_seeds:
+                members = split_weights(files.weights, source)
+                loaded = [load_model(trained, spec, each, device, source) for each in members]
+                fitted: FittedModel = AveragedModel(loaded)
+            else:
+                fitted = load_model(trained, spec, files.weights, device, source)
             if isinstance(trained, FrozenHeads) and isinstance(task, PreparedOwnTask):
                 encoder = loaded_encoder(task, files.encoder[WEIGHTS])
                 fitted.encoder = encoder.to(choose_device(device))

@@ -14,8 +14,9 @@ from mce.storage import Folder
 from mce.study.records import read_model
 from mce.study.spec import RunSpec
 
-# 2 added an image model's own scaling, which a reader of 1 would overlook.
-FORMAT = 2
+# 2 added an image model's own scaling, which a reader of 1 would overlook. 3 holds several seeds'
+# weights, and is written only for those.
+FORMAT, OF_ONE_SEED = 3, 2
 
 
 class ModelCard(BaseModel):
@@ -25,7 +26,7 @@ class ModelCard(BaseModel):
     A card from an earlier release has no `checksums`, and names no `study` or `attempt` of its run.
     """
 
-    format: int = FORMAT
+    format: int = OF_ONE_SEED
     spec: RunSpec
     study: str = Field("", pattern=r"^[\w-]*$")
     attempt: str = ""
@@ -35,6 +36,13 @@ class ModelCard(BaseModel):
     files: list[str]
     checksums: dict[str, str] = {}
     recipe: dict[str, object]
+    averaged_seeds: list[int] = []
+
+    @property
+    def seeds(self) -> str:
+        """For a reader."""
+        count = len(self.averaged_seeds)
+        return f"the mean of {count} seeds" if count else f"seed {self.spec.seed}"
 
 
 class _Format(BaseModel):

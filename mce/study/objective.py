@@ -56,7 +56,7 @@ class StudyMetrics(NamedTuple):
 
 
 def study_metrics(study: Study) -> StudyMetrics:
-    given, select = study.metrics, study.select
+    given, select = study.metrics, study.select or "accuracy"
     if isinstance(given, Mapping):
         own = [make_metric(function, name) for name, function in given.items()]
     elif isinstance(given, str) or callable(given):

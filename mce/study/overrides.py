@@ -7,10 +7,12 @@ from typing import TypeVar
 from mce.errors import InputError, unknown
 from mce.methods import get_method
 from mce.settings import Value
+from mce.study.auto import auto_space
 from mce.study.declaration import Study
 from mce.study.space import Axis
 from mce.study.spec import UNKNOWN_SIZE, DataSize, resolve_settings, setting_fields
 from mce.study.tuning import shared_space, tunes_equally
+from mce.tasks import get_task
 
 T = TypeVar("T")
 
@@ -73,7 +75,10 @@ def searched_axes(study: Study, task: str, method: str) -> dict[str, Axis]:
             f"{name} is searched, so --set cannot also fix it. "
             f"To choose its values, use --search {name}=LOW:HIGH or {name}=A,B."
         )
-    if study.kind == "ablation" or not study.space:
+    if study.kind == "auto":
+        tried = auto_space(method, untuned, get_task(task).models.likelihood)
+        given = {k: v for k, v in tried.items() if k not in fixed} | given
+    elif study.kind == "ablation" or not study.space:
         own = get_method(method).space
         if tunes_equally(study):  # the order of the axes decides which points are drawn
             own = {k: v for k, v in shared_space(untuned).items() if k not in given} | own

@@ -4,21 +4,42 @@ import itertools
 import math
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from mce.errors import InputError, MissingDataError
 from mce.methods import get_method
+from mce.methods.reference import REFERENCE
 from mce.metrics.base import Metric
+from mce.metrics.evaluation import evaluation_settings
+from mce.metrics.inferred import INFERRED
 from mce.settings import Value
 from mce.storage import without_credentials
-from mce.study.checks import MOST_TRIALS, check_audit, check_choices, check_method, check_search
+from mce.study.auto import suited_to
+from mce.study.checks import (
+    MOST_TRIALS,
+    check_audit,
+    check_choices,
+    check_inferable,
+    check_method,
+    check_reference,
+    check_search,
+    check_softmax,
+)
 from mce.study.code import CodeHashes
 from mce.study.data import StoredData
 from mce.study.data_keys import DataKeys
-from mce.study.declaration import BASELINE, PRESETS, Audit, SingleRun, Study
+from mce.study.declaration import BASELINE, MAX_ID_LOSS, PRESETS, Audit, Auto, SingleRun, Study
 from mce.study.encoding import Encoding
 from mce.study.freezing import check_encoder_axes, frozen_by_default, has_encoder, why_not_frozen
-from mce.study.keeping import check_keeping, kept_by, own_objective, spelled_out, tunes_with_best
+from mce.study.keeping import (
+    check_keeping,
+    kept_by,
+    own_objective,
+    reads_reference,
+    spelled_out,
+    tunes_with_best,
+)
+from mce.study.nearby import nearby_points
 from mce.study.objective import study_metrics
 from mce.study.overrides import check_names, default_params, for_method, searched_axes, settings_at
 from mce.study.sampler import grid_points
@@ -31,10 +52,12 @@ from mce.study.spec import (
     infers_groups,
     method_revision,
     resolve_settings,
+    setting_fields,
 )
 from mce.study.state import Finalist, MethodNotes, SearchState, StudyState, TaskState
 from mce.study.store import Store
 from mce.study.tuning import tunes_equally
+from mce.study.tuning_split import tuning_split
 from mce.tasks import find_source, get_task
 from mce.tasks.base import SPLITS, Source
 from mce.training.config import TrainConfig
@@ -55,40 +78,51 @@ class Plan:
         self.store = store
         self.code, self.data_keys = CodeHashes(store), DataKeys(store)
         self.budget, self.warnings = PRESETS[study.preset], list[str]()
-        self.tasks, self.methods = _names(study.tasks, "task"), _names(study.methods, "method")
-        self.metrics = study_metrics(study)
+        self.tasks = _names(study.tasks, "task")
+        self.sources: dict[str, Source] = {}
+        self.tune_on = "id_dev"  # until the data says which dev splits it has
+        self._references: dict[str, RunSpec] = {}
+        frozen = frozen_by_default(study, self.tasks)
+        self._declare(frozen)  # a wrong setting is refused before the data is read
+        self.sources = {
+            task: self.data_keys.as_stored(_source(task, study, without_data))
+            for task in self.tasks
+        }
+        if frozen is not study and store is not None and not without_data:
+            warning = why_not_frozen(study, self.sources, store)
+            if warning is not None:
+                self.study, self.warnings = study, [warning]
+        if isinstance(study, Auto):
+            (task,) = self.tasks
+            is_frozen = settings_at(self.study, task, BASELINE, {}).get("freeze") is True
+            self.study = suited_to(self.study, self.sources[task], is_frozen)
+        self.metrics = study_metrics(self.study)
+        for task, source in self.sources.items():
+            self.metrics.check(task, source)
+        self.tune_on, notes = tuning_split(self.study, self.sources, self.metrics.selected, store)
+        self.warnings += notes
+        if self.tune_on == INFERRED:
+            check_inferable(self.metrics.selected.name)
+        spaces = self._declare(self.study)
+        for finalist in self.defaults:
+            check_method(finalist, self.sources[finalist.task])
+        searches = [search for task in self.tasks for search in self._searches(task, spaces[task])]
+        self.state = self._state(searches)
+
+    def _declare(self, study: Study) -> dict[str, dict[str, dict[str, Axis]]]:
+        """Take the study's methods, metrics and defaults. Returns the axes, by task and method."""
+        self.study, self.metrics = study, study_metrics(study)
+        self.methods = self.compared = _names(study.methods, "method")
         if isinstance(study, Audit):
             check_audit(self.tasks[0], self.methods[0])
-        self.compared = self.methods
         if not isinstance(study, SingleRun):
             self.compared = list(dict.fromkeys([*self.methods, BASELINE]))
         check_names(study.settings, self.tasks, self.compared)
         tuned = self.compared if tunes_equally(study) else self.methods
         check_names(study.space, self.tasks, tuned)
-        self.study = frozen_by_default(study, self.tasks)
         spaces = self._spaces(tuned)
-        self.sources: dict[str, Source] = {}
-        self.tune_on = "id_dev"  # until the data says which dev splits it has
-        self._defaults(spaces)  # a wrong setting is refused before the data is read
-        self.sources = {
-            task: self.data_keys.as_stored(_source(task, study, without_data))
-            for task in self.tasks
-        }
-        if self.study is not study and store is not None and not without_data:
-            warning = why_not_frozen(study, self.sources, store)
-            if warning is not None:
-                self.study, self.warnings = study, [warning]
-                spaces = self._spaces(tuned)
-        whole_test = any(
-            not s.hard and "ood_dev" not in s.splits for s in self.sources.values() if s.overview
-        )
-        self.tune_on = study.tune_on or ("id_dev" if whole_test else "ood_dev")
-        for task, source in self.sources.items():
-            self.metrics.check(task, source)
-        for finalist in self._defaults(spaces):
-            check_method(finalist, self.sources[finalist.task])
-        searches = [search for task in self.tasks for search in self._searches(task, spaces[task])]
-        self.state = self._state(self._defaults(spaces), searches)
+        self.defaults = self._defaults(spaces)
+        return spaces
 
     def _spaces(self, methods: Sequence[str]) -> dict[str, dict[str, dict[str, Axis]]]:
         return {
@@ -103,8 +137,8 @@ class Plan:
             found.append(self.finalist(task, method, params))
         return found
 
-    def _default_params(self, task: str, method: str, axes: Mapping[str, Axis]) -> dict[str, Value]:
-        return default_params(self.study, task, method, axes, self._size(task))
+    def _default_params(self, task: str, method: str, names: Iterable[str]) -> dict[str, Value]:
+        return default_params(self.study, task, method, names, self._size(task))
 
     def _size(self, task: str) -> DataSize:
         source = self.sources.get(task)
@@ -112,8 +146,10 @@ class Plan:
             return DataSize()
         return DataSize(source.overview.size("train") if source.overview else 0, source.classes)
 
-    def _state(self, finalists: list[Finalist], searches: list[SearchState]) -> StudyState:
-        study = self.study
+    def _state(self, searches: list[SearchState]) -> StudyState:
+        study, finalists = self.study, self.defaults
+        if isinstance(study, Auto):  # it tests only the remedy that wins its search
+            finalists = [finalist for finalist in finalists if finalist.method == BASELINE]
         count = study.confirm_seeds or study.seeds or self.budget.confirm_seeds
         seeds = [study.seed] if isinstance(study, SingleRun) else list(range(count))
         # More seeds or trials continue a study, so their number is no part of its identity.
@@ -121,6 +157,8 @@ class Plan:
             self.spec(finalist.task, finalist.method, finalist.settings, seeds[0]).id
             for finalist in finalists
         ]
+        if study.average_seeds:
+            check_softmax(self.tasks[0], "--average-seeds")
         name = re.sub(r"[^A-Za-z0-9_-]", "_", study.name)[:40]
         return StudyState(
             id=f"{name}-{digest([identity, [search.key for search in searches]])[:8]}",
@@ -136,6 +174,8 @@ class Plan:
             tune_on=self.tune_on,
             metric=self.metrics.selected.name,
             own_metrics=self.metrics.stored(),
+            max_id_loss=self._max_id_loss(),
+            average_seeds=study.average_seeds,
             seeds=seeds,
             tasks={
                 task: TaskState(
@@ -147,7 +187,8 @@ class Plan:
                     hard=source.hard,
                     scoring=scoring_version(task),
                     overview=source.overview,
-                    models=self._models(task, finalists),
+                    models=self._models(task, self.defaults),
+                    reference=self.reference(task).key if self._needs_reference(task) else "",
                 )
                 for task, source in self.sources.items()
             },
@@ -155,6 +196,35 @@ class Plan:
             arms=finalists,
             method_notes=MethodNotes.of(self.compared),
         )
+
+    def _max_id_loss(self) -> float | None:
+        study = self.study
+        if isinstance(study, SingleRun):
+            return None
+        if study.max_id_loss is None and (isinstance(study, Auto) or self.tune_on == INFERRED):
+            return MAX_ID_LOSS
+        return study.max_id_loss
+
+    def _needs_reference(self, task: str) -> bool:
+        """`_references` has it if any run that was planned so far reads it."""
+        return self.tune_on == INFERRED or task in self._references
+
+    def reference(self, task: str) -> RunSpec:
+        """The task's weak model, as `--set` leaves it. No method and no search changes it."""
+        if task not in self._references:
+            check_reference(task, self.sources[task])
+            given = {key: value for key, value in self.study.settings.items() if "." not in key}
+            fields = setting_fields(task, REFERENCE)
+            given = {k: v for k, v in given.items() if k in fields and k != "keep_best"}
+            found = resolve_settings(task, "no-ci", self.study.preset, given, self._size(task))
+            settings = {name: found[name] for name in fields if name not in evaluation_settings()}
+            if "low_layer" not in given:
+                settings.pop("low_layer", None)
+            settings["batch_size"] = max(
+                TrainConfig.pick(found).batch_size, self.sources[task].classes
+            )
+            self._references[task] = self.spec(task, REFERENCE, settings, 0)
+        return self._references[task]
 
     def _models(self, task: str, finalists: list[Finalist]) -> list[str]:
         describe, source = get_task(task).models.describe, self.sources[task]
@@ -175,7 +245,8 @@ class Plan:
         if TrainConfig.pick(settings).batch_size < classes:
             grown = {**params, "batch_size": classes}
             settings = settings_at(self.study, task, method, grown, size)
-        if chosen_on and "keep_best" not in given and tunes_with_best(self.study, self.metrics):
+        unasked = tunes_with_best(self.study, self.metrics, settings.get("freeze") is True)
+        if chosen_on and "keep_best" not in given and unasked:
             settings["keep_best"] = "true"
         if settings["keep_best"]:
             split = chosen_on or self.tune_on
@@ -190,6 +261,9 @@ class Plan:
     def finalist(
         self, task: str, method: str, params: dict[str, Value], rule: str = "default"
     ) -> Finalist:
+        if isinstance(self.study, Auto):  # of its many axes, only the changed ones are named
+            untuned = self._default_params(task, method, params)
+            params = {name: value for name, value in params.items() if value != untuned[name]}
         settings = self.settings(task, method, params, None if rule == "default" else rule)
         cls, inferred = get_method(method), infers_groups(method, settings)
         given = for_method(self.study.settings, method).keys() | params.keys()
@@ -198,7 +272,7 @@ class Plan:
         tuned = {name: value for name, value in params.items() if name in cls.space}
         as_published = (
             self.study.preset == "paper"
-            and rule != "id_dev"
+            and rule in ("default", "ood_dev")
             and _is_protocol(task, method, settings, tuned)
         )
         return Finalist(
@@ -233,6 +307,7 @@ class Plan:
             method_revision=method_revision(method, settings),
             task_revision=get_task(task).models.revision(settings),
             own_objective=own_objective(settings, self.metrics),
+            reference=self.reference(task).key if reads_reference(method, settings) else "",
         )
 
     def check_models(self) -> None:
@@ -257,7 +332,7 @@ class Plan:
 
     def finalists_to_check(self) -> list[Finalist]:
         """The defaults, and the searched models: each listed value, and both ends of a range."""
-        finalists = [finalist for finalist in self.state.arms if finalist.rule == "default"]
+        finalists = list(self.defaults)
         for search in self.state.searches:
             shaping = {*get_task(search.task).models.Config.model_fields, "micro_batch_size"}
             for method, axes in search.spaces.items():
@@ -273,7 +348,7 @@ class Plan:
 
     def check_batches(self, workers: int) -> None:
         """Refuse now a batch that the trainer would refuse in every run."""
-        for finalist in self.state.arms:
+        for finalist in self.defaults:
             classes, size = self.sources[finalist.task].classes, finalist.training.batch_size
             if size < max(classes, workers):
                 raise InputError(
@@ -292,7 +367,7 @@ class Plan:
     def cautions(self) -> list[str]:
         """What the trainer would warn of in every run, where nobody sees it."""
         found = list(self.warnings)
-        for finalist in self.state.arms:
+        for finalist in self.defaults:
             method, classes = get_method(finalist.method), self.sources[finalist.task].classes
             config = method.Config.pick(finalist.settings)
             found += method.cautions(config, classes, get_task(finalist.task).models.likelihood)
@@ -300,6 +375,8 @@ class Plan:
 
     def _searches(self, task: str, spaces: dict[str, dict[str, Axis]]) -> list[SearchState]:
         study = self.study
+        if study.kind == "auto":
+            return [self._search(task, spaces)]
         if study.kind == "sweep":
             if len(spaces) == 1 and not any(spaces.values()):
                 raise InputError(
@@ -331,8 +408,14 @@ class Plan:
             if size > MOST_TRIALS:
                 raise InputError(f"The grid has over {MOST_TRIALS:,} points. Use --sampler tpe.")
             search.budget = min(size, study.trials or size)
+        if study.sampler == "nearby":
+            for method, start in search.defaults.items():
+                start |= {k: v for k, v in get_method(method).auto_start.items() if k in start}
+            search.budget = len(nearby_points(search, study.trials or self.budget.auto_trials))
         fixed = [self.spec(task, m, self.settings(task, m, {}, self.tune_on), 0).id for m in spaces]
         shape = search.model_dump(include={"spaces", "sampler", "lag", "tune_on"})
+        if self._max_id_loss() is not None:
+            shape["max_id_loss"] = self._max_id_loss()
         search.key = digest([fixed, shape | self.metrics.identity()])
         check_search(search, self.metrics.selected)
         for method, axes in spaces.items():

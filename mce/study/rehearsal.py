@@ -73,7 +73,7 @@ def _try(spec: RunSpec, data: StoredData, source: Source, size: int, on_gpus: bo
     request = Request(np.arange(size), 0)
     batch = _examples(task, data, size, get_task(spec.task).data.small)[request]
     if on_gpus:  # half precision is slow on a CPU
-        spec = spec.model_copy(update={"settings": spec.settings | {"precision": "fp32"}})
+        spec = spec.with_settings({"precision": "fp32"})
     classes = try_models(task, spec, batch, request)
     if get_task(spec.task).models.likelihood == "softmax" and classes != source.classes:
         raise InputError(

@@ -11,13 +11,16 @@ import numpy as np
 from mce import plugins
 from mce.errors import damaged
 from mce.metrics.base import Metric
+from mce.metrics.inferred import INFERRED, MODELLED
 from mce.metrics.predictions import Predictions
 from mce.metrics.scoring import measure
 from mce.study import groups, statistics
 from mce.study.baselines import baselines
-from mce.study.bootstrap import resampled
+from mce.study.bootstrap import resampled, resampled_estimate
+from mce.study.choice import Choice, choose
 from mce.study.declaration import BASELINE
 from mce.study.records import LiveRun, Metrics, Run
+from mce.study.reference import Reference
 from mce.study.scorer import Scorer
 from mce.study.spec import RunSpec, training_key
 from mce.study.state import FIRST_SEARCH_SEED, Finalist, StudyState, Trial
@@ -81,7 +84,15 @@ class Results:
         self._families: dict[str, dict[str, Comparison]] = {}
         self._baselines: dict[str, dict[str, dict[str, Predictions]]] = {}
         known = {} if known is None else known
-        scorers = {task: Scorer.of_stored_study(state, task) for task in state.tasks}
+        self._choices: dict[str, Choice | None] = {}
+        self._references = {
+            task: store.reference(about.reference) if state.tune_on == INFERRED else None
+            for task, about in state.tasks.items()
+        }
+        scorers = {
+            task: Scorer.of_stored_study(state, task, reference)
+            for task, reference in self._references.items()
+        }
         for task, setting in self.settings():
             tested = isinstance(setting, Finalist)
             for index, run_id in enumerate(setting.runs):
@@ -98,6 +109,9 @@ class Results:
         results = cls(store, store.study(study))
         for about in results.state.tasks.values():
             store.data(about.data).check_report()
+        for stored in filter(None, results._references.values()):
+            if results.state.finished:
+                stored.require()
         lost = sorted(results.phases.keys() - results.runs.keys())
         if lost and results.state.finished:
             raise damaged(f"A file in {store.run_folder(training_key(lost[0]))}")
@@ -156,7 +170,7 @@ class Results:
         found = self.estimate(finalist, split)
         if found is None or found.seeds < 2:
             return found
-        return found.covering(_spread(self._resampled_mean(finalist, split)))
+        return found.covering(_spread(self.resampled_mean(finalist, split)))
 
     def resampled_runs(self, finalist: Finalist) -> list[Run]:
         """Those whose outputs the bootstrap reads. One seed gets no interval, and so none."""
@@ -174,6 +188,25 @@ class Results:
             self._resampled[run.spec.id] = found
         return self._resampled[run.spec.id]
 
+    def resampled_mean(self, finalist: Finalist, split: str) -> np.ndarray:
+        """For each resample, over the seeds. It is NaN where a seed has no value."""
+        nothing: list[float | None] = [None] * statistics.RESAMPLES
+        runs = self.resampled_runs(finalist) or self.finished_runs(finalist)
+        rows = [self._resampled_on(run, split) or nothing for run in runs if run.status == "ok"]
+        return np.asarray(np.array(rows or [nothing], float).mean(0))
+
+    def _resampled_on(self, run: Run, split: str) -> list[float | None] | None:
+        stored = self._references[run.spec.task]
+        if stored is None or split not in (INFERRED, MODELLED):
+            return self.resampled(run).get(split)
+        folder = self.store.run_folder(run.spec.key)
+        return resampled_estimate(folder, run, self.objective.metric, split, stored)
+
+    def reference(self, task: str) -> Reference | None:
+        """If the study is tuned on it, and it has been trained."""
+        stored = self._references[task]
+        return None if stored is None else stored.find()
+
     def baselines(self, task: str, metric: Metric) -> dict[str, dict[str, float]]:
         """For a user's own data once the study has finished: by baseline and split, its score."""
         about = self.state.tasks[task]
@@ -188,24 +221,44 @@ class Results:
                     scores[name][split] = value
         return scores
 
+    def whole_finalists(self) -> list[Finalist]:
+        """Those that have a score in the objective for every seed."""
+        split, seeds = self.objective.split, len(self.state.seeds)
+        return [each for each in self.state.arms if len(self.values(each, split)) == seeds]
+
+    def choice(self, task: str) -> Choice | None:
+        """For a finished study with a price."""
+        if self.state.max_id_loss is None or not self.state.finished:
+            return None
+        if task not in self._choices:
+            self._choices[task] = choose(self, task)
+        return self._choices[task]
+
     def winning_finalist(self) -> Finalist | None:
-        """Of those that have every seed, the best by the objective."""
+        """The choice, if there is a price. Else the best by the objective."""
         metric, split = self.objective.metric, self.objective.split
-        seeds = len(self.state.seeds)
-        whole = [each for each in self.state.arms if len(self.values(each, split)) == seeds]
+        choices = [self.choice(task) for task in self.state.tasks]
         return max(
-            whole,
+            [choice.winner for choice in choices if choice] or self.whole_finalists(),
             key=lambda each: metric.merit(fmean(self.values(each, split).values())),
             default=None,
         )
 
     def winner(self) -> Run | None:
         """The winning finalist's best seed."""
-        best, metric = self.winning_finalist(), self.objective.metric
-        if best is None:
-            return None
-        values = self.values(best, self.objective.split)
-        return max(self.finished_runs(best), key=lambda run: metric.merit(values[run.spec.seed]))
+        best = self.winning_finalist()
+        return None if best is None else self.best_seed(best)
+
+    def best_seed(self, finalist: Finalist) -> Run:
+        choice = self.choice(finalist.task)
+        values = self.values(finalist, choice.split if choice else self.objective.split)
+        runs, metric = self.finished_runs(finalist), self.objective.metric
+        return max(runs, key=lambda run: metric.merit(values[run.spec.seed]))
+
+    def averaged_runs(self) -> list[Run]:
+        """With `--average-seeds`, those whose predictions the saved model averages."""
+        best = self.winning_finalist() if self.state.average_seeds else None
+        return [] if best is None or len(best.runs) < 2 else self.finished_runs(best)
 
     def test_split(self, task: str) -> str:
         """The verdict's split: out of domain, unless that is only Hard and is not tuned on."""
@@ -218,12 +271,17 @@ class Results:
         return None
 
     def baseline(self, task: str) -> Finalist | None:
-        """Plain training: as tuned on the objective's split, if it was."""
-        tuned = (task, BASELINE, self.objective.split)
-        for finalist in self.state.arms if self.state.kind == "ablation" else ():
+        """Plain training, as tuned on the objective's split if it was.
+
+        If its default does better in the test, then that: tuning by chance must not make a gain.
+        """
+        tuned, split = (task, BASELINE, self.objective.split), self.test_split(task)
+        default = self.default(task)
+        for finalist in self.state.arms if self.state.kind in ("ablation", "auto") else ():
             if (finalist.task, finalist.method, finalist.rule) == tuned:
-                return finalist
-        return self.default(task)
+                gains = self.gains(finalist, default, split) if default else []
+                return default if self.objective.metric.merit(sum(gains)) < 0 else finalist
+        return default
 
     def gains(self, finalist: Finalist, other: Finalist, split: str) -> list[float]:
         """The first one's values less the other's, over the seeds that both finished."""
@@ -295,12 +353,6 @@ class Results:
         final = {"final_accuracy": last["train_accuracy"], "final_nll": last["train_nll"]}
         return scores | {"train": run.summary | final}
 
-    def _resampled_mean(self, finalist: Finalist, split: str) -> np.ndarray:
-        """For each resample, over the seeds. It is NaN where a seed has no value."""
-        nothing = [None] * statistics.RESAMPLES
-        rows = [self.resampled(run).get(split, nothing) for run in self.resampled_runs(finalist)]
-        return np.asarray(np.array(rows or [nothing], float).mean(0))
-
     def _compare(
         self, pairs: Sequence[tuple[Finalist, Finalist | None]], split: str
     ) -> dict[str, Comparison]:
@@ -314,8 +366,10 @@ class Results:
             gain = statistics.estimate(self.gains(finalist, other, split), (-span, span))
             if gain is None:
                 continue
-            ours, theirs = (self._resampled_mean(each, split) for each in (finalist, other))
-            gains[finalist.runs[0]] = gain.covering(_spread(ours - theirs))
+            if gain.seeds > 1:
+                ours, theirs = (self.resampled_mean(each, split) for each in (finalist, other))
+                gain = gain.covering(_spread(ours - theirs))
+            gains[finalist.runs[0]] = gain
         p = _adjusted(gains)
         over_seeds = _adjusted({key: gain.covering(None) for key, gain in gains.items()})
         return {

@@ -8,19 +8,23 @@ import platform
 import sys
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
 
 import torch
 from torch import nn
 
 from mce.errors import DivergedError
 from mce.methods import get_method
+from mce.methods.reference import REFERENCE
+from mce.metrics.inferred import INFERRED
 from mce.metrics.predictions import Predictions
 from mce.settings import Settings
 from mce.storage import Folder
-from mce.study.data import StoredData
+from mce.study.cross_fitting import Fold, Judged, cross_fit
+from mce.study.data import BiasedExamples, StoredData
 from mce.study.inferred import groups_for, twins_of
-from mce.study.keeping import merit_of
+from mce.study.keeping import kept_by, merit_of
 from mce.study.records import LiveRun, RunRecord
 from mce.study.spec import RunSpec
 from mce.study.store import Store
@@ -61,6 +65,9 @@ def build_trainer(
     """The trainer that a spec describes."""
     config = TrainConfig.pick(spec.settings).model_dump(exclude_unset=True)
     config |= _method_config(spec).model_dump()
+    metric, split = kept_by(spec.settings)
+    if split == INFERRED:  # `merit_of` weighs that split's examples
+        config["keep_best"] = f"{metric}@id_dev"
     return Trainer(
         *build_models(task, spec),
         method=spec.method,
@@ -154,53 +161,105 @@ def execute(
     Divergence is a result, and is stored as one. Other errors are raised, and a later call goes
     on from the last checkpoint. Test splits are read only if `tested`. `feed` wraps each split.
     """
-    workers, data = Workers(), store.data(spec.data)
+    workers = Workers()
     if workers.from_first(store.record(spec.key, tested) is not None):
         return
     started, cpu_started = time.monotonic(), time.process_time()
-    task = data.open(get_task(spec.task), spec.settings)
-    names = None if tested else ("train", *DEV_SPLITS)
-    if isinstance(task, FrozenHeads):
-        feed = None  # there is nothing to decode
-    in_memory = get_task(spec.task).data.small and feed is None
-    splits = data.examples(
-        task, names, in_memory, data.features(get_task(spec.task), spec.settings)
-    )
-    if feed is not None:
-        splits = {name: feed(examples) for name, examples in splits.items()}
-    train, folder = splits.pop("train"), store.checkpoints(spec.key)
-    dev = {name: splits[name] for name in DEV_SPLITS if name in splits}
-    if workers.rank == 0:
-        discard_if_damaged(folder)
-    last_update = 0.0
-
-    def publish(step: int, curve: list[dict[str, float]]) -> None:
-        nonlocal last_update
-        if workers.rank == 0 and time.monotonic() - last_update > SECONDS_BETWEEN_LIVE_UPDATES:
-            last_update = time.monotonic()
-            with contextlib.suppress(OSError):
-                folder.write("live.json", LiveRun(step=step, curve=curve).model_dump_json())
-
-    def train_twins(twins: RunSpec, checkpoints: Folder) -> Trainer:
-        return build_trainer(task, twins, checkpoints, device).fit(train, callback=publish)
-
-    trainer, twins = build_trainer(task, spec, folder, device), twins_of(spec)
     record, files = RunRecord(spec=spec, status="ok", attempt=uuid.uuid4().hex[:8]), {}
+    work = _Work(record, store, workers, device, feed)
     try:
-        inferred, merit = None, merit_of(spec, task, data)
-        if twins is not None:
-            inferred = groups_for(twins, store, {"train": train, **dev}, train_twins)
-        trainer.fit(train, dev, callback=publish, merit=merit, inferred=inferred)
-        files = _files(trainer, spec, splits, data, weights=tested)
-        record.summary = trainer.summary | (inferred.summary() if inferred else {})
+        files = work.cross_fit() if spec.method == REFERENCE else work.train(tested)
     except DivergedError as error:
         record.status, record.cause = "failed", str(error)
     if workers.rank == 0:
-        record.curve, record.about = trainer.history, task.about()
         record.seconds = time.monotonic() - started
         record.cpu_seconds = time.process_time() - cpu_started
         record.layout, record.versions = _layout(workers, device), _versions()
         store.commit(record, tested, files)
+
+
+@dataclass
+class _Work:
+    """A run's training. It fills in the `record`, and returns the files to store."""
+
+    record: RunRecord
+    store: Store
+    workers: Workers
+    device: str | None
+    feed: Callable[[Examples], Examples] | None
+    published_at: float = 0.0
+
+    def train(self, tested: bool) -> dict[str, bytes]:
+        spec, store, record = self.record.spec, self.store, self.record
+        data = store.data(spec.data)
+        task, splits = self._open(spec, None if tested else ("train", *DEV_SPLITS))
+        reference = store.reference(spec.reference).require() if spec.reference else None
+        if reference is not None and get_method(spec.method).needs_reference:
+            splits["train"] = BiasedExamples(splits["train"], reference.train, None)
+        splits = {name: self._fed(task, examples) for name, examples in splits.items()}
+        train = splits.pop("train")
+        dev = {name: splits[name] for name in DEV_SPLITS if name in splits}
+
+        def train_twins(twins: RunSpec, checkpoints: Folder) -> Trainer:
+            trainer = build_trainer(task, twins, checkpoints, self.device)
+            return trainer.fit(train, callback=self._publish)
+
+        trainer, twins = self._trainer(task, spec, store.checkpoints(spec.key)), twins_of(spec)
+        inferred, merit = None, merit_of(spec, task, data, reference)
+        try:
+            if twins is not None:
+                inferred = groups_for(twins, store, {"train": train, **dev}, train_twins)
+            trainer.fit(train, dev, callback=self._publish, merit=merit, inferred=inferred)
+        finally:
+            record.curve, record.about = trainer.history, task.about()
+        files = _files(trainer, spec, splits, data, weights=tested)
+        record.summary = trainer.summary | (inferred.summary() if inferred else {})
+        return files
+
+    def cross_fit(self) -> dict[str, bytes]:
+        def judge(spec: RunSpec, fold: Fold) -> Judged:
+            task, splits = self._open(spec, ("train", "id_dev"))
+            seen, held_out = (
+                self._fed(task, BiasedExamples(splits["train"], None, torch.from_numpy(rows)))
+                for rows in (fold.seen, fold.held_out)
+            )
+            spec = spec.model_copy(update={"seed": fold.number})
+            trainer = self._trainer(task, spec, self.store.checkpoints(own.key) / spec.key)
+            trainer.fit(seen, callback=self._publish)
+            dev = self._fed(task, splits["id_dev"])
+            return Judged(trainer.outputs(held_out), trainer.outputs(dev))
+
+        own = self.record.spec
+        labels = self._open(own, ("train",))[1]["train"].labels()
+        outputs, self.record.summary = cross_fit(own, labels, judge)
+        splits = {name: found._asdict() for name, found in outputs.items()}
+        return {"outputs.safetensors": pack({"splits": splits})}
+
+    def _open(
+        self, spec: RunSpec, names: Collection[str] | None
+    ) -> tuple[PreparedTask, dict[str, Examples]]:
+        data, parts = self.store.data(spec.data), get_task(spec.task)
+        task, in_memory = data.open(parts, spec.settings), parts.data.small and self.feed is None
+        return task, data.examples(task, names, in_memory, data.features(parts, spec.settings))
+
+    def _fed(self, task: PreparedTask, examples: Examples) -> Examples:
+        """Frozen features have nothing to decode."""
+        if self.feed is None or isinstance(task, FrozenHeads):
+            return examples
+        return self.feed(examples)
+
+    def _trainer(self, task: PreparedTask, spec: RunSpec, checkpoints: Folder) -> Trainer:
+        if self.workers.rank == 0:
+            discard_if_damaged(checkpoints)
+        return build_trainer(task, spec, checkpoints, self.device)
+
+    def _publish(self, step: int, curve: list[dict[str, float]]) -> None:
+        due = time.monotonic() - self.published_at > SECONDS_BETWEEN_LIVE_UPDATES
+        if self.workers.rank == 0 and due:
+            self.published_at = time.monotonic()
+            folder = self.store.checkpoints(self.record.spec.key)
+            with contextlib.suppress(OSError):
+                folder.write("live.json", LiveRun(step=step, curve=curve).model_dump_json())
 
 
 def _layout(workers: Workers, device: str | None) -> dict[str, int | str]:

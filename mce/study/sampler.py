@@ -7,6 +7,7 @@ import optuna
 from optuna.trial import FrozenTrial, TrialState
 
 from mce.settings import Value
+from mce.study.nearby import nearby_points
 from mce.study.state import SearchState, Suggestion, Trial
 
 ATTEMPTS = 30
@@ -67,8 +68,11 @@ class Sampler:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         self.search, self.seed = search, seed
         self.study = optuna.create_study(direction="maximize")
-        grid = search.sampler == "grid"
-        self.given = grid_points(search, search.budget) if grid else default_points(search)
+        self.given = default_points(search)
+        if search.sampler == "grid":
+            self.given = grid_points(search, search.budget)
+        elif search.sampler == "nearby":
+            self.given = nearby_points(search)
         # Optuna waits for ten results before it models them. That is more than a quick sweep has.
         self.startup = len(search.spaces) + 1 + max(map(len, search.spaces.values()))
 

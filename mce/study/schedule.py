@@ -5,20 +5,24 @@ import itertools
 import time
 from collections.abc import Callable, Sequence
 from operator import attrgetter
+from statistics import fmean
 from typing import NamedTuple
 
 from mce.errors import InputError
+from mce.methods.reference import REFERENCE
 from mce.metrics.evaluation import Evaluation
+from mce.metrics.inferred import INFERRED, MODELLED
 from mce.metrics.standard import METRICS
+from mce.study.declaration import BASELINE
 from mce.study.inferred import stored_groups, twins_of
 from mce.study.plan import Plan
+from mce.study.price import Price, judging_split, price_metric
 from mce.study.records import Run, read_model
 from mce.study.scorer import Scorer
-from mce.study.search import Search
+from mce.study.search import IN_DOMAIN, Search
 from mce.study.spec import RunSpec, training_key
 from mce.study.state import FIRST_SEARCH_SEED, Finalist, SearchState, Suggestion, Trial
 from mce.study.store import Store
-from mce.tasks.base import DEV_SPLITS
 
 
 class Job(NamedTuple):
@@ -60,6 +64,11 @@ class Schedule:
         self._setbacks: dict[str, _Setbacks] = {}
         # One that is lost could be made again differently, if seeds have been added since.
         self._suggested = store.suggestions(self.state.id)
+        self._references = {
+            task: store.reference(about.reference)
+            for task, about in self.state.tasks.items()
+            if about.reference
+        }
         self._scorers = {
             task: Scorer(
                 task,
@@ -67,6 +76,7 @@ class Schedule:
                 self.state.own_metrics,
                 plan.own_metrics(task),
                 keep=not read_only,
+                reference=self._references.get(task) if self.state.tune_on == INFERRED else None,
             )
             for task, about in self.state.tasks.items()
         }
@@ -81,6 +91,9 @@ class Schedule:
         ]
         self._unconfirmed = list(self.searches)
         self._saved_at, self._changed = 0.0, True
+        self._judged_on: dict[str, str] = {}  # by task, once plain training has set the price
+        for task in self._references:
+            self._need_reference(task)
         for finalist in self.state.arms:
             self._add_runs(finalist)
         self._advance()
@@ -97,16 +110,20 @@ class Schedule:
     def take(self, together: bool, most: int | None = None) -> list[Job]:
         """The next run, or if `together` up to `most` of its setting's seeds. Empty means wait.
 
-        Searches come first. Tested runs start once the last setting has been suggested.
+        References come first, then any plain runs that set a price, and then searches. The other
+        tested runs start once the last setting has been suggested.
         """
         self._look_for_groups()
         free = [job for job in self.waiting.values() if not self._awaits_groups(job)]
-        jobs = [job for job in free if not job.tested]
+        keys = [stored.key for stored in self._references.values()]
+        if any(key in self.waiting or key in self.started for key in keys):
+            free = [job for job in free if job.spec.method == REFERENCE]
+        jobs = [job for job in free if not job.tested or self._sets_price(job)]
         if not jobs and all(search.all_suggested for search in self.searches):
             # By seed, so that an unfinished table has about as many in every cell.
             jobs = sorted(free, key=lambda job: job.spec.seed)
         if together and jobs:
-            setting = attrgetter("spec.method", "spec.task", "spec.settings")
+            setting = attrgetter("spec.method", "spec.task", "spec.settings", "tested")
             first = setting(jobs[0])
             jobs = list(itertools.islice((job for job in jobs if setting(job) == first), most))
         else:
@@ -127,6 +144,9 @@ class Schedule:
         for job in jobs:
             key = job.spec.key
             self.started.remove(key)
+            if job.spec.method == REFERENCE:
+                self._finish_reference(job, failure, retries)
+                continue
             found = {
                 run_id: self._find(run_id, spec, job.tested)
                 for run_id, spec in self._scored[key].items()
@@ -155,6 +175,61 @@ class Schedule:
             self.store.save_study(self.state)
             self._saved_at, self._changed = time.monotonic(), False
 
+    def _need_reference(self, task: str) -> None:
+        stored = self._references[task]
+        if stored.find() is None:
+            record = stored.record()
+            if record is not None and not self.read_only:  # it is damaged, or it diverged
+                self.store.forget(record)
+            self.waiting[stored.key] = Job(self.plan.reference(task), tested=False)
+
+    def _finish_reference(self, job: Job, failure: Failure, retries: int) -> None:
+        """No run can be judged without it, so the study stops if it fails."""
+        stored = self._references[job.spec.task]
+        if stored.find() is not None:
+            self._look_for_stored_runs()
+        elif stored.record() is None and failure.passing and self._may_retry(stored.key, retries):
+            self.waiting = {stored.key: job} | self.waiting
+        else:
+            record = stored.record()
+            cause = (record.cause if record else failure.cause).rstrip(".")
+            message = (
+                f"The weak model of {job.spec.task} could not be trained as a reference: {cause}. "
+                "With --tune-on id_dev, only the method product needs one."
+            )
+            raise InputError(f"{message}\n{failure.traceback}".strip())
+
+    def _look_for_stored_runs(self) -> None:
+        """Those that an earlier study trained, and that lacked only the reference's scores."""
+        for key in self.waiting.keys() & self._scored.keys():
+            tested = self.waiting[key].tested
+            found = {i: self._find(i, spec, tested) for i, spec in self._scored[key].items()}
+            if all(found.values()):
+                self.runs |= {run_id: run for run_id, run in found.items() if run}
+                del self.waiting[key], self._scored[key]
+
+    def _sets_price(self, job: Job) -> bool:
+        unpriced = self.state.max_id_loss is not None and job.spec.task not in self._judged_on
+        return unpriced and job.spec.method == BASELINE
+
+    def _set_prices(self, most: float) -> None:
+        """From default plain training on the confirm seeds, of which only dev scores are read."""
+        metric = price_metric(self.state.objective.metric).name
+        for plain in self.state.arms:
+            task = plain.task
+            if (plain.method, plain.rule) != (BASELINE, "default") or task in self._judged_on:
+                continue
+            if not all(run_id in self.runs for run_id in plain.runs):
+                continue
+            runs = [self.runs[run_id] for run_id in plain.runs]
+            reference = self._references[task].find() if task in self._references else None
+            self._judged_on[task] = judging_split(self.state.tune_on, runs, reference)
+            scores = [run.metrics["id_dev"][metric] for run in runs if run.status == "ok"]
+            for search in self.searches:
+                if search.state.task == task and scores:
+                    search.price = Price(fmean(scores), most)
+                    search.by_margins = self._judged_on[task] == MODELLED
+
     def _awaits_groups(self, job: Job) -> bool:
         """The first run that needs some inferred groups makes them, and the others wait."""
         key = self._groups.get(job.spec.key)
@@ -177,6 +252,8 @@ class Schedule:
         return before.failures < retries
 
     def _advance(self) -> None:
+        if self.state.max_id_loss is not None:
+            self._set_prices(self.state.max_id_loss)
         for search in list(self._unconfirmed):
             search.advance()
             if search.finished:
@@ -186,8 +263,11 @@ class Schedule:
 
     def _confirm(self, search: Search) -> None:
         task = search.state.task
-        for split in DEV_SPLITS:
-            best = search.best(split)
+        contests: list[set[str] | None] = [None]
+        if self.state.kind == "auto":
+            contests = [{BASELINE}, search.state.spaces.keys() - {BASELINE}]
+        for split, methods in itertools.product(self.state.rules(task), contests):
+            best = search.best(split, methods)
             if best is not None:
                 finalist = self.plan.finalist(task, best.method, best.params, rule=split)
                 self.state.arms.append(finalist)
@@ -241,9 +321,15 @@ class Schedule:
             trial.runs.append(spec.id)
             self._need(spec, tested=False)
         run, name = self.runs.get(trial.runs[index]), self.state.objective.metric.name
-        if run is None:
+        priced = self.state.max_id_loss is not None
+        if run is None or (priced and task not in self._judged_on):
             return None
-        return {split: found[name] for split, found in run.metrics.items() if name in found}
+        scores = {split: found[name] for split, found in run.metrics.items() if name in found}
+        if priced and self._judged_on[task] in scores:
+            scores[self.state.tune_on] = scores[self._judged_on[task]]
+            paid_in = price_metric(self.state.objective.metric)
+            scores[IN_DOMAIN] = run.metrics["id_dev"][paid_in.name]
+        return scores
 
     def _remember(
         self, search: SearchState, number: int, make: Callable[[], Suggestion | None]

@@ -10,11 +10,13 @@ from mce import plugins
 from mce.errors import InputError
 from mce.metrics.base import Metric
 from mce.metrics.evaluation import Evaluation
+from mce.metrics.inferred import estimates
 from mce.metrics.predictions import Predictions
 from mce.metrics.scoring import adjusted, measure, score
 from mce.metrics.standard import METRICS
 from mce.storage import Folder
 from mce.study.records import Metrics, RunRecord, unpack_stored
+from mce.study.reference import StoredReference
 from mce.study.spec import digest
 from mce.study.state import StoredMetric, StudyState
 from mce.tasks import get_task
@@ -37,7 +39,7 @@ class Scorer:
     """For the runs of one task. What it has to work out, it stores if `keep`.
 
     `own` are the user's metrics, and `functions` the same with their functions, where this process
-    has those. Workers never do: the study's own process applies them.
+    has those. Workers never do: the study's own process applies them, and any `reference`.
     """
 
     def __init__(
@@ -47,13 +49,17 @@ class Scorer:
         own: Sequence[StoredMetric] = (),
         functions: Sequence[Metric] = (),
         keep: bool = False,
+        reference: StoredReference | None = None,
     ) -> None:
+        self.reference = reference
         self.task, self.functions, self.keep = task, functions, keep
         self.version = version or scoring_version(task)
         self.own_version = {metric.name: metric.code for metric in own}
 
     @classmethod
-    def of_stored_study(cls, state: StudyState, task: str) -> Self:
+    def of_stored_study(
+        cls, state: StudyState, task: str, reference: StoredReference | None
+    ) -> Self:
         """It reads what the study scored, and so needs none of the user's code.
 
         A study from an earlier release gets today's metrics, if its task can still be loaded.
@@ -62,10 +68,10 @@ class Scorer:
         if not _standard_version().items() <= version.items():
             with contextlib.suppress(InputError):
                 version = scoring_version(task)
-        return cls(task, version, state.own_metrics, keep=True)
+        return cls(task, version, state.own_metrics, keep=True, reference=reference)
 
     def scores(self, folder: Folder, record: RunRecord) -> Metrics | None:
-        """By split and metric. None while the user's metrics wait for the study's process."""
+        """By split and metric. None while it lacks the reference, or the user's metrics."""
         evaluation = record.spec.evaluation
         outputs = functools.cache(lambda: read_outputs(folder, record))
 
@@ -77,6 +83,18 @@ class Scorer:
         if not stored and self.keep:
             with contextlib.suppress(OSError):  # any reader can work them out again
                 folder.write(file("metrics", scoring_version(self.task)), json.dumps(scores))
+        if self.reference is not None:
+            inferred_file = file(
+                "inferred", {"reference": self.reference.key, **_standard_version()}
+            )
+            stored, reference = _read_scores(folder, inferred_file), self.reference.find()
+            if reference is None:
+                return None
+            estimated = stored or estimates(on_id_dev(outputs(), evaluation), reference.id_dev)
+            if not stored and self.keep:
+                with contextlib.suppress(OSError):
+                    folder.write(inferred_file, json.dumps(estimated))
+            scores |= estimated
         if not self.own_version:
             return scores
 
@@ -90,7 +108,7 @@ class Scorer:
         for split, found in scores.items():
             for name in found.keys() & self.own_version.keys():
                 raise InputError(f"{self.task} already reports {name}. Rename your metric.")
-            found.update(own[split])
+            found.update(own.get(split, {}))
         return scores
 
     def _task_scores(self, splits: Mapping[str, Predictions], evaluation: Evaluation) -> Metrics:
@@ -106,6 +124,10 @@ class Scorer:
             split: measure(self.functions, adjusted(predictions, evaluation))
             for split, predictions in splits.items()
         }
+
+
+def on_id_dev(splits: Mapping[str, Predictions], evaluation: Evaluation) -> Predictions:
+    return adjusted(splits["id_dev"], evaluation.resolved(splits["id_dev"]))
 
 
 def task_metrics(task: str, split: str, predictions: Predictions) -> dict[str, float]:

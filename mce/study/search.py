@@ -1,23 +1,33 @@
 """A search as a function of stored results, so that timing and interruptions cannot change it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from statistics import fmean
 
 from mce.metrics.base import Metric
 from mce.metrics.standard import accuracy
 from mce.study import racing
+from mce.study.declaration import BASELINE
+from mce.study.price import Price
 from mce.study.sampler import Sampler
 from mce.study.state import SearchState, Suggestion, Trial
+from mce.training.config import TrainConfig
 
 # For a trial's n-th seed, the metric on each dev split where it is defined. That is empty if the
 # run failed, and None while it is unfinished.
 Outcome = Callable[[Trial, int], dict[str, float] | None]
 # The stored suggestion for a trial number, or else the one that the function makes.
 Memory = Callable[[int, Callable[[], Suggestion | None]], Suggestion | None]
+# With a price, an outcome also has the score in which that is paid, under this name.
+IN_DOMAIN = "in domain"
+# In steering a search, a point beyond the price costs so many points of the objective.
+PENALTY = 10
 
 
 class Search:
-    """Trial k is suggested, and judged, from the results of trials up to k − lag alone."""
+    """Trial k is suggested, and judged, from the results of trials up to k − lag alone.
+
+    Any `price` must be set before the first outcome is known, and `by_margins` with it.
+    """
 
     def __init__(
         self,
@@ -29,6 +39,8 @@ class Search:
     ) -> None:
         self.state, self.outcome, self.memory, self.metric = state, outcome, memory, metric
         self.sampler = Sampler(state, seed)
+        self.price: Price | None = None
+        self.by_margins = False
         self.scores: list[list[dict[str, float]]] = []
         self._settled = 0  # all trials before this one have ended
         self._told = 0
@@ -54,11 +66,12 @@ class Search:
             while self._suggest():
                 pass
 
-    def best(self, split: str) -> Trial | None:
+    def best(self, split: str, methods: Collection[str] | None = None) -> Trial | None:
         """The choice of a selection rule. Only means over the same seeds are compared.
 
         On the split that steered the search, the candidates are the settings with every seed.
         On the other split, they are all that did not fail, on the seeds that all of them had.
+        With a price, the steering split takes the best within it, or else the nearest to it.
         """
         states = ("complete",) if split == self.state.tune_on else ("complete", "stopped")
         candidates = [
@@ -67,12 +80,36 @@ class Search:
             if trial.state in states and all(split in seed for seed in self.scores[trial.number])
         ]
         shared = min((len(self.scores[trial.number]) for trial in candidates), default=0)
-        return max(candidates, key=lambda t: fmean(self._merits(t, split)[:shared]), default=None)
 
-    def _merits(self, trial: Trial, split: str | None = None) -> list[float]:
-        """By seed, and signed so that more is better."""
-        split = split or self.state.tune_on
-        return [self.metric.merit(score[split]) for score in self.scores[trial.number]]
+        def mean(trial: Trial, name: str) -> float:
+            return fmean(score[name] for score in self.scores[trial.number][:shared])
+
+        price = self.price if split == self.state.tune_on else None
+        if price is not None:
+            tuned = [mean(trial, IN_DOMAIN) for trial in candidates if trial.method == BASELINE]
+            price = price._replace(plain=max([price.plain, *tuned]))
+
+        def rank(trial: Trial) -> tuple[float, bool, float]:
+            excess = price.excess(mean(trial, IN_DOMAIN)) if price else 0.0
+            comparable = price is None or not self.by_margins or self._trains_as_default(trial)
+            return -excess, comparable, self.metric.merit(mean(trial, split))
+
+        wanted = [trial for trial in candidates if methods is None or trial.method in methods]
+        return max(wanted, key=rank, default=None)
+
+    def _trains_as_default(self, trial: Trial) -> bool:
+        """Another rate or penalty reshapes all margins, which says nothing of the cue."""
+        default = self.state.defaults[trial.method]
+        return all(trial.params[k] == default[k] for k in default if k in TrainConfig.model_fields)
+
+    def _merits(self, trial: Trial) -> list[float]:
+        """What steers the search: by seed, and signed so that more is better."""
+        scores = self.scores[trial.number]
+        excesses = [self.price.excess(score[IN_DOMAIN]) if self.price else 0 for score in scores]
+        return [
+            self.metric.merit(score[self.state.tune_on]) - PENALTY * excess
+            for score, excess in zip(scores, excesses, strict=True)
+        ]
 
     def _suggest(self) -> bool:
         state, number = self.state, len(self.state.trials)

@@ -15,6 +15,7 @@ from mce.methods.twins import Twins
 from mce.metrics.evaluation import Evaluation, evaluation_config, evaluation_settings
 from mce.settings import Settings
 from mce.tasks import ENCODER_TASKS, get_task
+from mce.tasks.own.protocol import Switches
 from mce.training.config import TrainConfig
 
 # Raise this when a change to the code changes every run's results, so that no stale run is reused.
@@ -42,7 +43,10 @@ class OwnObjective(BaseModel):
 
 
 class RunSpec(BaseModel):
-    """`data` and `code` are hashes, and `settings` holds every setting, defaults included."""
+    """`data` and `code` are hashes, and `settings` holds every setting, defaults included.
+
+    `reference` is the key of the reference, if the training reads it.
+    """
 
     model_config = ConfigDict(frozen=True)
 
@@ -56,6 +60,7 @@ class RunSpec(BaseModel):
     method_revision: int = 0
     task_revision: int = 0
     own_objective: OwnObjective | None = None
+    reference: str = ""
 
     @property
     def key(self) -> str:
@@ -64,7 +69,7 @@ class RunSpec(BaseModel):
         said = self.model_dump(
             exclude={"settings": {*unsaid, "checkpoint_every", *evaluation_settings()}}
         )
-        for name in ("method_revision", "task_revision", "own_objective"):
+        for name in ("method_revision", "task_revision", "own_objective", "reference"):
             if not said[name]:
                 del said[name]
         return digest(said)
@@ -82,6 +87,9 @@ class RunSpec(BaseModel):
         """The training's key, and the evaluation settings with which it is scored if any are on."""
         evaluation = str(self.evaluation)
         return f"{self.key}@{evaluation}" if evaluation else self.key
+
+    def with_settings(self, changes: Mapping[str, object]) -> "RunSpec":
+        return self.model_copy(update={"settings": {**self.settings, **changes}})
 
     def evaluated(self, evaluation: Evaluation) -> "RunSpec":
         """The same training, scored with these evaluation settings and no others."""
@@ -153,11 +161,13 @@ def resolve_settings(
     """The preset with `overrides` on top, validated. Overrides for other methods are left out."""
     protocol, likelihood = get_task(task).protocol, get_task(task).models.likelihood
     cls = get_method(method)
+    frozen = task in ENCODER_TASKS and Switches.pick(overrides).freeze
     values = {
         **({} if preset == "paper" else cls.suited_defaults(size.classes, likelihood)),
         **protocol.defaults(preset, method),
         **protocol.implied(preset, overrides, size.examples),
         **cls.study_defaults,
+        **(cls.frozen_defaults if frozen else {}),
         **overrides,
     }
     resolved: dict[str, object] = {}

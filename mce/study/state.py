@@ -10,6 +10,7 @@ from mce.data.splits import DEV_SPLITS, SPLITS
 from mce.methods import get_method, method_names
 from mce.metrics.base import Bounds, Metric, Objective
 from mce.metrics.evaluation import evaluation_settings
+from mce.metrics.inferred import INFERRED
 from mce.metrics.standard import metric_named
 from mce.settings import Value
 from mce.storage import without_credentials
@@ -25,7 +26,7 @@ FIRST_SEARCH_SEED = 1_000_000
 class Suggestion(BaseModel):
     method: str
     params: dict[str, Value]
-    origin: Literal["default", "random", "tpe", "grid"]
+    origin: Literal["default", "random", "tpe", "grid", "nearby"]
 
 
 class Trial(Suggestion):
@@ -103,7 +104,8 @@ class StoredMetric(BaseModel):
 class TaskState(BaseModel):
     """`tables` are the task's own: by title and column, the split and the metric to show.
 
-    `scoring` names the code with which its runs were scored.
+    `scoring` names the code with which its runs were scored. `reference` is the key of the
+    reference, if the study has one.
     """
 
     data: str
@@ -115,6 +117,7 @@ class TaskState(BaseModel):
     scoring: dict[str, int | str] = {"evaluation": 1}
     overview: Overview | None = None
     models: list[str] = []
+    reference: str = ""
 
     @property
     def dev_splits(self) -> list[str]:
@@ -150,7 +153,8 @@ class StudyState(BaseModel):
     """`errors` holds the cause for each run that crashed. The next command tries those again.
 
     `data` is None where it was given as anything but one path. `metric` and `tune_on` name the
-    objective. `arms` are the finalists of all tasks.
+    objective. `max_id_loss` is None if the winner is simply the best. `arms` are the finalists of
+    all tasks.
     """
 
     id: str
@@ -164,6 +168,8 @@ class StudyState(BaseModel):
     tune_on: str = "ood_dev"
     metric: str = "accuracy"
     own_metrics: list[StoredMetric] = []
+    max_id_loss: float | None = None
+    average_seeds: bool = False
     seeds: list[int]
     tasks: dict[str, TaskState]
     searches: list[SearchState]
@@ -193,8 +199,17 @@ class StudyState(BaseModel):
         """By method, and within one the tuned settings first."""
         found = [finalist for finalist in self.arms if finalist.task == task]
         methods = list(dict.fromkeys(finalist.method for finalist in found))
-        rules = ["ood_dev", "id_dev", "default"]
+        rules = [INFERRED, "ood_dev", "id_dev", "default"]
         return sorted(found, key=lambda each: (methods.index(each.method), rules.index(each.rule)))
+
+    def rules(self, task: str) -> list[str]:
+        """The splits on each of which a search has a winner."""
+        about = self.tasks[task]
+        if self.kind == "auto":
+            return [self.tune_on]
+        if self.tune_on != INFERRED:
+            return about.dev_splits
+        return [INFERRED, *(["id_dev"] if about.hard else about.dev_splits)]
 
     def most_runs(self) -> int:
         """The trainings in the study, counting those that seed stopping may yet save."""
@@ -209,7 +224,14 @@ class StudyState(BaseModel):
             running = [trial for trial in search.trials if trial.state == "running"]
             unsuggested = search.budget - len(search.trials)
             unknown += unsuggested * search.seeds
-            unknown += sum(search.seeds - len(trial.runs) for trial in running)
-            if running or unsuggested:  # a winner on each dev split
-                unknown += len(self.tasks[search.task].dev_splits) * len(self.seeds)
+            trainings = {_training(trial): len(trial.runs) for trial in running}
+            unknown += sum(search.seeds - begun for begun in trainings.values())
+            if running or unsuggested:
+                winners = 2 if self.kind == "auto" else len(self.rules(search.task))
+                unknown += winners * len(self.seeds)
         return len(set(map(training_key, known))) + unknown
+
+
+def _training(trial: Trial) -> str:
+    """The same for trials that differ only in their evaluation settings."""
+    return training_key(trial.runs[0]) if trial.runs else str(trial.number)

@@ -6,9 +6,11 @@ import re
 
 from mce.errors import DamagedError, InputError, damaged
 from mce.metrics.evaluation import Evaluation
+from mce.metrics.inferred import INFERRED, MODELLED
 from mce.storage import Folder
 from mce.study.data import StoredData
 from mce.study.records import LiveRun, Run, RunRecord, read_model, unpack_stored
+from mce.study.reference import StoredReference
 from mce.study.scorer import Scorer, read_outputs
 from mce.study.spec import digest, training_key
 from mce.study.state import StudyState, Suggestion
@@ -100,6 +102,9 @@ class Store:
     def run_folder(self, key: str) -> Folder:
         return self.root / "runs" / key
 
+    def reference(self, key: str) -> StoredReference:
+        return StoredReference(key, self.run_folder(key))
+
     def checkpoints(self, key: str) -> Folder:
         return self.root / "running" / key
 
@@ -142,7 +147,8 @@ class Store:
         scores = (scorer or Scorer(record.spec.task)).scores(self.run_folder(key), record)
         if scores is None:
             return None
-        shown = {split: found for split, found in scores.items() if tested or split in DEV_SPLITS}
+        dev = (*DEV_SPLITS, INFERRED, MODELLED) if scorer and scorer.reference else DEV_SPLITS
+        shown = {split: found for split, found in scores.items() if tested or split in dev}
         return Run(**dict(record), metrics=shown)
 
     def find_whole(self, run_id: str, tested: bool, scorer: Scorer) -> Run | None:

@@ -13,6 +13,8 @@ HEADS_WEIGHT_DECAY = "log:1e-4:3"
 
 def tunes_equally(study: Study) -> bool:
     """Not on a grid: with two more axes, its first points would cover only a corner."""
+    if study.kind == "auto":
+        return True
     return study.kind == "ablation" and bool(study.trials) and study.sampler != "grid"
 
 

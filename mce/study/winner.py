@@ -2,19 +2,20 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from mce.errors import DamagedError, InputError
 from mce.storage import Folder
 from mce.study.data import StoredData
 from mce.study.features import WEIGHTS
-from mce.study.model_files import ModelCard, ModelFiles, checksum, read_card
+from mce.study.model_files import FORMAT, ModelCard, ModelFiles, checksum, read_card
 from mce.study.records import Run
 from mce.study.results import Results
 from mce.study.spec import RunSpec
 from mce.study.store import Store
 from mce.tasks import get_task
 from mce.tasks.own.task import OwnModels
+from mce.training.averaged import join_weights
 from mce.training.fitted import with_evaluation
 
 
@@ -59,20 +60,34 @@ def study_model(results: Results) -> ModelFiles:
     best = results.winner()
     if best is None:
         raise InputError("No setting has finished all its runs, so there is no model yet.")
-    return _saved_from(results, best) or model_of(results, best)
+    seeds = [run.spec.seed for run in results.averaged_runs()]
+    return _saved_from(results, best, seeds) or winning_model(results, best)
+
+
+def winning_model(
+    results: Results, best: Run, recipe: Mapping[str, object] | None = None
+) -> ModelFiles:
+    """`model_of` the winner, with all its seeds' weights if the study averages them."""
+    model, runs = model_of(results, best, recipe), results.averaged_runs()
+    if not runs:
+        return model
+    weights = join_weights([_weights(results, run) for run in runs])
+    changes = {"format": FORMAT, "weights": checksum(weights)}
+    card = model.card.model_copy(update=changes | {"averaged_seeds": [r.spec.seed for r in runs]})
+    return ModelFiles(card, weights, model.encoder)
+
+
+def _weights(results: Results, run: Run) -> bytes:
+    """Those of a whole model of this run come before the store's, which may be damaged."""
+    saved, store = _saved_from(results, run), results.store
+    if saved is not None:
+        return saved.weights
+    return with_evaluation(store.weights(run), "The run's file", store.evaluation(run))
 
 
 def model_of(results: Results, run: Run, recipe: Mapping[str, object] | None = None) -> ModelFiles:
-    """The weights of a whole model of this run come before the store's, which may be damaged.
-
-    `recipe` replaces the store's, which has the type of label that these examples first came with.
-    """
-    store, spec = results.store, run.spec
-    saved = _saved_from(results, run)
-    if saved is not None:
-        weights = saved.weights
-    else:
-        weights = with_evaluation(store.weights(run), "The run's file", store.evaluation(run))
+    """`recipe` replaces the store's, which has the type of label that these examples first had."""
+    store, spec, weights = results.store, run.spec, _weights(results, run)
     data = store.data(spec.data)
     prepared, encoder = data.prepared(), _encoder_files(data, spec)
     card = ModelCard(
@@ -144,11 +159,13 @@ def _won_by(store: Store, card: ModelCard, newest: str) -> str:
     return f"earlier-{card.weights[:8]}"
 
 
-def _saved_from(results: Results, run: Run) -> ModelFiles | None:
+def _saved_from(results: Results, run: Run, averaged: Sequence[int] = ()) -> ModelFiles | None:
     out = results.store.out
     for folder in (own_folder(out, results.state.id), out / "model"):
         with contextlib.suppress(DamagedError):
             card = read_card(folder)
-            if card and card.spec.id == run.spec.id and card.attempt in ("", run.attempt):
+            if card is None or card.averaged_seeds != list(averaged):
+                continue
+            if card.spec.id == run.spec.id and card.attempt in ("", run.attempt):
                 return ModelFiles.read(folder, card)
     return None

@@ -126,6 +126,7 @@ def test_any_setting_can_be_swept_on_a_grid(cli, tmp_path):
     assert "one seed" in cli.out and "±" not in cli.out.split("Accuracy in percent")[0]
 
 
+@pytest.mark.slow
 def test_an_ablation_tunes_each_method_on_an_equal_budget(cli, tmp_path):
     cli("ablate", *TOY, "--method", "no-ci,adversary", "--trials", 3, "--out", tmp_path)
     searched = [spec.method for spec in cli.trained if spec.seed >= 10**6]

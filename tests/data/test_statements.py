@@ -70,7 +70,7 @@ def test_a_held_out_site_is_cut_only_on_request(cli, tmp_path, tune_on):
     state = store.study()
     found = store.data(state.tasks["table"].data).split_sizes()
     assert (found.get("ood_dev", 0), found["ood_test"]) == ((14, 26) if tune_on else (0, 40))
-    assert state.tune_on == (tune_on or "id_dev") and "out of domain" in cli.out
+    assert state.tune_on == (tune_on or "inferred") and "out of domain" in cli.out
     assert state.tasks["table"].overview.columns["input, as numbers"] == ["dose"]
     assert "input, as categories" not in state.tasks["table"].overview.columns
     assert ("--tune-on ood_dev" in (tmp_path / "out/report.html").read_text()) == bool(tune_on)

@@ -45,6 +45,8 @@ def studies():
     own = ["own_methods:Product", "own_methods:Halved"]
     models = {"model": "own_models:build", "low_model": "own_models:linear"}
     table = {"tasks": ["table"], "data": "table.csv"}
+    # The release's default. A new study takes `inferred`, and a stored one goes on as it began.
+    on_hard = table | {"tune_on": "ood_dev"}
     return found | {
         "imagenet-animals smoke": _ablation("imagenet-animals", "smoke", GROUPLESS),
         "adversary": Ablation(**table, methods=["adversary"], settings={"adversary_weight": 0.05}),
@@ -61,10 +63,10 @@ def studies():
         "bert folder": _ablation(
             "text", "smoke", ["mce"], data="text.csv", settings={"model": "bert", "max_tokens": 16}
         ),
-        "search": Sweep(**table, methods=["mce", "no-ci"], space={"w": "log:0.01:2"}, lag=3),
+        "search": Sweep(**on_hard, methods=["mce", "no-ci"], space={"w": "log:0.01:2"}, lag=3),
         "grid search": Sweep(**table, space={"lr": "0.1,0.2"}, sampler="grid", tune_on="id_dev"),
-        "pruning search": Sweep(**table, space={"prune": "log:1e-5:0.5"}, select="worst-group"),
-        "tuned ablation": Ablation(**table, methods=["mce", "jtt", "group-dro"], trials=3),
+        "pruning search": Sweep(**on_hard, space={"prune": "log:1e-5:0.5"}, select="worst-group"),
+        "tuned ablation": Ablation(**on_hard, methods=["mce", "jtt", "group-dro"], trials=3),
     }
 
 

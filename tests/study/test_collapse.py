@@ -7,6 +7,11 @@ import torch
 from torch import nn
 
 from mce import Trainer
+from mce.report import verdict
+from mce.storage import Folder
+from mce.study.results import Results
+from mce.study.spec import resolve_settings
+from mce.study.store import Store
 from tests.toy import ToyData, high_model
 
 QUICK = ("--task", "tests.toy:Toy", "--preset", "quick")
@@ -36,3 +41,41 @@ def test_a_study_names_the_setting_and_its_seeds(cli, tmp_path):
     said = " ".join(cli.out.split())
     assert "no-ci w=0.2 (seeds 0, 1) is over 15 points less accurate than the weak model" in said
     assert "none (seed" not in said
+
+
+def rescored(out, change):
+    """The study in `out`, after `change(run)` has edited each run's scores."""
+    results = Results.read(Store(Folder.open(out)))
+    for run in results.runs.values():
+        change(run)
+    return Results(results.store, results.state, results.runs)
+
+
+def test_a_seed_that_took_the_shortcut_is_named_though_it_looks_well_in_domain(cli, tmp_path):
+    assert cli("ablate", *QUICK, "--method", "no-ci", "--seeds", 3, "--out", tmp_path) == 0
+    for behind, named in ((0.07, False), (0.09, True)):
+
+        def change(run, behind=behind):
+            run.metrics["ood_dev"]["accuracy"] = 0.8 - behind * (run.spec.seed == 1)
+
+        said = " ".join(verdict.warnings(rescored(tmp_path, change)))
+        assert ("no-ci w=0.2 (seed 1) is over 8 points behind" in said) == named
+
+
+def test_a_gain_is_never_over_a_baseline_that_tuning_made_worse(cli, tmp_path):
+    budget = ("--trials", 2, "--seeds", 1, "--tune-on", "id_dev")
+    assert cli("ablate", *QUICK, "--method", "no-ci", *budget, "--out", tmp_path) == 0
+    for tuned, rule in ((0.6, "default"), (0.8, "id_dev")):
+
+        def change(run, tuned=tuned):
+            if "ood_test" in run.metrics:
+                run.metrics["ood_test"]["accuracy"] = tuned if run.spec.training.keep_best else 0.7
+
+        assert rescored(tmp_path, change).baseline(QUICK[1]).rule == rule
+
+
+def test_mce_on_frozen_features_holds_its_inner_classifier_firmly():
+    def alpha(**given):
+        return resolve_settings("text", "mce", "quick", given)["alpha"]
+
+    assert (alpha(freeze="true"), alpha(freeze=True, alpha=0.01), alpha()) == (0.2, 0.01, 0.002)

@@ -4,7 +4,7 @@ from mce.metrics.base import Objective
 from mce.study.space import Axis
 from mce.study.state import SearchState
 
-METHODS = {"tpe": "bayes", "random": "random", "grid": "grid"}
+METHODS = {"tpe": "bayes", "random": "random", "grid": "grid", "nearby": "grid"}
 
 
 def sweep_config(name: str, search: SearchState, objective: Objective) -> dict[str, object]:
@@ -31,7 +31,7 @@ def _parameter(search: SearchState, setting: str) -> dict[str, object]:
     """W&B has one range for a name, so it covers those of all methods that search the setting."""
     methods = [method for method, axes in search.spaces.items() if setting in axes]
     axes = [search.spaces[method][setting] for method in methods]
-    if search.sampler != "grid" and not any(axis.choices for axis in axes):
+    if METHODS[search.sampler] != "grid" and not any(axis.choices for axis in axes):
         return _range(axes)
     values = [value for axis in axes for value in axis.grid()]
     values += [search.defaults[method][setting] for method in methods]  # a search begins with them

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -79,7 +80,17 @@ class Findings:
     weak: WeakModel
 
 
-def audit(model: SavedModel, group_names: Sequence[str] = ()) -> Findings:
+class Shortlisted(NamedTuple):
+    """The `best` of the `matches` beyond chance, and the rows in which they were sought."""
+
+    finder: CueFinder
+    splits: dict[str, pa.Table]
+    matches: list[Match]
+    best: list[Candidate]
+
+
+def shortlisted(model: SavedModel, group_names: Sequence[str]) -> Shortlisted:
+    """From the model's data alone."""
     recipe, tables = model.own_task.recipe, model.data.tables(model.data.require().files)
     splits = {name: read_rows(recipe, table) for name, table in tables.items()}
     train, labels = splits["train"], splits["train"]["label"].to_numpy()
@@ -87,13 +98,19 @@ def audit(model: SavedModel, group_names: Sequence[str] = ()) -> Findings:
     matches = search(finder.cues, finder.find(finder.cues, train), labels, len(recipe.labels))
     places = Places(splits, recipe.labels, group_names)
     best = shortlist(_candidates(matches[:CONSIDERED], finder, splits, places), labels)
+    return Shortlisted(finder, splits, matches, best)
+
+
+def audit(model: SavedModel, group_names: Sequence[str] = ()) -> Findings:
+    finder, splits, matches, best = shortlisted(model, group_names)
+    tables = model.data.tables(model.data.require().files)
     return Findings(
         listed=[_look_into(candidate, model, finder, splits) for candidate in best],
         tried=len(finder.cues),
         beyond_chance=len(matches),
         removal=finder.removal,
         sampled={name: len(rows) for name, rows in splits.items() if len(rows) < len(tables[name])},
-        inputs=recipe.inputs,
+        inputs=model.own_task.recipe.inputs,
         weak=weak_model(model, tables, finder, [candidate.match for candidate in best]),
     )
 

@@ -28,7 +28,7 @@ SMALL_DATA = 2000
 FINE_TUNING = {"lr": 2e-5, "micro_batch_size": 16}
 
 
-class _Switches(Settings):
+class Switches(Settings):
     freeze: bool = False
     from_head: bool = False
 
@@ -61,8 +61,8 @@ class OwnProtocol(TaskProtocol):
     def implied(self, preset: str, given: Mapping[str, object], examples: int) -> dict[str, object]:
         if not self.encoder:
             return {}
-        switches = _Switches.pick(given)
-        found = dict(self.encoder) if preset == "quick" and switches != _Switches() else {}
+        switches = Switches.pick(given)
+        found = dict(self.encoder) if preset == "quick" and switches != Switches() else {}
         if switches.freeze and preset != "smoke":
             found |= HEADS | {"lr": self.rate, "weight_decay": self.head_penalty(examples)}
         if switches.from_head and preset == "quick":
