@@ -77,7 +77,7 @@ class RunOptions(Options, total=False):
 
 
 class AutoOptions(Options, total=False):
-    """For `auto`, `sweep` and `ablate`. `search` maps a setting to a range, as text, or to a list."""
+    """For `auto`, `sweep` and `ablate`. `search` maps a setting to a range or a list."""
 
     seeds: int
     trials: int

@@ -29,7 +29,7 @@ class MCE(NoCI):
     calibrated = needs_large_batches = True
     smoothed_by = "alpha"
     also_scaled = ("alpha",)
-    # At the paper's 0.2, the strong model now and then wins the race for the shortcut.
+    # Above the paper's 0.2, which helps the weak model to win the race for the shortcut.
     auto_start: ClassVar[dict[str, float]] = {"w": 1.0}
     # A loose W would rescale a head as it liked, and so undo the head's own penalty.
     frozen_defaults: ClassVar[dict[str, object]] = {"alpha": FIRM_ALPHA}
