@@ -22,7 +22,7 @@ ROWS = {
 
 
 def draw(out: str) -> None:
-    results = Results.read(Store(Folder.open(out)))
+    results = Results.read(Store(Folder.open(out)), "sweep_w")
     ((task, about),) = results.state.tasks.items()
     models = {"MCE": results.default(task, "mce"), "Plain training": results.default(task)}
     figure, rows = plt.subplots(2, 2, figsize=(8, 3.4), width_ratios=(4, 3), layout="constrained")

@@ -24,6 +24,7 @@ from mce.study.spec import training_key
 from mce.study.state import Finalist, SearchState, Trial
 
 NAME = "low_weight"
+PLACES = {"id_dev": "in-domain dev", "ood_dev": "out-of-domain dev"}
 
 
 def dial_figures(results: Results, search: SearchState, prefix: str) -> Iterator[Picture]:
@@ -95,7 +96,8 @@ def price_figures(results: Results, search: SearchState, prefix: str) -> Iterato
     limit = max(point(each)[0] for each in plains) - most
     if limit > 0:
         plot.axvline(limit, color=GREY, linestyle=":", label=f"{most:g} points behind plain")
-    plot.set(xlabel=axis_label(paid_in, "id_dev"), ylabel=axis_label(metric, choice.split))
+    place = PLACES.get(choice.split, choice.split)
+    plot.set(xlabel=axis_label(paid_in, PLACES["id_dev"]), ylabel=axis_label(metric, place))
     handles, labels = plot.get_legend_handles_labels()
     legend_below(figure, dict(zip(labels, handles, strict=True)))
     caption = (
