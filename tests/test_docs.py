@@ -56,7 +56,8 @@ def test_every_setting_is_listed_with_its_default():
 def test_links_lead_somewhere():
     for page in (ROOT / "README.md", *(ROOT / "docs").glob("*.md")):
         for path, anchor in re.findall(r"\]\(([\w./]+)#?([\w-]*)\)", page.read_text()):
-            headings = re.findall(r"^#+ (.*)", (page.parent / path).read_text(), re.MULTILINE)
+            linked = (page.parent / path).read_text(errors="replace")  # it may be a picture
+            headings = re.findall(r"^#+ (.*)", linked, re.MULTILINE)
             anchors = [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
             assert not anchor or anchor in anchors
 

@@ -77,6 +77,8 @@ def prepared_jobs(store, layout, *studies):
     jobs = []
     for plan in map(Plan, studies):
         prepare_data(plan, store, layout, print)
+        read = [task for task, about in plan.state.tasks.items() if about.reference]
+        jobs += [Job(plan.reference(task), False) for task in read]
         jobs += [Job(plan.spec(a.task, a.method, a.settings, 0), True) for a in plan.state.arms]
     return jobs
 
@@ -87,7 +89,7 @@ def train_on_workers(folder, layout, *studies):
     store = Store(Folder.open(folder))
     jobs = prepared_jobs(store, layout, *studies)
     assert run_on_workers(jobs, store, layout) is None
-    runs = [store.find(job.spec.id, tested=True) for job in jobs]
+    runs = [store.find(job.spec.id, job.tested) for job in jobs]
     assert {(run.status, run.layout["workers"]) for run in runs} == {("ok", layout.workers)}
     return store, runs
 
@@ -109,7 +111,8 @@ def distances(folder, study, spread):
     store, layout = Store(Folder.open(folder)), Layout(gpus=0)
     jobs = prepared_jobs(store, layout, study)
     assert run_here(jobs, store, layout) is None
-    pairs = [(parameters(store, job.spec.key), parameters(spread, job.spec.key)) for job in jobs]
+    keys = [job.spec.key for job in jobs if job.tested]
+    pairs = [(parameters(store, key), parameters(spread, key)) for key in keys]
     return [float((ours - alone).norm() / alone.norm()) for alone, ours in pairs]
 
 
