@@ -20,7 +20,7 @@ def describe_plan(schedule: Schedule) -> list[str]:
     for task, about in state.tasks.items():
         rows.append(("Data", f"{task}, from {about.description}"))
         rows += [("", note) for note in schedule.plan.sources[task].notes]
-        if "ood_dev" not in about.dev_splits and state.tune_on != "ood_dev":
+        if "ood_dev" not in about.dev_splits:
             rows.append(("", WHOLE_TEST))
         rows += data_lines(about)
     if state.objective.metric != accuracy:

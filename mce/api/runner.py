@@ -151,9 +151,10 @@ def _train(schedule: Schedule, layout: Layout, console: Console, wandb: WandbVie
 def _resample(results: Results) -> None:
     lost = None
     for finalist in results.state.arms:
+        resampled = results.resampled_runs(finalist)
         for found in results.finished_runs(finalist):
             try:
-                if found in results.resampled_runs(finalist):
+                if found in resampled:
                     results.resampled(found)
                 if found.status == "ok" and results.state.max_id_loss is not None:
                     results.store.evaluation(found)  # the choice reads its outputs

@@ -5,6 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from statistics import fmean
 
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+
 from mce.metrics.inferred import INFERRED
 from mce.report import text
 from mce.report.figure import (
@@ -58,8 +61,7 @@ def dial_figures(results: Results, search: SearchState, prefix: str) -> Iterator
         plot.plot(*point(plain, None), "s", color=GREY, label="none (plain training)")
     outside = INFERRED if INFERRED in splits else "out-of-domain"
     plot.set(xlabel=axis_label(metric, "in-domain"), ylabel=axis_label(metric, outside))
-    handles, labels = plot.get_legend_handles_labels()
-    legend_below(figure, dict(zip(labels, handles, strict=True)))
+    legend_below(figure, _entries(plot))
     caption = (
         f"Dev {metric.title} on {search.task} at each {NAME}, as the mean of "
         f"{text.count(seeds, 'seed')}. Plain training is on the confirm seeds."
@@ -98,10 +100,15 @@ def price_figures(results: Results, search: SearchState, prefix: str) -> Iterato
         plot.axvline(limit, color=GREY, linestyle=":", label=f"{most:g} points behind plain")
     place = PLACES.get(choice.split, choice.split)
     plot.set(xlabel=axis_label(paid_in, PLACES["id_dev"]), ylabel=axis_label(metric, place))
-    handles, labels = plot.get_legend_handles_labels()
-    legend_below(figure, dict(zip(labels, handles, strict=True)))
+    legend_below(figure, _entries(plot))
     caption = (
         f"Every setting tried on {search.task}, as means over seeds. A line joins one training at "
         f"several values of {NAME}. The star is on the confirm seeds."
     )
     yield render(f"{prefix}price", caption, figure)
+
+
+def _entries(plot: Axes) -> dict[str, Artist]:
+    """For a legend: one for each label."""
+    handles, labels = plot.get_legend_handles_labels()
+    return dict(zip(labels, handles, strict=True))

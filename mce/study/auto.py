@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from mce.methods import get_method
 from mce.metrics.evaluation import evaluation_settings
 from mce.metrics.inferred import INFERRED
-from mce.study.declaration import BASELINE, REMEDIES, Study
+from mce.study.declaration import REMEDIES, Study
 from mce.study.tuning import shared_space
 from mce.tasks.source import Source
 
@@ -44,4 +44,4 @@ def auto_space(
     if untuned.get("freeze") is True:  # heads reach the same optimum at any rate
         del space["lr"]
     has_dial = evaluation_settings()["low_weight"].suits(cls) and likelihood == "softmax"
-    return space | {"low_weight": DIAL} if has_dial and method != BASELINE else space
+    return space | {"low_weight": DIAL} if has_dial else space
