@@ -35,7 +35,7 @@ assert dict(os.environ) == environment
 assert torch.get_num_threads() == 2
 assert torch.equal(torch.get_rng_state(), random_state)
 
-ray.init(num_cpus=2, include_dashboard=False)
+ray.init("local", num_cpus=2, include_dashboard=False)
 kept = ray.put("the user's own")
 pd.testing.assert_series_equal(study("third"), first)
 assert ray.get(ray.remote(lambda text: text.upper()).remote(kept)) == "THE USER'S OWN"
