@@ -2,12 +2,21 @@
 
 import math
 import warnings
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 
-from mce.core.classifier import Fit, apply_classifier, fit_classifier, fit_clustered, fit_wide
+from mce.core.classifier import (
+    MOST_DENSE,
+    Fit,
+    apply_classifier,
+    fit_classifier,
+    fit_clustered,
+    fit_wide,
+)
 from mce.core.likelihood import SIGMOID, SOFTMAX, Likelihood, get_likelihood
+from mce.core.paired import fit_pair
 from mce.core.solve import Status
 from mce.errors import InputError
 
@@ -118,18 +127,43 @@ class MCELoss(nn.Module):
             labels, weights = labels[keep], weights[keep]
         weights = weights.double() / weights.double().sum()
         with torch.autocast(high_logits.device.type, enabled=False):
-            high, low = self.fit(high_logits, low_logits, labels, weights)
-            present = high.present
-            loss = ensemble_loss(
-                self._classify(high_logits, high)[:, present],
-                self._classify(low_logits, low)[:, present],
-                self.log_prior[present],
-                (present.cumsum(0) - 1)[labels] if labels.ndim == 1 else labels[:, present],
-                weights,
-                self.w,
-                self.likelihood,
-            )
+            batch = (high_logits, low_logits, labels, weights)
+            loss = None if precise else self._paired_loss(*batch)
+            if loss is None:
+                loss = self._loss(*batch)
         return loss if precise else loss.float()
+
+    def _loss(self, high: Tensor, low: Tensor, labels: Tensor, weights: Tensor) -> Tensor:
+        high_fit, low_fit = self.fit(high, low, labels, weights)
+        present = high_fit.present
+        return ensemble_loss(
+            apply_classifier(high, self._as_used(high_fit.params), self.likelihood)[:, present],
+            apply_classifier(low, self._as_used(low_fit.params), self.likelihood)[:, present],
+            self.log_prior[present],
+            (present.cumsum(0) - 1)[labels] if labels.ndim == 1 else labels[:, present],
+            weights,
+            self.w,
+            self.likelihood,
+        )
+
+    def _paired_loss(
+        self, high: Tensor, low: Tensor, labels: Tensor, weights: Tensor
+    ) -> Tensor | None:
+        """The same in a fraction of the time, or None unless this is a usual step."""
+        warm = [start for start in self.warm_starts if start is not None]
+        dense = self.likelihood is SOFTMAX and not self.diagonal and self.num_classes <= MOST_DENSE
+        if len(warm) < 2 or not dense or weights.requires_grad:
+            return None
+        prior = self.log_prior = self.log_prior.to(high.device)
+        pair = fit_pair(
+            high, low, labels, weights, prior, self.alpha, torch.stack(warm), self._fail
+        )
+        if pair is None:
+            return None
+        self._record(list(pair.params.detach()), (pair.status, pair.status))
+        # As one example with N positions: a softmax over few classes is slow along the last axis.
+        high, low = pair._replace(params=self._as_used(pair.params)).scores().chunk(2)
+        return ensemble_loss(high, low, prior[:, None], labels[None], weights, self.w, SOFTMAX)
 
     def fit(self, high: Tensor, low: Tensor, labels: Tensor, weights: Tensor) -> list[Fit]:
         """Both models' optimal classifiers, for positive float64 weights that sum to one."""
@@ -137,10 +171,12 @@ class MCELoss(nn.Module):
             self.fit_one(logits, labels, weights, warm)
             for logits, warm in zip((high, low), self.warm_starts, strict=True)
         ]
-        self.warm_starts = [fit.params.detach() for fit in fits]
-        self.status = tuple(fit.status for fit in fits)
-        self.solves += len(fits)
+        self._record([fit.params.detach() for fit in fits], tuple(fit.status for fit in fits))
         return fits
+
+    def _record(self, params: Sequence[Tensor], status: tuple[Status, ...]) -> None:
+        self.warm_starts, self.status = list(params), status
+        self.solves += len(status)
 
     def fit_one(
         self, logits: Tensor, labels: Tensor, weights: Tensor, warm: Tensor | None = None
@@ -174,8 +210,8 @@ class MCELoss(nn.Module):
             stacklevel=3,
         )
 
-    def _classify(self, logits: Tensor, fit: Fit) -> Tensor:
-        return apply_classifier(logits, fit.params, self.likelihood)
+    def _as_used(self, params: Tensor) -> Tensor:
+        return params
 
     def check_shapes(
         self, high: Tensor, low: Tensor, labels: Tensor, weights: Tensor | None

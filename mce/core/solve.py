@@ -15,6 +15,8 @@ MAX_ITERATIONS = 100
 # The second leaves an error in the gradient at about the rounding of single-precision logits.
 TOLERANCE, SINGLE_TOLERANCE = 1e-15, 1e-11
 WARM_ITERATIONS, ROUGH = 20, 0.2
+# A W with less norm than this may be at the kink.
+LEAST_NORM = 1e-3
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ def solve(
     # The objective is convex, so a stationary point with W ≠ 0 needs no look at the kink.
     if warm is not None and warm[:-1].any():
         solution = _newton(problem, alpha, warm, tolerance, WARM_ITERATIONS)
-        if solution.status.converged and float(solution.theta[:-1].norm()) > 1e-3:
+        if solution.status.converged and float(solution.theta[:-1].norm()) > LEAST_NORM:
             return solution
         warm = solution.theta
     guesses = [cold] if warm is None else [cold, warm]
