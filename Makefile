@@ -1,21 +1,27 @@
-# Needs Python 3.11 or 3.12. To choose one: make sweep PYTHON=python3.12
+# Needs Python 3.11 or later. To choose one: make sweep PYTHON=python3.13
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+RUNNABLE := $(VENV)/.runnable
 INSTALLED := $(VENV)/.installed
+# With no NVIDIA driver and no Slurm, torch comes without CUDA. For CUDA even so: make TORCH_INDEX=
+TORCH_INDEX ?= $(if $(shell command -v nvidia-smi || command -v sbatch),,https://download.pytorch.org/whl/cpu)
+INSTALL := PYTHON=$(PYTHON) TORCH_INDEX=$(TORCH_INDEX) bash cluster/install.sh $(VENV)
 
 .PHONY: install sweep test test-slow test-cluster test-namespaces lint bench
 
 install: $(INSTALLED)
 
+# With the developers' tools.
 $(INSTALLED): pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.version_info[:2] in ((3, 11), (3, 12)) or \
-	  sys.exit("mce needs Python 3.11 or 3.12. Name one: make PYTHON=python3.12")'
-	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev]'
+	$(INSTALL) -e '.[dev]'
+	touch $@ $(RUNNABLE)
+
+$(RUNNABLE): pyproject.toml constraints.txt
+	$(INSTALL) -e .
 	touch $@
 
-sweep: $(INSTALLED)
+sweep: $(RUNNABLE)
 	$(BIN)/python studies/sweep_w.py $(ARGS)
 
 test: $(INSTALLED)

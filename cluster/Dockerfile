@@ -7,7 +7,11 @@ RUN apt-get update && apt-get install -y --no-install-recommends wget && rm -rf 
 WORKDIR /opt/mce
 COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY mce mce
-RUN pip install --no-cache-dir -c constraints.txt .
+COPY cluster/install.sh cluster/
+RUN UV_NO_CACHE=1 UV_COMPILE_BYTECODE=1 bash cluster/install.sh /opt/mce-env .
+ENV PATH=/opt/mce-env/bin:$PATH
+# KubeRay starts Ray in a login shell, which sets PATH anew.
+RUN echo 'PATH=/opt/mce-env/bin:$PATH' > /etc/profile.d/mce.sh
 COPY studies studies
 # GKE mounts the driver under /usr/local/nvidia, and leaves it to the image to look there.
 ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64 PATH=$PATH:/usr/local/nvidia/bin

@@ -1,13 +1,9 @@
 #!/usr/bin/env bash
 # Installs this project on a node, at the pinned versions, into ~/mce-env. Arguments are further
-# packages. The launcher files run it. It needs Python 3.11 or 3.12; set PYTHON if python3 is neither.
+# packages. The launcher files run it. It needs Python 3.11 or later; set PYTHON if python3 is older.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 python=${PYTHON:-python3}
-"$python" -c 'import sys; sys.exit(sys.version_info[:2] not in ((3, 11), (3, 12)))' || {
-  echo "mce needs Python 3.11 or 3.12, and $python is $("$python" -V). Set PYTHON." >&2
-  exit 1
-}
 # Debian and Ubuntu ship venv apart from Python. A new cloud machine may still be updating itself.
 if ! "$python" -c 'import ensurepip' 2>/dev/null; then
   echo "$python cannot make a virtual environment, so python3-venv is installed with sudo."
@@ -25,8 +21,8 @@ wanted=$(
 )
 if [[ $wanted != "$(cat ~/mce-env/.installed 2>/dev/null)" ]]; then
   rm -rf ~/mce-env/.installed build/lib  # setuptools would reuse the last build's files
-  "$python" -m venv ~/mce-env
-  ~/mce-env/bin/pip install --no-cache-dir -c constraints.txt . "$@"
+  # Always with CUDA: a host without a GPU may share this folder with those that have one.
+  TORCH_INDEX='' UV_NO_CACHE=1 bash cluster/install.sh ~/mce-env --reinstall-package mce . "$@"
   echo "$wanted" > ~/mce-env/.installed
 fi
 

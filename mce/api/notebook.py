@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from rich.console import Console
 
 from mce.report.terminal import LiveProgress
+from mce.study.pace import Pace
 
 
 def in_notebook() -> bool:
@@ -23,8 +24,8 @@ def plain_console() -> Console:
 class NotebookProgress(LiveProgress):
     """A line for each run as it ends, and one bar that is replaced as the runs go on."""
 
-    def __init__(self, console: Console, already_stored: Iterable[str]) -> None:
-        super().__init__(console, already_stored)
+    def __init__(self, console: Console, already_stored: Iterable[str], pace: Pace) -> None:
+        super().__init__(console, already_stored, pace)
         self._output = None
 
     def __exit__(self, *error: object) -> None:

@@ -89,9 +89,11 @@ class AutoOptions(Options, total=False):
 
 
 class SearchOptions(AutoOptions, total=False):
-    """For `sweep` and `ablate`."""
+    """For `sweep` and `ablate`. `sampler` may be any Optuna sampler."""
 
-    sampler: str
+    sampler: object
+    halving: bool
+    minutes: float
     lag: int
 
 

@@ -34,7 +34,13 @@ def describe_plan(schedule: Schedule) -> list[str]:
         rows.append(("Metrics", ", ".join(described(own.metric) for own in state.own_metrics)))
     for search in state.searches:
         size = f"{count(search.budget, 'setting')} × {count(search.seeds, 'seed')}"
+        if search.minutes:
+            size = f"at most {size}, as many as end within {search.minutes:g} min"
         rows.append(("Search", f"{search.task}: {size}, {search.sampler} on {search.tune_on}"))
+        if search.halving:
+            rows.append(
+                ("", "  Halving: only the best third go on, after 25%, 50% and all of a seed.")
+            )
         for method, axes in search.spaces.items():
             ranges = "; ".join(f"{name} = {axis}" for name, axis in axes.items())
             rows.append(("", f"  {method}: {ranges or 'its defaults'}"))
@@ -46,6 +52,8 @@ def describe_plan(schedule: Schedule) -> list[str]:
     rows.append(("Test", f"{tested}, with {seeds}"))
     stored = schedule.stored
     bound = "at most " if state.searches and not state.finished else ""
+    if bound and any(search.minutes for search in state.searches):
+        bound = "so far "
     rows.append(("Runs", f"{stored} stored, {bound}{state.most_runs() - stored} to train"))
     rows.append(("Out", str(schedule.store.out)))
     rows += [("Warning", text) for text in schedule.plan.cautions()]
@@ -68,9 +76,11 @@ def describe_layout(schedule: Schedule, layout: Layout) -> list[str]:
     lines = [f"{'Layout':<8}{where} a run, {count(layout.at_once, 'run')} at a time"]
     searches = schedule.state.searches
     if searches and all(
-        search.sampler == "tpe" and search.lag < search.budget for search in searches
+        (search.sampler not in ("random", "grid", "nearby") or search.minutes)
+        and search.lag < search.budget
+        for search in searches
     ):
-        busy = sum(search.lag * (1 if layout.workers else search.seeds) for search in searches)
+        busy = sum(search.lag * (1 if search.halving else search.seeds) for search in searches)
         if busy < layout.at_once:
             lines.append(
                 f"Warning: with --lag {searches[0].lag}, the search keeps at most {busy} of the "

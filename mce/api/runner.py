@@ -125,7 +125,7 @@ def report(folder: str, study: str | None, console: Console) -> None:
 def _train(schedule: Schedule, layout: Layout, console: Console, wandb: WandbView) -> None:
     plan, store = schedule.plan, schedule.store
     kind = NotebookProgress if in_notebook() and not console.quiet else LiveProgress
-    progress = kind(console, schedule.runs)
+    progress = kind(console, schedule.runs, schedule.pace)
     with contextlib.ExitStack() as stack:
         # Training in this process changes these, and the program may go on to use torch.
         stack.callback(torch.set_num_threads, torch.get_num_threads())
@@ -137,9 +137,10 @@ def _train(schedule: Schedule, layout: Layout, console: Console, wandb: WandbVie
             plan.check_models()
             prepare_data(plan, store, fitted, progress.note_on_data, progress)
             schedule.save()
+            schedule.pace.begin()
             stack.enter_context(progress)
-            stack.enter_context(watching(store, plan.state.id, progress.update))
-            stack.enter_context(watching(store, plan.state.id, wandb.update))
+            stack.enter_context(watching(schedule, progress.update))
+            stack.enter_context(watching(schedule, wandb.update))
             stack.callback(schedule.save)
 
         if schedule.finished:
@@ -246,4 +247,6 @@ def _print_estimate(console: Console, schedule: Schedule, layout: Layout) -> Non
         time = "unknown until each method has finished a run"
     else:
         time = f"about {text.duration(seconds)}, {about}" if missing else "nothing to train"
+    if missing and schedule.plan.study.minutes:
+        time = f"about {schedule.plan.study.minutes:g} min, as asked. What it must run: {time}"
     console.print(f"{'Time':<8}{time}")

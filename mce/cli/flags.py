@@ -71,7 +71,12 @@ def add_study_flags(parser: argparse.ArgumentParser, study: Study) -> None:
         add("--all-seeds", action="store_true", default=None,
             help="give every seed even to settings that fall behind")  # fmt: skip
     if not (single or auto):
-        add("--sampler", metavar="|".join(SAMPLERS), help=f"default: {study.sampler}")
+        add("--sampler", metavar="|".join(SAMPLERS), help="or MODULE:CLASS, for any of "
+            f"Optuna's (default: {study.sampler})")  # fmt: skip
+        add("--halving", action=argparse.BooleanOptionalAction,
+            help="stop poor settings part-way (default: in quick sweeps)")  # fmt: skip
+        if study.kind == "sweep":
+            add("--minutes", type=float, metavar="M", help="try as many settings as end in time")
         add("--lag", type=int, metavar="N", help="settings that TPE may have in flight")
     _add_data_flags(parser, FLAGS)
     add = parser.add_argument_group("where to run").add_argument

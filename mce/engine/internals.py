@@ -140,6 +140,11 @@ def on_loopback() -> Iterator[None]:
         constants.ENABLE_RAY_CLUSTER = before
 
 
+def session_folder() -> str:
+    """Where this node keeps the cluster's logs and sockets."""
+    return str(ray._private.worker._global_node.get_session_dir_path())
+
+
 def uses_ray_client() -> bool:
     return bool(ray.util.client.ray.is_connected())
 

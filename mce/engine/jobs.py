@@ -9,8 +9,9 @@ from mce.engine.resources import Layout
 from mce.errors import InputError
 from mce.plugins import UserCodeError, users_code
 from mce.study.run import execute, prepare_process
-from mce.study.schedule import Failure, Job
+from mce.study.schedule import Failure
 from mce.study.store import Store
+from mce.study.waiting import Job
 
 WORKER_DIED = Failure("The worker died (out of memory, or its node was lost).", passing=True)
 

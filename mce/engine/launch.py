@@ -105,12 +105,16 @@ def train_missing(
             return
     with ray_session():
         from mce.engine.cluster import Cluster
-        from mce.engine.tune import run_on_ray
+        from mce.engine.feed import Feed
         from mce.engine.waiting import Waits, settle
 
         cluster = Cluster()
         fitted = settle(layout, cluster, observer)
         cluster.require_shared(schedule.store.out)
         on_start(fitted)
+        if fitted.workers is None:
+            from mce.engine.tune import run_on_tune as run
+        else:
+            from mce.engine.crews import run_on_crews as run
         with stalls.watching():
-            run_on_ray(schedule, fitted, Waits(cluster, observer), stalls)
+            run(Feed(schedule, fitted, Waits(cluster, observer), stalls))

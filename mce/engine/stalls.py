@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from mce.engine.observer import Observer
-from mce.study.schedule import Job
 from mce.study.store import Store
+from mce.study.waiting import Job
 
 STALL_SECONDS = 15 * 60
 

@@ -1,9 +1,10 @@
-"""A setting's seeds as one data-parallel Ray Train job around the same trainer."""
+"""One data-parallel Ray Train job, whose workers take run after run through the same trainer."""
 
+import itertools
 import os
 import tempfile
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,12 +15,14 @@ from ray.train.torch import TorchConfig, TorchTrainer, get_device
 
 from mce import plugins
 from mce.engine.data import RayDataExamples
-from mce.engine.internals import TRAIN_SWITCHES
+from mce.engine.feed import Functions
+from mce.engine.internals import TRAIN_SWITCHES, session_folder
 from mce.engine.jobs import WORKER_DIED, failure_of, require_reserved_gpu
 from mce.engine.resources import Layout
 from mce.study.run import execute, prepare_process
-from mce.study.schedule import Failure, Job
+from mce.study.schedule import Failure
 from mce.study.store import Store
+from mce.study.waiting import Job
 from mce.training.examples import Examples
 
 
@@ -27,14 +30,14 @@ class _RunFailed(Exception):
     """Carries a `Failure` out of a worker. The user's own error might not survive pickling."""
 
 
-def run_on_workers(jobs: Sequence[Job], store: Store, layout: Layout) -> Failure | None:
-    """Run the jobs in turn, until one fails.
+def work_until_failure(
+    next_job: Callable[[int], Job], store: Store, layout: Layout, functions: Functions
+) -> Failure:
+    """Each worker calls `next_job` with the number that it has done.
 
     The schedule decides what is tried again, and a run resumes from its checkpoint in the store.
     So Train retries nothing, and its own storage holds nothing of value.
     """
-
-    functions = plugins.registered()
 
     def feed(examples: Examples) -> Examples:
         return RayDataExamples(examples, readers=layout.cpus)
@@ -43,7 +46,7 @@ def run_on_workers(jobs: Sequence[Job], store: Store, layout: Layout) -> Failure
         plugins.adopt(functions)
         prepare_process(layout.cpus)
         try:
-            for job in jobs:
+            for job in map(next_job, itertools.count()):
                 with plugins.users_code("The run"):
                     execute(job.spec, job.tested, store, str(get_device()), feed)
         except Exception as error:
@@ -52,8 +55,8 @@ def run_on_workers(jobs: Sequence[Job], store: Store, layout: Layout) -> Failure
     gpus = layout.gpus or 0.0
     for name, value in TRAIN_SWITCHES.items():
         os.environ.setdefault(name, value)
-    # In the trial's own folder, which goes with Ray's files even if this process is killed.
-    with tempfile.TemporaryDirectory(prefix="mce-train-", dir=os.getcwd()) as scratch:
+    # Among Ray's own files, since this process ends by being killed.
+    with tempfile.TemporaryDirectory(prefix="mce-train-", dir=session_folder()) as scratch:
         trainer = TorchTrainer(
             work,
             # NCCL refuses two workers on one GPU, which fractions allow.
@@ -64,7 +67,7 @@ def run_on_workers(jobs: Sequence[Job], store: Store, layout: Layout) -> Failure
                 resources_per_worker={"CPU": layout.cpus, "GPU": gpus},
             ),
             run_config=train.RunConfig(
-                name=f"{jobs[0].spec.key}-{uuid.uuid4().hex[:8]}",
+                name=f"mce-{uuid.uuid4().hex[:8]}",
                 storage_path=scratch,
                 failure_config=train.FailureConfig(max_failures=0, controller_failure_limit=0),
             ),
@@ -75,7 +78,7 @@ def run_on_workers(jobs: Sequence[Job], store: Store, layout: Layout) -> Failure
             return _root_cause(list(error.worker_failures.values()))
         except train.ControllerError as error:
             return _failure_to_start(error.controller_failure)
-    return None
+    return WORKER_DIED
 
 
 def _worker_failure(error: Exception) -> Failure:

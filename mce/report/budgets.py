@@ -29,7 +29,7 @@ def _table(results: Results, task: str) -> Table:
     for method, finalists in by_method.items():
         axes = {k: v for search in searches for k, v in search.spaces.get(method, {}).items()}
         trials = [trial for search in searches for trial in search.trials if trial.method == method]
-        runs = {training_key(run) for trial in trials for run in trial.runs}
+        runs = {training_key(run) for trial in trials for run in trial.runs or trial.early[:1]}
         settings = max(1, len(trials))
         if results.state.kind == "auto":  # the dial's values cost nothing
             settings = len({training_key(trial.runs[0]) for trial in trials if trial.runs})

@@ -179,7 +179,8 @@ def optuna_database(results: Results) -> bytes:
 
 def _optuna_trials(results: Results, search: SearchState) -> list[optuna.trial.FrozenTrial]:
     trials = []
-    for trial in search.trials:
+    for whole in search.trials:
+        trial = whole.furthest
         score = results.estimate(trial, search.tune_on)
         seeds = score.seeds if score else 0
         frozen = as_optuna(search, trial, score.mean if score else None, seeds)

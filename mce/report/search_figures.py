@@ -2,7 +2,7 @@
 
 import itertools
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from statistics import fmean
 
 import numpy as np
@@ -16,8 +16,9 @@ from mce.report import text
 from mce.report.dial import dial_figures, price_figures
 from mce.report.figure import COLOURS, GREY, Picture, axis_label, log_axis, panels, render, scale_of
 from mce.study.results import Results
+from mce.study.rungs import RUNGS
 from mce.study.space import Axis
-from mce.study.state import SearchState, Trial
+from mce.study.state import Paused, SearchState, Trial
 
 DOMAINS = {
     INFERRED: "Inferred from id_dev",
@@ -34,14 +35,17 @@ SMOOTHNESS = {
 def search_figures(results: Results, search: SearchState, prefix: str) -> Iterator[Picture]:
     metric = results.objective.metric
     trials = [t for t in search.trials if t.state != "failed" and results.values(t, search.tune_on)]
-    if not trials:
+    # Under halving, the first rung is the one point at which all settings can be compared.
+    begun = [t.at_rung(0) for t in search.trials if t.early and t.state != "failed"]
+    alike: Sequence[Trial] = [t for t in begun if results.values(t, search.tune_on)] or trials
+    if not alike:
         return
     if results.state.kind == "auto":  # one step along each axis makes no curve
         yield from price_figures(results, search, prefix)
         return
     axes = {name: axis for space in search.spaces.values() for name, axis in space.items()}
     where = f"{search.task}, {', '.join(search.spaces)}"
-    dev_splits = results.state.rules(search.task)
+    dev_splits = {*results.state.rules(search.task), "id_dev"}
     domains = {split: title for split, title in DOMAINS.items() if split in dev_splits}
     for name, axis in axes.items():
         count = len(domains)
@@ -53,6 +57,9 @@ def search_figures(results: Results, search: SearchState, prefix: str) -> Iterat
             plot.set(ylabel="Right answer pruned (%)", ylim=(0, None))
         for plot, (split, title) in zip(plots, domains.items(), strict=False):
             _against(plot, results, search, trials, name, axis, split, metric)
+            for rung in range(len(RUNGS) - 1):
+                paused = [t.at_rung(rung) for t in search.trials if len(t.early) > rung]
+                _against(plot, results, search, paused, name, axis, split, metric)
             _baseline(plot, results, search.task, split)
             plot.set(title=title, ylabel=axis_label(metric))
         figure.legend(*plots[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
@@ -60,27 +67,34 @@ def search_figures(results: Results, search: SearchState, prefix: str) -> Iterat
             f"Dev {metric.title} against {name} ({where}). Points are means; bands and bars span "
             "the seeds. A hollow point has fewer seeds. The baseline is on the confirm seeds."
         )
+        if search.halving:
+            caption += " Triangles are one seed, where halving paused it."
         yield render(f"{prefix}{metric.name}-{name}", caption, figure)
     smoothing = [name for name in results.state.method_notes.smoothed_by if name in axes]
     if smoothing:
         name = smoothing[0]
         figure, plots = panels(3, height=3.2)
         for plot, (entry, title) in zip(plots, SMOOTHNESS.items(), strict=True):
-            _against(plot, results, search, trials, name, axes[name], "train", metric_named(entry))
+            _against(plot, results, search, alike, name, axes[name], "train", metric_named(entry))
             plot.set(title=title, ylim=(0, None))
         plots[-1].set_ylim(top=max(1, plots[-1].get_ylim()[1]))
         caption = f"How smooth training is against {name} ({where}). Lower is smoother."
+        caption += _early_note(search)
         yield render(f"{prefix}smoothness", caption, figure)
     yield from dial_figures(results, search, prefix)
-    yield from _contours(results, search, trials, prefix)
-    yield from _importance(results, search, axes, prefix)
+    yield from _contours(results, search, alike, prefix)
+    yield from _importance(results, search, alike, axes, prefix)
+
+
+def _early_note(search: SearchState) -> str:
+    return f" All are after {RUNGS[0]:.0%} of their steps." if search.halving else ""
 
 
 def _against(
     plot: Axes,
     results: Results,
     search: SearchState,
-    trials: list[Trial],
+    trials: Sequence[Trial],
     name: str,
     axis: Axis,
     split: str,
@@ -108,7 +122,14 @@ def _against(
         x = np.array([place for place, _ in points])
         mean, low, high = (np.array([f(v) for _, v in points]) for f in (np.mean, np.min, np.max))
         full = np.array([len(values) == search.seeds for _, values in points])
-        if numeric and len(search.spaces[method]) == 1:
+        is_curve = numeric and len(search.spaces[method]) == 1
+        if isinstance(trials[0], Paused):
+            first = trials[0].share == RUNGS[0]
+            style = ("v" if first else "^") + (":" if is_curve else "")
+            label = f"{method} at {text.pause(trials[0])}"
+            plot.plot(x, mean, style, color=colour, alpha=0.4 if first else 0.7, label=label)
+            continue
+        if is_curve:
             plot.fill_between(x, low, high, color=colour, alpha=0.18, linewidth=0)
             plot.plot(x, mean, color=colour)
         else:
@@ -120,8 +141,10 @@ def _against(
         plot.set_xticks(range(len(categories)), list(map(text.setting_value, categories)))
         return
     numbers = {value for value in defaults if isinstance(value, int | float)}
+    labelled = plot.get_legend_handles_labels()[1]
     for index, default in enumerate(numbers - {0} if axis.log else numbers):
-        plot.axvline(default, color=GREY, linestyle=":", label="" if index else f"default {name}")
+        label = "" if index or f"default {name}" in labelled else f"default {name}"
+        plot.axvline(default, color=GREY, linestyle=":", label=label)
     if axis.log:
         plot.set_xscale("log")
         log_axis(plot.xaxis)
@@ -136,7 +159,7 @@ def _baseline(plot: Axes, results: Results, task: str, split: str) -> None:
 
 
 def _contours(
-    results: Results, search: SearchState, trials: list[Trial], prefix: str
+    results: Results, search: SearchState, trials: Sequence[Trial], prefix: str
 ) -> Iterator[Picture]:
     """For each method with two or more ranges, over its first two."""
     metric = results.objective.metric
@@ -167,18 +190,22 @@ def _contours(
             f"{text.capitalised(metric.title)} of {method} on {search.task}, {search.tune_on}, "
             "interpolated between the settings tried (dots; white ones have fewer seeds)."
         )
-        yield render(f"{prefix}contour-{number + 1}", caption, figure)
+        yield render(f"{prefix}contour-{number + 1}", caption + _early_note(search), figure)
 
 
 def _importance(
-    results: Results, search: SearchState, axes: dict[str, Axis], prefix: str
+    results: Results,
+    search: SearchState,
+    trials: Sequence[Trial],
+    axes: dict[str, Axis],
+    prefix: str,
 ) -> Iterator[Picture]:
     """fANOVA, over the settings that every method has, on the seeds that every trial had."""
     shared = {n: axis for n, axis in axes.items() if all(n in s for s in search.spaces.values())}
     if len(search.spaces) > 1:
         shared["method"] = Axis(choices=list(search.spaces))
     rows = []
-    for trial in search.trials:
+    for trial in trials:
         params = {**trial.params, "method": trial.method}
         inside = all(params[name] in axis for name, axis in shared.items())
         if inside and trial.state in ("complete", "stopped"):
@@ -203,4 +230,4 @@ def _importance(
     plot.barh(list(shares)[::-1], list(shares.values())[::-1], color=COLOURS[0], height=0.6)
     plot.set(xlabel=f"Share of the variance in dev {results.objective.metric.title}", xlim=(0, 1))
     caption = f"Importance of each setting on {search.task} (fANOVA, from {len(rows)} settings)."
-    yield render(f"{prefix}importance", caption, figure)
+    yield render(f"{prefix}importance", caption + _early_note(search), figure)

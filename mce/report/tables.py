@@ -65,8 +65,10 @@ def search_table(results: Results, search: SearchState) -> Table:
     if search.tune_on == INFERRED:
         choice = results.choice(search.task)
         dev_splits = [*dev_splits, *dict.fromkeys([INFERRED, choice.split if choice else INFERRED])]
-    for trial in search.trials:
-        row = [text.name(trial), trial.origin, trial.state, _seeds(results, trial)]
+    for whole in search.trials:
+        trial = whole.furthest
+        state = f"{trial.state} at {text.pause(trial)}" if text.pause(trial) else trial.state
+        row = [text.name(trial), trial.origin, state, _seeds(results, trial)]
         for split in dev_splits:
             values = results.values(trial, split).values()
             row.append(text.number(metric, fmean(values)) if values else MISSING)
@@ -78,7 +80,12 @@ def search_table(results: Results, search: SearchState) -> Table:
         f"Mean dev {text.described(metric)}{unit}. "
         "The best of these is optimistic; quote the test table."
     ]
-    if any(trial.state == "stopped" for trial in search.trials):
+    if search.halving:
+        notes.append(
+            "Halving stopped the settings that were behind on their first seed. Compare only rows "
+            "that trained as long. --no-halving trains all to the end, and tunes on each dev split."
+        )
+    elif any(trial.state == "stopped" for trial in search.trials):
         notes.append("A stopped setting fell behind on paired seeds. It has fewer, and cannot win.")
     title = f"Search on {search.task}: {', '.join(search.spaces)}"
     return Table(title, header, rows, notes, labels=3)

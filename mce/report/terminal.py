@@ -13,9 +13,11 @@ from mce.engine.observer import Observer
 from mce.metrics.base import Objective
 from mce.report import tables, text, verdict
 from mce.report.table import Table
+from mce.study.pace import Pace
 from mce.study.records import Run
 from mce.study.results import Results
 from mce.study.spec import training_key
+from mce.study.state import StudyState
 
 SECONDS_BETWEEN_HEARTBEATS = 60
 
@@ -80,8 +82,8 @@ def _print_tables(console: Console, shown: Iterable[Table]) -> None:
 class LiveProgress(Observer):
     """A line for each run as it ends, above a bar on a terminal."""
 
-    def __init__(self, console: Console, already_stored: Iterable[str]) -> None:
-        self.console, self.last_line = console, time.monotonic()
+    def __init__(self, console: Console, already_stored: Iterable[str], pace: Pace) -> None:
+        self.console, self.pace, self.last_line = console, pace, time.monotonic()
         self.seen = set(map(training_key, already_stored))
         self.waiting_because: str | None = None
         self.bar = progress.Progress(
@@ -118,7 +120,7 @@ class LiveProgress(Observer):
         self.waiting_because = reason
 
     def update(self, results: Results) -> None:
-        total = results.state.most_runs()
+        total, left = results.state.most_runs(), self._time_left(results.state)
         for task, setting in results.settings():
             for key in setting.runs:
                 if key in results.runs and training_key(key) not in self.seen:
@@ -127,14 +129,21 @@ class LiveProgress(Observer):
                     outcome = _outcome(run, results.objective)
                     label = text.name(setting, marked=False)
                     label = f"{task} {label}" if len(results.state.tasks) > 1 else label
-                    self._line(
-                        f"{results.phases[key]}  {label}  seed {run.spec.seed}  {outcome}", total
-                    )
+                    parts = (label, f"seed {run.spec.seed}", text.pause(setting), outcome, left)
+                    self._line("  ".join([results.phases[key], *filter(None, parts)]), total)
         steps = ", ".join(str(live.step) for live in list(results.live.values())[:4])
         doing = f"{len(results.live)} training, at step {steps}" if steps else "starting runs"
         if self.waiting_because is not None:
             doing = f"{doing}; more wait for nodes" if steps else "waiting for nodes"
-        self.show_status(doing, total)
+        self.show_status(f"{doing}; {left}" if left else doing, total)
+
+    def _time_left(self, state: StudyState) -> str:
+        seconds = self.pace.seconds_left(state)
+        if seconds is None or state.finished:
+            return ""
+        budgets = [60 * s.minutes for s in state.searches if s.minutes and s.unsuggested(1)]
+        seconds = max([seconds, *(budget - self.pace.seconds_taken for budget in budgets)])
+        return f"about {text.duration(seconds)} left"
 
     def show_status(self, doing: str, total: int) -> None:
         self.bar.update(self.task, completed=len(self.seen), total=total, description=doing)

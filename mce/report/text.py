@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 
 from mce.metrics.base import Metric
-from mce.study.state import Finalist, Trial
+from mce.study.state import Finalist, Paused, Trial
 from mce.study.statistics import Estimate
 
 MISSING = "–"
@@ -40,6 +40,11 @@ def assignments(params: Mapping[str, object]) -> str:
 def name(setting: Trial | Finalist, marked: bool = True) -> str:
     marks = _marks(setting) if marked and isinstance(setting, Finalist) else ""
     return f"{setting.method}{marks} {assignments(setting.params)}".strip()
+
+
+def pause(setting: Trial | Finalist) -> str:
+    """Empty for a whole run."""
+    return f"{setting.share:.0%} of its steps" if isinstance(setting, Paused) else ""
 
 
 def role(finalist: Finalist) -> str:

@@ -1,12 +1,16 @@
 """Requests that no run could carry out."""
 
+import math
+
 from mce.errors import InputError, unknown
 from mce.methods import get_method
 from mce.metrics.base import Metric
 from mce.metrics.evaluation import evaluation_settings
 from mce.metrics.inferred import INFERRED, MODELLED, SUITED_METRICS
 from mce.metrics.standard import nll
+from mce.plugins import is_import_path
 from mce.study.declaration import PRESETS, SAMPLERS, Auto, SingleRun, Study
+from mce.study.own_sampler import sampler_name
 from mce.study.state import Finalist, SearchState
 from mce.tasks import get_task
 from mce.tasks.base import DEV_SPLITS, Source
@@ -23,9 +27,11 @@ def check_audit(task: str, method: str) -> None:
 
 
 def check_choices(study: Study) -> None:
+    sampler = sampler_name(study.sampler)
+    samplers = [str(Auto.sampler)] if isinstance(study, Auto) else SAMPLERS
     for kind, value, choices in (
         ("preset", study.preset, PRESETS),
-        ("sampler", study.sampler, [Auto.sampler] if isinstance(study, Auto) else SAMPLERS),
+        ("sampler", sampler, [sampler] if is_import_path(sampler) else samplers),
         ("dev split to tune on:", study.tune_on or "ood_dev", (*DEV_SPLITS, INFERRED)),
     ):
         if value not in choices:
@@ -38,6 +44,16 @@ def check_choices(study: Study) -> None:
     ):
         if number is not None and not 1 <= number <= most:
             raise InputError(f"{flag} must be from 1 to {most:,}, not {number}.")
+    if study.minutes is not None and not 0 < study.minutes < math.inf:
+        raise InputError(f"--minutes must be above zero, not {study.minutes:g}.")
+    if study.minutes is not None and study.kind != "sweep":
+        raise InputError(
+            "A time budget would tune methods unequally. Give --trials, or use a sweep."
+        )
+    if study.halving and (study.all_seeds or isinstance(study, Auto)):
+        raise InputError(
+            "--halving stops settings early, which --all-seeds and `mce auto` never do."
+        )
     if study.max_id_loss is not None and not 0 <= study.max_id_loss <= 100:
         raise InputError(
             f"--max-id-loss is in points, from 0 to 100 (no limit), not {study.max_id_loss:g}."

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple, TypeAlias
 from mce.metrics.standard import METRICS
 
 if TYPE_CHECKING:
+    from optuna.samplers import BaseSampler
     from pandas import DataFrame
 
     from mce.settings import Value
@@ -48,7 +49,7 @@ class Study:
     `columns` maps `input`, `label`, `holdout` and the other flags about data to their values.
     `metrics` are your own, as `make_metric` describes. `select` is one of those, or the name of any
     metric. `tune_on` is `ood_dev` by default, and `inferred` if the data has no such split.
-    `max_id_loss` is in points.
+    `max_id_loss` is in points. `sampler` may be any Optuna sampler.
     """
 
     kind: ClassVar[Kind]
@@ -63,12 +64,14 @@ class Study:
     trials: int | None = None
     seeds: int | None = None
     confirm_seeds: int | None = None
-    sampler: str = "tpe"
+    sampler: "str | BaseSampler" = "tpe"
     lag: int | None = None
     tune_on: str | None = None
     metrics: Sequence[GivenMetric] | Mapping[str, GivenMetric] = ()
     select: GivenMetric = "accuracy"
     all_seeds: bool = False
+    halving: bool | None = None
+    minutes: float | None = None
     max_id_loss: float | None = None
     average_seeds: bool = False
 
@@ -109,7 +112,7 @@ class Auto(Study):
     name: str = "auto"
     tasks: Sequence[str] = ()
     methods: Sequence[str] = REMEDIES
-    sampler: str = "nearby"
+    sampler: "str | BaseSampler" = "nearby"
     select: GivenMetric = ""
 
 

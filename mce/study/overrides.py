@@ -6,6 +6,8 @@ from typing import TypeVar
 
 from mce.errors import InputError, unknown
 from mce.methods import get_method
+from mce.methods.reference import REFERENCE
+from mce.metrics.evaluation import evaluation_settings
 from mce.settings import Value
 from mce.study.auto import auto_space
 from mce.study.declaration import Study
@@ -13,6 +15,7 @@ from mce.study.space import Axis
 from mce.study.spec import UNKNOWN_SIZE, DataSize, resolve_settings, setting_fields
 from mce.study.tuning import shared_space, tunes_equally
 from mce.tasks import get_task
+from mce.training.config import TrainConfig
 
 T = TypeVar("T")
 
@@ -93,3 +96,15 @@ def searched_axes(study: Study, task: str, method: str) -> dict[str, Axis]:
             axis = axis.model_copy(update={"choices": list(dict.fromkeys(checked))})
         axes[name] = axis
     return axes
+
+
+def reference_settings(study: Study, task: str, size: DataSize) -> dict[str, object]:
+    """Those of `no-ci`, under what `--set` says of all methods."""
+    fields = setting_fields(task, REFERENCE)
+    given = {k: v for k, v in study.settings.items() if k in fields and k != "keep_best"}
+    found = resolve_settings(task, "no-ci", study.preset, given, size)
+    settings = {name: found[name] for name in fields if name not in evaluation_settings()}
+    if "low_layer" not in given:
+        settings.pop("low_layer", None)
+    settings["batch_size"] = max(TrainConfig.pick(found).batch_size, size.classes)
+    return settings

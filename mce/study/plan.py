@@ -10,13 +10,11 @@ from mce.errors import InputError, MissingDataError
 from mce.methods import get_method
 from mce.methods.reference import REFERENCE
 from mce.metrics.base import Metric
-from mce.metrics.evaluation import evaluation_settings
 from mce.metrics.inferred import INFERRED
 from mce.settings import Value
 from mce.storage import without_credentials
 from mce.study.auto import suited_to
 from mce.study.checks import (
-    MOST_TRIALS,
     check_audit,
     check_choices,
     check_inferable,
@@ -39,12 +37,17 @@ from mce.study.keeping import (
     spelled_out,
     tunes_with_best,
 )
-from mce.study.nearby import nearby_points
 from mce.study.objective import study_metrics
-from mce.study.overrides import check_names, default_params, for_method, searched_axes, settings_at
-from mce.study.sampler import grid_points
+from mce.study.overrides import (
+    check_names,
+    default_params,
+    for_method,
+    reference_settings,
+    searched_axes,
+    settings_at,
+)
 from mce.study.scorer import scoring_version
-from mce.study.space import Axis
+from mce.study.searches import Spaces, give_key, searched_together, sized_search
 from mce.study.spec import (
     DataSize,
     RunSpec,
@@ -52,7 +55,6 @@ from mce.study.spec import (
     infers_groups,
     method_revision,
     resolve_settings,
-    setting_fields,
 )
 from mce.study.state import Finalist, MethodNotes, SearchState, StudyState, TaskState
 from mce.study.store import Store
@@ -106,10 +108,14 @@ class Plan:
         spaces = self._declare(self.study)
         for finalist in self.defaults:
             check_method(finalist, self.sources[finalist.task])
-        searches = [search for task in self.tasks for search in self._searches(task, spaces[task])]
+        searches = [
+            self._search(task, together)
+            for task in self.tasks
+            for together in searched_together(self.study, spaces[task])
+        ]
         self.state = self._state(searches)
 
-    def _declare(self, study: Study) -> dict[str, dict[str, dict[str, Axis]]]:
+    def _declare(self, study: Study) -> dict[str, Spaces]:
         """Take the study's methods, metrics and defaults. Returns the axes, by task and method."""
         self.study, self.metrics = study, study_metrics(study)
         self.methods = self.compared = _names(study.methods, "method")
@@ -124,13 +130,13 @@ class Plan:
         self.defaults = self._defaults(spaces)
         return spaces
 
-    def _spaces(self, methods: Sequence[str]) -> dict[str, dict[str, dict[str, Axis]]]:
+    def _spaces(self, methods: Sequence[str]) -> dict[str, Spaces]:
         return {
             task: {method: searched_axes(self.study, task, method) for method in methods}
             for task in self.tasks
         }
 
-    def _defaults(self, spaces: dict[str, dict[str, dict[str, Axis]]]) -> list[Finalist]:
+    def _defaults(self, spaces: dict[str, Spaces]) -> list[Finalist]:
         found = []
         for task, method in itertools.product(self.tasks, self.compared):
             params = self._default_params(task, method, spaces[task].get(method, {}))
@@ -213,16 +219,7 @@ class Plan:
         """The task's weak model, as `--set` leaves it. No method and no search changes it."""
         if task not in self._references:
             check_reference(task, self.sources[task])
-            given = {key: value for key, value in self.study.settings.items() if "." not in key}
-            fields = setting_fields(task, REFERENCE)
-            given = {k: v for k, v in given.items() if k in fields and k != "keep_best"}
-            found = resolve_settings(task, "no-ci", self.study.preset, given, self._size(task))
-            settings = {name: found[name] for name in fields if name not in evaluation_settings()}
-            if "low_layer" not in given:
-                settings.pop("low_layer", None)
-            settings["batch_size"] = max(
-                TrainConfig.pick(found).batch_size, self.sources[task].classes
-            )
+            settings = reference_settings(self.study, task, self._size(task))
             self._references[task] = self.spec(task, REFERENCE, settings, 0)
         return self._references[task]
 
@@ -373,53 +370,21 @@ class Plan:
             found += method.cautions(config, classes, get_task(finalist.task).models.likelihood)
         return list(dict.fromkeys(found))
 
-    def _searches(self, task: str, spaces: dict[str, dict[str, Axis]]) -> list[SearchState]:
-        study = self.study
-        if study.kind == "auto":
-            return [self._search(task, spaces)]
-        if study.kind == "sweep":
-            if len(spaces) == 1 and not any(spaces.values()):
-                raise InputError(
-                    f"There is nothing to search for {self.methods[0]!r}. "
-                    "Name a setting with --search KEY=LOW:HIGH, or use `mce ablate`."
-                )
-            return [self._search(task, spaces)]
-        if study.trials or study.space:
-            return [self._search(task, {method: axes}) for method, axes in spaces.items() if axes]
-        return []
-
-    def _search(self, task: str, spaces: dict[str, dict[str, Axis]]) -> SearchState:
-        study = self.study
-        search = SearchState(
-            key="",
-            task=task,
-            spaces=spaces,
-            defaults={m: self._default_params(task, m, axes) for m, axes in spaces.items()},
-            sampler=study.sampler,
-            lag=study.lag or self.budget.lag,
-            tune_on=self.tune_on,
-            budget=study.trials or self.budget.trials + 2 * (len(spaces) - 1),
-            seeds=study.seeds or self.budget.search_seeds,
-            adaptive=not study.all_seeds,
-            metric=self.metrics.selected.name,
-        )
-        if study.sampler == "grid":
-            size = len(grid_points(search, MOST_TRIALS + 1))
-            if size > MOST_TRIALS:
-                raise InputError(f"The grid has over {MOST_TRIALS:,} points. Use --sampler tpe.")
-            search.budget = min(size, study.trials or size)
-        if study.sampler == "nearby":
-            for method, start in search.defaults.items():
-                start |= {k: v for k, v in get_method(method).auto_start.items() if k in start}
-            search.budget = len(nearby_points(search, study.trials or self.budget.auto_trials))
-        fixed = [self.spec(task, m, self.settings(task, m, {}, self.tune_on), 0).id for m in spaces]
-        shape = search.model_dump(include={"spaces", "sampler", "lag", "tune_on"})
-        if self._max_id_loss() is not None:
-            shape["max_id_loss"] = self._max_id_loss()
-        search.key = digest([fixed, shape | self.metrics.identity()])
-        check_search(search, self.metrics.selected)
+    def _search(self, task: str, spaces: Spaces) -> SearchState:
+        defaults = {m: self._default_params(task, m, axes) for m, axes in spaces.items()}
+        selected, price = self.metrics.selected, self._max_id_loss()
+        search = sized_search(self.study, task, spaces, defaults, self.tune_on, selected.name)
+        untuned = [
+            self.spec(task, m, self.settings(task, m, {}, self.tune_on), 0).id for m in spaces
+        ]
+        judged_by = {**self.metrics.identity(), **({} if price is None else {"max_id_loss": price})}
+        give_key(search, self.study, untuned, judged_by, self.store, self.warnings.append)
+        check_search(search, selected)
         for method, axes in spaces.items():
             check_encoder_axes(task, axes, self.settings(task, method, {}))
+            for kept in axes["keep_best"].choices if "keep_best" in axes else ():
+                if reads_reference(method, self.settings(task, method, {"keep_best": kept})):
+                    self.reference(task)
         return search
 
 

@@ -23,7 +23,7 @@ from mce.study.records import LiveRun, Metrics, Run
 from mce.study.reference import Reference
 from mce.study.scorer import Scorer
 from mce.study.spec import RunSpec, training_key
-from mce.study.state import FIRST_SEARCH_SEED, Finalist, StudyState, Trial
+from mce.study.state import FIRST_SEARCH_SEED, Finalist, Paused, StudyState, Trial
 from mce.study.statistics import Estimate
 from mce.study.store import Store
 from mce.tasks import OWN_DATA_TASKS
@@ -63,7 +63,7 @@ class Results:
     """Every comparison and choice here is by the study's objective.
 
     `known` holds runs that were read before, and is filled in. `functions` has, by task, the
-    user's own metrics with their functions.
+    user's own metrics with their functions. Unless `look_up`, it has only the `known` runs.
     """
 
     def __init__(
@@ -72,6 +72,7 @@ class Results:
         state: StudyState,
         known: dict[str, Run] | None = None,
         functions: Mapping[str, Sequence[Metric]] | None = None,
+        look_up: bool = True,
     ) -> None:
         self.store, self.state, self.objective = store, state, state.objective
         self.runs: dict[str, Run] = {}
@@ -95,9 +96,12 @@ class Results:
         }
         for task, setting in self.settings():
             tested = isinstance(setting, Finalist)
+            searching = "halving" if isinstance(setting, Paused) else "search"
             for index, run_id in enumerate(setting.runs):
-                self.phases[run_id] = state.phase if tested else "search"
-                run = known.get(run_id) or store.find(run_id, tested, scorers[task])
+                self.phases[run_id] = state.phase if tested else searching
+                run = known.get(run_id)
+                if run is None and look_up:
+                    run = store.find(run_id, tested, scorers[task])
                 if run is not None:
                     self.runs[run_id] = known[run_id] = run
                 elif training_key(run_id) in state.errors:
@@ -131,9 +135,12 @@ class Results:
         return list({training_key(run_id): run for run_id, run in self.runs.items()}.values())
 
     def settings(self) -> list[tuple[str, Trial | Finalist]]:
-        """Every searched and tested setting, with its task."""
+        """Every searched and tested setting, with its task. A trial also stands for each pause."""
         searched = [
-            (search.task, trial) for search in self.state.searches for trial in search.trials
+            (search.task, stage)
+            for search in self.state.searches
+            for trial in search.trials
+            for stage in (*map(trial.at_rung, range(len(trial.early))), trial)
         ]
         return [*searched, *((finalist.task, finalist) for finalist in self.state.arms)]
 

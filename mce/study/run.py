@@ -25,6 +25,7 @@ from mce.study.cross_fitting import Fold, Judged, cross_fit
 from mce.study.data import BiasedExamples, StoredData
 from mce.study.inferred import groups_for, twins_of
 from mce.study.keeping import kept_by, merit_of
+from mce.study.pausing import put_aside, take_up
 from mce.study.records import LiveRun, RunRecord
 from mce.study.spec import RunSpec
 from mce.study.store import Store
@@ -204,14 +205,25 @@ class _Work:
             trainer = build_trainer(task, twins, checkpoints, self.device)
             return trainer.fit(train, callback=self._publish)
 
+        if self.workers.rank == 0 and not tested:
+            take_up(store, spec)
         trainer, twins = self._trainer(task, spec, store.checkpoints(spec.key)), twins_of(spec)
         inferred, merit = None, merit_of(spec, task, data, reference)
         try:
             if twins is not None:
                 inferred = groups_for(twins, store, {"train": train, **dev}, train_twins)
-            trainer.fit(train, dev, callback=self._publish, merit=merit, inferred=inferred)
+            trainer.fit(
+                train,
+                dev,
+                callback=self._publish,
+                merit=merit,
+                inferred=inferred,
+                pause_at=spec.pause_at,
+            )
         finally:
             record.curve, record.about = trainer.history, task.about()
+        if self.workers.rank == 0 and spec.pause_at:
+            put_aside(store, spec)
         files = _files(trainer, spec, splits, data, weights=tested)
         record.summary = trainer.summary | (inferred.summary() if inferred else {})
         return files

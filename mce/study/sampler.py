@@ -64,6 +64,8 @@ def _name(search: SearchState, method: str, setting: str) -> str:
 
 
 class Sampler:
+    keeps_state = False
+
     def __init__(self, search: SearchState, seed: int = 0) -> None:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         self.search, self.seed = search, seed
@@ -87,7 +89,6 @@ class Sampler:
         """A setting that has not been tried, or None if none can be found."""
         if number < len(self.given):
             return self.given[number]
-        tried = [(trial.method, trial.params) for trial in self.search.trials]
         for attempt in range(ATTEMPTS):
             seed = ((self.seed * 100_003 + number) * ATTEMPTS + attempt) % 2**32
             modelled = self.uses_results(number) and attempt < 5
@@ -96,15 +97,20 @@ class Sampler:
                 if modelled
                 else optuna.samplers.RandomSampler(seed)
             )
-            method, params = self._draw()
-            if (method, params) not in tried:
+            asked = self.study.ask()
+            method, params = self._draw(asked)
+            self.study.tell(asked, state=TrialState.FAIL)  # it is ignored; `tell` adds the result
+            if self._is_new(method, params):
                 return Suggestion(
                     method=method, params=params, origin="tpe" if modelled else "random"
                 )
         return None
 
-    def _draw(self) -> tuple[str, dict[str, Value]]:
-        trial, methods = self.study.ask(), list(self.search.spaces)
+    def _is_new(self, method: str, params: dict[str, Value]) -> bool:
+        return all((trial.method, trial.params) != (method, params) for trial in self.search.trials)
+
+    def _draw(self, trial: optuna.Trial) -> tuple[str, dict[str, Value]]:
+        methods = list(self.search.spaces)
         method = trial.suggest_categorical("method", methods) if methods[1:] else methods[0]
         params: dict[str, Value] = {}
         for setting, axis in self.search.spaces[method].items():
@@ -118,5 +124,4 @@ class Sampler:
             else:
                 drawn = trial.suggest_float(name, axis.low, axis.high, log=axis.log)
                 params[setting] = axis.tidy(drawn)
-        self.study.tell(trial, state=TrialState.FAIL)  # samplers ignore it; `tell` adds the result
         return method, params

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from operator import attrgetter
 from statistics import fmean
 from typing import NamedTuple
@@ -13,21 +13,26 @@ from mce.methods.reference import REFERENCE
 from mce.metrics.evaluation import Evaluation
 from mce.metrics.inferred import INFERRED, MODELLED
 from mce.metrics.standard import METRICS
+from mce.study.decisions import Decisions
 from mce.study.declaration import BASELINE
+from mce.study.halving import Halving
 from mce.study.inferred import stored_groups, twins_of
+from mce.study.pace import Pace
 from mce.study.plan import Plan
 from mce.study.price import Price, judging_split, price_metric
-from mce.study.records import Run, read_model
+from mce.study.records import Run
+from mce.study.rungs import RUNGS
 from mce.study.scorer import Scorer
 from mce.study.search import IN_DOMAIN, Search
 from mce.study.spec import RunSpec, training_key
 from mce.study.state import FIRST_SEARCH_SEED, Finalist, SearchState, Suggestion, Trial
 from mce.study.store import Store
+from mce.study.waiting import Job, Waiting
 
-
-class Job(NamedTuple):
-    spec: RunSpec
-    tested: bool
+# Replaying the searches, and publishing the state, each take one part in so many of the time.
+PATIENCE = 30
+# With fewer, the searches are replayed after every run.
+MANY_WAITING = 500
 
 
 class Failure(NamedTuple):
@@ -54,7 +59,7 @@ class Schedule:
     def __init__(self, plan: Plan, store: Store, read_only: bool = False) -> None:
         self.plan, self.store, self.state, self.read_only = plan, store, plan.state, read_only
         self.runs: dict[str, Run] = {}
-        self.waiting: dict[str, Job] = {}
+        self.waiting = Waiting()
         self.started: set[str] = set()
         self.tracebacks: dict[str, str] = {}  # by cause
         # By training, the runs that wait for it. They differ only in their evaluation settings.
@@ -62,8 +67,9 @@ class Schedule:
         self._groups: dict[str, str] = {}  # by training, the key of its inferred groups
         self._groups_stored: set[str] = set()
         self._setbacks: dict[str, _Setbacks] = {}
-        # One that is lost could be made again differently, if seeds have been added since.
-        self._suggested = store.suggestions(self.state.id)
+        self.pace, self._ended = Pace(), set[str]()
+        # While the study is first replayed, what is not listed here need not be asked for.
+        self._listed: set[str] | None = None
         self._references = {
             task: store.reference(about.reference)
             for task, about in self.state.tasks.items()
@@ -80,23 +86,33 @@ class Schedule:
             )
             for task, about in self.state.tasks.items()
         }
-        self.searches = [
-            Search(
-                state,
-                functools.partial(self._outcome, state.task),
-                functools.partial(self._remember, state),
-                metric=self.state.objective.metric,
-            )
-            for state in self.state.searches
-        ]
+        copies = store.suggestions(self.state.id)
+        self.searches = [self._search(state, copies) for state in self.state.searches]
         self._unconfirmed = list(self.searches)
-        self._saved_at, self._changed = 0.0, True
+        self.saved = ""  # the state as it was last published
+        self._changed = self._behind = True
+        self._saved_at = self._save_seconds = self._advance_after = 0.0
         self._judged_on: dict[str, str] = {}  # by task, once plain training has set the price
         for task in self._references:
             self._need_reference(task)
+        self._listed = set((store.root / "runs").names())
         for finalist in self.state.arms:
             self._add_runs(finalist)
         self._advance()
+        self._listed = None
+
+    def _search(self, state: SearchState, copies: Mapping[tuple[str, int], Suggestion]) -> Search:
+        decisions = Decisions(self.store, state, copies, self._has_time, self.read_only)
+        outcome = functools.partial(self._outcome, state.task)
+        metric, sampler = self.state.objective.metric, self.plan.study.sampler
+        if not state.halving:
+            return Search(state, outcome, decisions.suggestion, metric=metric, sampler=sampler)
+        early, memory = functools.partial(self._early, state.task), decisions.suggestion
+        return Halving(state, outcome, early, memory, decisions.promotion, 0, metric, sampler)
+
+    def _has_time(self, search: SearchState) -> bool:
+        left = self.pace.seconds_left(self.state, further=1) if search.minutes else None
+        return left is None or self.pace.seconds_taken + left < 60 * (search.minutes or 0)
 
     @property
     def finished(self) -> bool:
@@ -105,7 +121,7 @@ class Schedule:
     @property
     def stored(self) -> int:
         """Trainings that have ended."""
-        return len(set(map(training_key, self.runs)))
+        return len(self._ended)
 
     def take(self, together: bool, most: int | None = None) -> list[Job]:
         """The next run, or if `together` up to `most` of its setting's seeds. Empty means wait.
@@ -114,23 +130,37 @@ class Schedule:
         tested runs start once the last setting has been suggested.
         """
         self._look_for_groups()
-        free = [job for job in self.waiting.values() if not self._awaits_groups(job)]
+        free = self._free()
+        first = next(free, None)
+        if first is None and self._behind:
+            self._advance()
+            return self.take(together, most)
+        if first is None:
+            return []
+        key, job = first
+        taken = {key: job}
+        if together:
+            setting = attrgetter("spec.method", "spec.task", "spec.settings", "tested")
+            # A search asks for a setting's seeds together, and tested runs are in order of seed.
+            select = filter if job.tested else itertools.takewhile
+            alike = select(lambda other: setting(other[1]) == setting(job), free)
+            taken.update(itertools.islice(alike, most and most - 1))
+        for key in taken:
+            self.waiting.remove(key)
+            self.started.add(key)
+        return list(taken.values())
+
+    def _free(self) -> Iterator[tuple[str, Job]]:
+        """By key, the jobs that may start now."""
         keys = [stored.key for stored in self._references.values()]
         if any(key in self.waiting or key in self.started for key in keys):
-            free = [job for job in free if job.spec.method == REFERENCE]
-        jobs = [job for job in free if not job.tested or self._sets_price(job)]
-        if not jobs and all(search.all_suggested for search in self.searches):
-            # By seed, so that an unfinished table has about as many in every cell.
-            jobs = sorted(free, key=lambda job: job.spec.seed)
-        if together and jobs:
-            setting = attrgetter("spec.method", "spec.task", "spec.settings", "tested")
-            first = setting(jobs[0])
-            jobs = list(itertools.islice((job for job in jobs if setting(job) == first), most))
-        else:
-            jobs = jobs[:1]
-        for job in jobs:
-            self.started.add(self.waiting.pop(job.spec.key).spec.key)
-        return jobs
+            return ((key, self.waiting[key]) for key in keys if key in self.waiting)
+        queues = [self.waiting.searched()]
+        if self.state.max_id_loss is not None and len(self._judged_on) < len(self.state.tasks):
+            queues.insert(0, (item for item in self.waiting.tested() if self._sets_price(item[1])))
+        if all(search.all_suggested for search in self.searches):
+            queues.append(item for item in self.waiting.tested() if not self._sets_price(item[1]))
+        return (item for item in itertools.chain(*queues) if not self._awaits_groups(item[0]))
 
     def finish(self, jobs: Sequence[Job], failure: Failure | None, retries: int = 0) -> None:
         """Take results from the store.
@@ -139,7 +169,7 @@ class Schedule:
         after it never started, and wait again. So does that one, if it has `retries` left.
         """
         failure = failure or Failure("The run ended without a result.")
-        again: dict[str, Job] = {}
+        again: list[Job] = []
         blamed = False
         for job in jobs:
             key = job.spec.key
@@ -155,25 +185,29 @@ class Schedule:
                 retried = blamed or (failure.passing and self._may_retry(key, retries))
                 blamed = True
                 if retried:
-                    again[key] = job
+                    again.append(job)
                     continue
                 tries = f" It was tried {retries + 1} times." if failure.passing and retries else ""
                 self.state.errors[key] = failure.cause + tries
                 if failure.traceback:
                     self.tracebacks.setdefault(failure.cause, failure.traceback)
             for run_id, spec in self._scored.pop(key).items():
-                self.runs[run_id] = found[run_id] or self._crashed(spec)
-        if again:
-            self.waiting = again | self.waiting
-        self._advance()
+                self._note(run_id, found[run_id] or self._crashed(spec), trained_here=True)
+        self.waiting.put_first(again)
+        self._behind = self._changed = True
+        if not self.waiting or time.monotonic() >= self._advance_after:
+            self._advance()
 
     def save(self, at_most_every: float = 0.0) -> None:
         """Publish the state for reports, if it has changed."""
-        if self._changed and time.monotonic() - self._saved_at >= at_most_every:
+        started = time.monotonic()
+        pause = at_most_every and max(at_most_every, PATIENCE * self._save_seconds)
+        if self._changed and started - self._saved_at >= pause:
             self.plan.code.save()
             self.plan.data_keys.save()
-            self.store.save_study(self.state)
+            self.saved = self.store.save_study(self.state)
             self._saved_at, self._changed = time.monotonic(), False
+            self._save_seconds = self._saved_at - started
 
     def _need_reference(self, task: str) -> None:
         stored = self._references[task]
@@ -181,7 +215,7 @@ class Schedule:
             record = stored.record()
             if record is not None and not self.read_only:  # it is damaged, or it diverged
                 self.store.forget(record)
-            self.waiting[stored.key] = Job(self.plan.reference(task), tested=False)
+            self.waiting.add(stored.key, Job(self.plan.reference(task), tested=False))
 
     def _finish_reference(self, job: Job, failure: Failure, retries: int) -> None:
         """No run can be judged without it, so the study stops if it fails."""
@@ -189,7 +223,7 @@ class Schedule:
         if stored.find() is not None:
             self._look_for_stored_runs()
         elif stored.record() is None and failure.passing and self._may_retry(stored.key, retries):
-            self.waiting = {stored.key: job} | self.waiting
+            self.waiting.put_first([job])
         else:
             record = stored.record()
             cause = (record.cause if record else failure.cause).rstrip(".")
@@ -205,8 +239,11 @@ class Schedule:
             tested = self.waiting[key].tested
             found = {i: self._find(i, spec, tested) for i, spec in self._scored[key].items()}
             if all(found.values()):
-                self.runs |= {run_id: run for run_id, run in found.items() if run}
-                del self.waiting[key], self._scored[key]
+                for run_id, run in found.items():
+                    assert run is not None
+                    self._note(run_id, run)
+                self.waiting.remove(key)
+                del self._scored[key]
 
     def _sets_price(self, job: Job) -> bool:
         unpriced = self.state.max_id_loss is not None and job.spec.task not in self._judged_on
@@ -230,9 +267,9 @@ class Schedule:
                     search.price = Price(fmean(scores), most)
                     search.by_margins = self._judged_on[task] == MODELLED
 
-    def _awaits_groups(self, job: Job) -> bool:
+    def _awaits_groups(self, training: str) -> bool:
         """The first run that needs some inferred groups makes them, and the others wait."""
-        key = self._groups.get(job.spec.key)
+        key = self._groups.get(training)
         if key is None or key in self._groups_stored:
             return False
         return any(self._groups.get(started) == key for started in self.started)
@@ -252,6 +289,7 @@ class Schedule:
         return before.failures < retries
 
     def _advance(self) -> None:
+        started = time.monotonic()
         if self.state.max_id_loss is not None:
             self._set_prices(self.state.max_id_loss)
         for search in list(self._unconfirmed):
@@ -259,7 +297,16 @@ class Schedule:
             if search.finished:
                 self._unconfirmed.remove(search)
                 self._confirm(search)
-        self.state.finished, self._changed = self.finished, True
+                self._drop_checkpoints(search.state)
+        self.state.finished, self._changed, self._behind = self.finished, True, False
+        took = time.monotonic() - started
+        self._advance_after = started + PATIENCE * took if len(self.waiting) > MANY_WAITING else 0
+
+    def _drop_checkpoints(self, search: SearchState) -> None:
+        """Those of paused runs. If more trials promote one later, it starts anew."""
+        if search.halving and not self.read_only and (self.store.root / "paused").names():
+            for trial in search.trials:
+                self.store.paused(self._spec(search.task, trial, 0)).clear()
 
     def _confirm(self, search: Search) -> None:
         task = search.state.task
@@ -284,17 +331,24 @@ class Schedule:
         if key in self._scored:
             self._scored[key][run_id] = spec
         elif key in self.state.errors:
-            self.runs[run_id] = self._crashed(spec)
+            self._note(run_id, self._crashed(spec))
         elif run_id not in self.runs:
-            run = self._find(run_id, spec, tested)
+            may_exist = self._listed is None or key in self._listed
+            run = self._find(run_id, spec, tested) if may_exist else None
             if run is None:
-                self.waiting[key] = Job(spec.evaluated(Evaluation()), tested)
+                self.waiting.add(key, Job(spec.evaluated(Evaluation()), tested))
                 self._scored[key] = {run_id: spec}
                 twins = twins_of(spec)
                 if twins is not None:
                     self._groups[key] = twins.key
             else:
-                self.runs[run_id] = run
+                self._note(run_id, run)
+
+    def _note(self, run_id: str, run: Run, trained_here: bool = False) -> None:
+        self.runs[run_id] = run
+        if training_key(run_id) not in self._ended:
+            self._ended.add(training_key(run_id))
+            self.pace.count(run.spec.pause_at is not None, trained_here)
 
     def _find(self, run_id: str, spec: RunSpec, tested: bool) -> Run | None:
         """A standard metric that one run lacks is lacking in all, so the study stops there."""
@@ -312,15 +366,26 @@ class Schedule:
     def _crashed(self, spec: RunSpec) -> Run:
         return Run(spec=spec, status="failed", cause=self.state.errors[spec.key])
 
+    def _spec(self, task: str, trial: Trial, index: int) -> RunSpec:
+        trial.settings = self.plan.settings(task, trial.method, trial.params, self.state.tune_on)
+        return self.plan.spec(task, trial.method, trial.settings, FIRST_SEARCH_SEED + index)
+
     def _outcome(self, task: str, trial: Trial, index: int) -> dict[str, float] | None:
         if index == len(trial.runs):
-            trial.settings = self.plan.settings(
-                task, trial.method, trial.params, self.state.tune_on
-            )
-            spec = self.plan.spec(task, trial.method, trial.settings, FIRST_SEARCH_SEED + index)
+            spec = self._spec(task, trial, index)
             trial.runs.append(spec.id)
             self._need(spec, tested=False)
-        run, name = self.runs.get(trial.runs[index]), self.state.objective.metric.name
+        return self._dev_scores(task, trial.runs[index])
+
+    def _early(self, task: str, trial: Trial, rung: int) -> dict[str, float] | None:
+        if rung == len(trial.early):
+            spec = self._spec(task, trial, 0).paused_at(RUNGS[rung])
+            trial.early.append(spec.id)
+            self._need(spec, tested=False)
+        return self._dev_scores(task, trial.early[rung])
+
+    def _dev_scores(self, task: str, run_id: str) -> dict[str, float] | None:
+        run, name = self.runs.get(run_id), self.state.objective.metric.name
         priced = self.state.max_id_loss is not None
         if run is None or (priced and task not in self._judged_on):
             return None
@@ -330,14 +395,3 @@ class Schedule:
             paid_in = price_metric(self.state.objective.metric)
             scores[IN_DOMAIN] = run.metrics["id_dev"][paid_in.name]
         return scores
-
-    def _remember(
-        self, search: SearchState, number: int, make: Callable[[], Suggestion | None]
-    ) -> Suggestion | None:
-        folder, name = self.store.root / "searches" / search.key, f"{number}.json"
-        suggestion = read_model(folder, name, Suggestion)
-        if suggestion is None:
-            suggestion = self._suggested.get((search.key, number)) or make()
-            if suggestion is not None and not self.read_only:
-                folder.write(name, suggestion.model_dump_json())
-        return suggestion

@@ -1,5 +1,6 @@
 """A search as a function of stored results, so that timing and interruptions cannot change it."""
 
+import functools
 from collections.abc import Callable, Collection
 from statistics import fmean
 
@@ -7,6 +8,7 @@ from mce.metrics.base import Metric
 from mce.metrics.standard import accuracy
 from mce.study import racing
 from mce.study.declaration import BASELINE
+from mce.study.own_sampler import OwnSampler, fresh_sampler
 from mce.study.price import Price
 from mce.study.sampler import Sampler
 from mce.study.state import SearchState, Suggestion, Trial
@@ -27,6 +29,7 @@ class Search:
     """Trial k is suggested, and judged, from the results of trials up to k − lag alone.
 
     Any `price` must be set before the first outcome is known, and `by_margins` with it.
+    `sampler` is the study's, as the user gave it.
     """
 
     def __init__(
@@ -36,9 +39,11 @@ class Search:
         memory: Memory = lambda number, make: make(),
         seed: int = 0,
         metric: Metric = accuracy,
+        sampler: object = None,
     ) -> None:
         self.state, self.outcome, self.memory, self.metric = state, outcome, memory, metric
-        self.sampler = Sampler(state, seed)
+        own = fresh_sampler(sampler)
+        self.sampler = Sampler(state, seed) if own is None else OwnSampler(state, own)
         self.price: Price | None = None
         self.by_margins = False
         self.scores: list[list[dict[str, float]]] = []
@@ -115,21 +120,28 @@ class Search:
         state, number = self.state, len(self.state.trials)
         if self.all_suggested:
             return False
-        if self.sampler.uses_results(number):
+        # With a time budget, each setting waits its turn, to see whether there is time for it.
+        if self.sampler.uses_results(number) or (state.minutes and number >= state.lag):
             visible = number - state.lag + 1
             if self._settled < visible:
                 return False
             for trial in state.trials[self._told : visible]:
-                mean = None if trial.state == "failed" else fmean(self._merits(trial))
-                self.sampler.tell(trial, mean, len(self.scores[trial.number]))
+                self._tell(trial)
             self._told = visible
-        suggestion = self.memory(number, lambda: self.sampler.ask(number))
-        if suggestion is None:  # every value has been tried
+        ask = functools.cache(lambda: self.sampler.ask(number))
+        if self.sampler.keeps_state:
+            ask()
+        suggestion = self.memory(number, ask)
+        if suggestion is None:  # every value has been tried, or the time is up
             state.budget = number
             return False
         state.trials.append(Trial(number=number, **dict(suggestion)))
         self.scores.append([])
         return True
+
+    def _tell(self, trial: Trial) -> None:
+        mean = None if trial.state == "failed" else fmean(self._merits(trial))
+        self.sampler.tell(trial, mean, len(self.scores[trial.number]))
 
     def _review(self, trial: Trial) -> None:
         state, scores = self.state, self.scores[trial.number]

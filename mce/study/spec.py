@@ -45,7 +45,8 @@ class OwnObjective(BaseModel):
 class RunSpec(BaseModel):
     """`data` and `code` are hashes, and `settings` holds every setting, defaults included.
 
-    `reference` is the key of the reference, if the training reads it.
+    `reference` is the key of the reference, if the training reads it. With `pause_at`, the run
+    is only that share of its steps, from which the whole one can go on.
     """
 
     model_config = ConfigDict(frozen=True)
@@ -61,6 +62,7 @@ class RunSpec(BaseModel):
     task_revision: int = 0
     own_objective: OwnObjective | None = None
     reference: str = ""
+    pause_at: float | None = None
 
     @property
     def key(self) -> str:
@@ -69,7 +71,7 @@ class RunSpec(BaseModel):
         said = self.model_dump(
             exclude={"settings": {*unsaid, "checkpoint_every", *evaluation_settings()}}
         )
-        for name in ("method_revision", "task_revision", "own_objective", "reference"):
+        for name in ("method_revision", "task_revision", "own_objective", "reference", "pause_at"):
             if not said[name]:
                 del said[name]
         return digest(said)
@@ -87,6 +89,9 @@ class RunSpec(BaseModel):
         """The training's key, and the evaluation settings with which it is scored if any are on."""
         evaluation = str(self.evaluation)
         return f"{self.key}@{evaluation}" if evaluation else self.key
+
+    def paused_at(self, share: float | None) -> "RunSpec":
+        return self.model_copy(update={"pause_at": share})
 
     def with_settings(self, changes: Mapping[str, object]) -> "RunSpec":
         return self.model_copy(update={"settings": {**self.settings, **changes}})

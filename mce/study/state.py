@@ -15,6 +15,7 @@ from mce.metrics.standard import metric_named
 from mce.settings import Value
 from mce.storage import without_credentials
 from mce.study.declaration import Kind
+from mce.study.rungs import RUNGS, most_at_rungs
 from mce.study.space import Axis
 from mce.study.spec import training_key
 from mce.training.config import TrainConfig
@@ -26,16 +27,34 @@ FIRST_SEARCH_SEED = 1_000_000
 class Suggestion(BaseModel):
     method: str
     params: dict[str, Value]
-    origin: Literal["default", "random", "tpe", "grid", "nearby"]
+    origin: Literal["default", "random", "tpe", "grid", "nearby", "own"]
 
 
 class Trial(Suggestion):
-    """A setting in a search. `stopped` means that it fell behind and got no more seeds."""
+    """A setting in a search. `stopped` means that it fell behind, and trained no further.
+
+    `runs` are by seed. `early` are the first seed's at each rung where halving paused it.
+    """
 
     number: int
     state: Literal["running", "complete", "stopped", "failed"] = "running"
     settings: dict[str, object] = {}
     runs: list[str] = []
+    early: list[str] = []
+
+    def at_rung(self, rung: int) -> "Paused":
+        paused = {"runs": [self.early[rung]], "share": RUNGS[rung]}
+        return Paused.model_validate({**dict(self), **paused})
+
+    @property
+    def furthest(self) -> "Trial":
+        return self.at_rung(len(self.early) - 1) if self.early and not self.runs else self
+
+
+class Paused(Trial):
+    """A trial as it was after a `share` of its steps."""
+
+    share: float
 
 
 class SearchState(BaseModel):
@@ -52,6 +71,8 @@ class SearchState(BaseModel):
     seeds: int
     adaptive: bool
     metric: str = "accuracy"
+    halving: bool = False
+    minutes: float | None = None
     trials: list[Trial] = []
 
     @property
@@ -59,6 +80,20 @@ class SearchState(BaseModel):
         """Whether it searches evaluation settings alone, so that a method's trials share runs."""
         names = evaluation_settings().keys()
         return all(axes and axes.keys() <= names for axes in self.spaces.values())
+
+    def unsuggested(self, further: int | None) -> int:
+        """At most `further`. With a time budget it is unknown, and so none by default."""
+        most = (0 if self.minutes else self.budget) if further is None else further
+        return min(most, self.budget - len(self.trials))
+
+    def rung_sizes(self, further: int | None) -> list[int]:
+        """Under halving, as `most_at_rungs`."""
+        return most_at_rungs(len(self.trials) + self.unsuggested(further), len(self.spaces))
+
+    @property
+    def is_over(self) -> bool:
+        running = any(trial.state == "running" for trial in self.trials)
+        return not running and len(self.trials) >= self.budget
 
 
 class Finalist(BaseModel):
@@ -205,31 +240,50 @@ class StudyState(BaseModel):
     def rules(self, task: str) -> list[str]:
         """The splits on each of which a search has a winner."""
         about = self.tasks[task]
-        if self.kind == "auto":
+        # Halving trains to the end only what is good on the split that it is tuned on.
+        if self.kind == "auto" or any(search.halving for search in self.searches):
             return [self.tune_on]
         if self.tune_on != INFERRED:
             return about.dev_splits
         return [INFERRED, *(["id_dev"] if about.hard else about.dev_splits)]
 
-    def most_runs(self) -> int:
-        """The trainings in the study, counting those that seed stopping may yet save."""
+    def most_runs(self, further: int | None = None) -> int:
+        """The trainings in the study, counting those that early stopping may yet save.
+
+        With `further`, each search is taken to end after so many more settings.
+        """
         known = {key for finalist in self.arms for key in finalist.runs}
         unknown = 0
         for search in self.searches:
-            known.update(key for trial in search.trials for key in trial.runs)
+            whole = [key for trial in search.trials for key in trial.runs]
+            known.update(whole)
             if search.trials and search.trains_once:
                 untried = search.spaces.keys() - {trial.method for trial in search.trials}
                 unknown += len(untried) * search.seeds
                 continue
-            running = [trial for trial in search.trials if trial.state == "running"]
-            unsuggested = search.budget - len(search.trials)
-            unknown += unsuggested * search.seeds
-            trainings = {_training(trial): len(trial.runs) for trial in running}
-            unknown += sum(search.seeds - begun for begun in trainings.values())
-            if running or unsuggested:
-                winners = 2 if self.kind == "auto" else len(self.rules(search.task))
-                unknown += winners * len(self.seeds)
-        return len(set(map(training_key, known))) + unknown
+            if search.is_over:
+                continue
+            if search.halving:
+                *_, to_the_end, with_every_seed = search.rung_sizes(further)
+                unknown += max(0, to_the_end + with_every_seed * (search.seeds - 1) - len(whole))
+            else:
+                running = [trial for trial in search.trials if trial.state == "running"]
+                unknown += search.unsuggested(further) * search.seeds
+                trainings = {_training(trial): len(trial.runs) for trial in running}
+                unknown += sum(search.seeds - begun for begun in trainings.values())
+            winners = 2 if self.kind == "auto" else len(self.rules(search.task))
+            unknown += winners * len(self.seeds)
+        return len(set(map(training_key, known))) + unknown + self.most_early_runs(further)
+
+    def most_early_runs(self, further: int | None = None) -> int:
+        """Those of `most_runs` that halving pauses."""
+        early = 0
+        for search in self.searches:
+            if search.halving and not search.is_over:
+                early += sum(search.rung_sizes(further)[: len(RUNGS) - 1])
+            else:
+                early += len({training_key(key) for trial in search.trials for key in trial.early})
+        return early
 
 
 def _training(trial: Trial) -> str:

@@ -12,7 +12,7 @@ from mce.study.data import StoredData
 from mce.study.records import LiveRun, Run, RunRecord, read_model, unpack_stored
 from mce.study.reference import StoredReference
 from mce.study.scorer import Scorer, read_outputs
-from mce.study.spec import digest, training_key
+from mce.study.spec import RunSpec, digest, training_key
 from mce.study.state import StudyState, Suggestion
 from mce.tasks.base import DEV_SPLITS
 
@@ -57,9 +57,12 @@ class Store:
     def data(self, fingerprint: str) -> StoredData:
         return StoredData(self.root / "data" / digest(fingerprint))
 
-    def save_study(self, state: StudyState) -> None:
-        (self.root / "studies").write(f"{state.id}.json", state.model_dump_json())
+    def save_study(self, state: StudyState) -> str:
+        """Returns what it wrote."""
+        text = state.model_dump_json()
+        (self.root / "studies").write(f"{state.id}.json", text)
         self.root.write("latest", state.id)
+        return text
 
     def study_ids(self) -> list[str]:
         return [name.removesuffix(".json") for name in (self.root / "studies").names()]
@@ -107,6 +110,13 @@ class Store:
 
     def checkpoints(self, key: str) -> Folder:
         return self.root / "running" / key
+
+    def paused(self, spec: RunSpec) -> Folder:
+        """The checkpoints from which a run can go on, each named by its share of the steps."""
+        return self.root / "paused" / spec.paused_at(None).key
+
+    def search_folder(self, key: str) -> Folder:
+        return self.root / "searches" / key
 
     def inferred_groups(self, key: str) -> Folder:
         return self.root / "groups" / key

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
@@ -31,13 +32,18 @@ class Loop:
     monitor: Mapping[str, Examples] = field(default_factory=dict)
     progress: Progress = field(default_factory=Progress)
     best: BestCheck | None = None
+    pause_at: float = 1.0
     # What the weights that are kept said of a training sample, unless that was before a resume.
     kept_outputs: Predictions | None = None
 
     @property
     def most_steps(self) -> int:
-        method, steps = self.learner.method, self.learner.runner.config.max_steps
-        return sum(method.stage_steps(stage, steps) for stage in range(len(method.stages)))
+        return sum(map(self._steps_of, range(len(self.learner.method.stages))))
+
+    def _steps_of(self, stage: int) -> int:
+        method = self.learner.method
+        steps = method.stage_steps(stage, self.learner.runner.config.max_steps)
+        return math.ceil(self.pause_at * steps) if stage + 1 == len(method.stages) else steps
 
     def run(self, after_step: Callable[[Progress], None], save: Callable[[Progress], None]) -> None:
         """Train from `self.progress` to the end of the last stage, then fit the classifier."""
@@ -61,7 +67,7 @@ class Loop:
     ) -> None:
         config, progress = self.learner.runner.config, self.progress
         plan = self.sampling.stages[progress.stage]
-        limit = self.learner.method.stage_steps(progress.stage, config.max_steps)
+        limit = self._steps_of(progress.stage)
         steps = range(progress.step, progress.step + limit - progress.stage_step)
         planned, upcoming = itertools.tee(map(self._planned, steps))
         ahead = (request for _, requests in upcoming for request in requests)

@@ -137,6 +137,7 @@ class Trainer:
         callback: Callable[[int, list[dict[str, float]]], None] | None = None,
         merit: Merit | None = None,
         inferred: InferredGroups | None = None,
+        pause_at: float | None = None,
     ) -> Self:
         """Train on inputs and their labels `y`, or on data that holds its labels.
 
@@ -147,7 +148,12 @@ class Trainer:
 
         `keep_best` reads monitored data. `merit` then scores its `Predictions` in place of the
         named metric, and more is better. `inferred` saves training the twins that infer groups.
+        `pause_at` ends after that share of the last stage's steps, on the whole run's schedule.
         """
+        if pause_at is not None and not 0 < pause_at <= 1:
+            raise InputError(
+                f"pause_at is a share of the steps, above 0 and up to 1: not {pause_at}."
+            )
         if isinstance(y, Mapping) and monitor is None:
             y, monitor = None, y
         if not isinstance(monitor, Mapping | None):
@@ -183,6 +189,7 @@ class Trainer:
 
         best = dev.best_check(learner, groups, checkpoints.extras)
         loop = Loop(learner, examples, sampling, self._seed, watched, self._progress, best)
+        loop.pause_at = pause_at or 1.0
         several_gpus = workers.count > 1 and self._device.type == "cuda"
         with (
             synchronised(learner.network) if several_gpus else contextlib.nullcontext(),

@@ -33,8 +33,8 @@ apt-get install -qq --no-install-recommends \
   openssh-server openssh-client rsync procps python3-venv munge slurmctld slurmd slurm-client
 useradd --uid 4242 --no-create-home --shell /bin/bash --password '*' ada
 
-# pip keeps root's settings, such as a mirror. Only the modules that a study imports are compiled.
-export HOME=/home/ada XDG_CONFIG_HOME=~root/.config PIP_COMPILE=false PYTHON=/usr/bin/python3
+# The install keeps root's settings, such as a mirror. Only the modules that a study imports are compiled.
+export HOME=/home/ada XDG_CONFIG_HOME=~root/.config PYTHON=/usr/bin/python3
 unset PYTHONPATH PYTHONDONTWRITEBYTECODE
 cd "$checkout"
 bash cluster/setup.sh

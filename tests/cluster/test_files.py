@@ -41,9 +41,10 @@ def test_the_aws_nodes_pass_the_ec2_schema():
 
 def test_every_file_installs_the_pinned_versions():
     for name in ("setup.sh", "Dockerfile"):
-        assert re.search(
-            r"pip install .*-c \S*constraints.txt", (ROOT / "cluster" / name).read_text()
-        )
+        assert "bash cluster/install.sh" in (ROOT / "cluster" / name).read_text()
+    assert re.search(
+        r"uv. pip install .*-c constraints.txt", (ROOT / "cluster/install.sh").read_text()
+    )
     version = load("kuberay")["spec"]["rayClusterSpec"]["rayVersion"]
     assert f"ray=={version}" in (ROOT / "constraints.txt").read_text().split()
 

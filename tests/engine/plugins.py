@@ -1,6 +1,7 @@
 """A task and a method that show where they ran."""
 
 import dataclasses
+import os
 
 import ray
 import torch
@@ -19,6 +20,12 @@ class Derived(Toy):
     def derive(self, splits, recipe, fit):
         log_q = {name: torch.full((len(table), 2), 0.5).log() for name, table in splits.items()}
         return BiasModel(log_q, {}, [f"derived on {ray.get_runtime_context().get_node_id()}"])
+
+
+class NamesItsProcess(Toy):
+    def metrics(self, predictions):
+        """The first worker scores a run as it stores it."""
+        return super().metrics(predictions) | {"process": os.getpid()}
 
 
 class CrashesOnOneWorker(MCE):

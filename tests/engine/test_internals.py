@@ -99,6 +99,10 @@ def test_the_head_has_its_resource(head):
     assert internals.ON_HEAD.keys() <= node["Resources"].keys()
 
 
+def test_the_session_has_a_folder(head):
+    assert Path(internals.session_folder(), "logs").is_dir()
+
+
 def test_the_autoscalers_node_types_are_found(head):
     found = Autoscaling.from_config(on_head(internals.autoscaler_config))
     assert found == Autoscaling([Nodes(8, 1, 4)], most_workers=4)

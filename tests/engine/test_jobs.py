@@ -44,8 +44,8 @@ def test_a_submitted_job_gives_the_embedded_result(head, unbroken, tmp_path):
 
 
 @pytest.mark.slow
-def test_tune_over_train_over_data_from_an_uploaded_copy(head, unbroken):
-    """Each Train job is slow to start, so the store lacks only the baseline's two seeds."""
+def test_train_over_data_from_an_uploaded_copy(head, unbroken):
+    """The store lacks only the baseline's two seeds."""
     out = Path(head["HOME"], "mce/mine")
     missing = {row["run_id"] for row in rows(unbroken[0]) if row["method"] == "none"}
     shutil.copytree(unbroken[0] / "store", out / "store", ignore=shutil.ignore_patterns(*missing))

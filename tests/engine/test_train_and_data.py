@@ -11,6 +11,7 @@ import pytest
 import torch
 from PIL import Image
 
+import mce
 from mce.engine.jobs import run_here
 from mce.engine.launch import prepare_data
 from mce.engine.resources import Layout
@@ -20,8 +21,9 @@ from mce.storage import Folder
 from mce.study import Ablation
 from mce.study.declaration import SingleRun
 from mce.study.plan import Plan
-from mce.study.schedule import Job
+from mce.study.results import Results
 from mce.study.store import Store
+from mce.study.waiting import Job
 from mce.tasks.images import read_images
 from mce.tasks.parquet import ParquetExamples, write_split
 from mce.training.checkpoint import unpack
@@ -83,9 +85,20 @@ def prepared_jobs(store, layout, *studies):
     return jobs
 
 
-def train_on_workers(folder, layout, *studies):
-    from mce.engine.train import run_on_workers
+def run_on_workers(jobs, store, layout):
+    """One crew takes them in turn, until one fails."""
+    import ray
 
+    from mce.engine.crews import hire
+
+    crew = hire(store, layout, {})
+    try:
+        return next(filter(None, (ray.get(crew.run.remote(job)) for job in jobs)), None)
+    finally:
+        ray.kill(crew)
+
+
+def train_on_workers(folder, layout, *studies):
     store = Store(Folder.open(folder))
     jobs = prepared_jobs(store, layout, *studies)
     assert run_on_workers(jobs, store, layout) is None
@@ -141,13 +154,23 @@ def test_the_real_tasks_run_on_two_workers(two_workers):
 
 @pytest.mark.slow
 def test_a_runs_own_error_comes_out_of_train_and_is_not_tried_again(tmp_path):
-    from mce.engine.train import run_on_workers
-
     store, layout = Store(Folder.open(tmp_path)), Layout(workers=2, gpus=0)
     jobs = prepared_jobs(store, layout, toy(["tests.engine.plugins:CrashesOnOneWorker"]))
     failure = run_on_workers(jobs, store, layout)
     assert (failure.cause, failure.passing) == ("KeyError: 'only here'", False)
     assert "raise KeyError" in failure.traceback
+
+
+@pytest.mark.slow
+def test_a_study_keeps_its_workers_from_run_to_run(tmp_path, monkeypatch):
+    monkeypatch.setenv("WANDB_MODE", "disabled")
+    task = "tests.engine.plugins:NamesItsProcess"
+    options = {"preset": "smoke", "trials": 4, "seeds": 1, "halving": True, "workers": 2}
+    options["max_concurrent"] = 1
+    mce.sweep(task=task, out=tmp_path, progress=False, **options)
+    runs = Results.read(Store(Folder.open(tmp_path))).runs.values()
+    assert len(runs) >= 10 and {(run.status, run.layout["workers"]) for run in runs} == {("ok", 2)}
+    assert len({run.metrics["id_dev"]["process"] for run in runs}) == 1
 
 
 @pytest.mark.gpu

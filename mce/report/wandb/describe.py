@@ -10,13 +10,18 @@ from mce.report.wandb.messages import Outcome, Run, Sweep
 from mce.report.wandb.sweep_config import sweep_config
 from mce.study.results import Results
 from mce.study.spec import digest, training_key
-from mce.study.state import Finalist, SearchState, Trial
+from mce.study.state import Finalist, Paused, SearchState, Trial
 
 
 def changed_runs(results: Results, known: Mapping[str, str]) -> Iterator[Run]:
     """The settings that have something to show, other than the content `known` for their key."""
     sweep_of = {key: sweep for sweep in sweeps(results) for key in sweep.members}
-    settings = {_key(results, setting): (task, setting) for task, setting in results.settings()}
+    # A trial's pauses come before it, so each key is left with the furthest that has begun.
+    settings = {
+        _key(results, setting): (task, setting)
+        for task, setting in results.settings()
+        if setting.runs
+    }
     for key, (task, setting) in settings.items():
         finished = _is_finished(results, setting)
         live = [] if finished else _live_curve(results, setting)
@@ -30,7 +35,7 @@ def changed_runs(results: Results, known: Mapping[str, str]) -> Iterator[Run]:
         if known.get(key) == content:
             continue
         outcome = _outcome(results, setting) if finished else None
-        phase = results.phases[setting.runs[0]]
+        phase = "search" if isinstance(setting, Trial) else results.phases[setting.runs[0]]
         yield Run(
             key=key,
             name=f"{text.name(setting, marked=False)} ({task}, {phase})",
@@ -76,8 +81,9 @@ def _own_metrics(results: Results) -> dict[str, str]:
 
 
 def _key(results: Results, setting: Trial | Finalist) -> str:
-    """The same for a setting however many seeds it gets."""
-    return digest([results.state.id, setting.runs[0]])
+    """The same for a setting however many seeds and steps it gets."""
+    early = setting.early if isinstance(setting, Trial) else []
+    return digest([results.state.id, [*early, *setting.runs][0]])
 
 
 def _is_finished(results: Results, setting: Trial | Finalist) -> bool:
@@ -125,6 +131,8 @@ def _outcome(results: Results, setting: Trial | Finalist) -> Outcome:
     summary: dict[str, object] = {}
     if isinstance(setting, Trial):
         summary = {"trial/number": setting.number, "trial/state": setting.state}
+        if setting.early:
+            summary["trial/share_of_steps"] = setting.share if isinstance(setting, Paused) else 1
     for split, metric in names:
         estimate = results.estimate(setting, split, results.state.metric_named(metric))
         if estimate is None:

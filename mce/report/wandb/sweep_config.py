@@ -18,7 +18,7 @@ def sweep_config(name: str, search: SearchState, objective: Objective) -> dict[s
         "name": name,
         "description": f"Optuna ({search.sampler}) chooses. Each run is a mean over seeds.",
         "controller": {"type": "local"},
-        "method": METHODS[search.sampler],
+        "method": METHODS.get(search.sampler, "bayes"),
         "metric": {
             "name": f"{objective.split}/{objective.metric.name}",
             "goal": objective.metric.goal,
@@ -31,7 +31,7 @@ def _parameter(search: SearchState, setting: str) -> dict[str, object]:
     """W&B has one range for a name, so it covers those of all methods that search the setting."""
     methods = [method for method, axes in search.spaces.items() if setting in axes]
     axes = [search.spaces[method][setting] for method in methods]
-    if METHODS[search.sampler] != "grid" and not any(axis.choices for axis in axes):
+    if METHODS.get(search.sampler, "bayes") != "grid" and not any(axis.choices for axis in axes):
         return _range(axes)
     values = [value for axis in axes for value in axis.grid()]
     values += [search.defaults[method][setting] for method in methods]  # a search begins with them
