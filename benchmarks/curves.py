@@ -18,7 +18,7 @@ from mce.tasks import get_task
 from mce.tasks.parquet import TableExamples
 from mce.tasks.source import Prepared
 
-SEEDS, CHECKS = 6, 8
+SEEDS, CHECKS = 5, 8
 
 
 class Grid(NamedTuple):

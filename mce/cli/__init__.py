@@ -59,15 +59,25 @@ def run_study(
     return _guarded(lambda: _run(study, args))
 
 
+@contextlib.contextmanager
+def _loading() -> Iterator[None]:
+    """Or the collector would keep scanning torch's objects: as they load, later and at exit."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def _run(declared: Study, args: argparse.Namespace) -> int:
     options = flags.options(args)
     study, layout = study_of(declared, options), layout_of(options)
     # These load torch, so only after the flags have passed.
-    from mce.api import runner
-    from mce.report.terminal import make_console
+    with _loading():
+        from mce.api import runner
+        from mce.report.terminal import make_console
 
-    # Or the collector would keep scanning torch's objects while runs are read, and again at exit.
-    gc.freeze()
     results, tracebacks = runner.run(study, layout, options, make_console(), show_tables=True)
     for traceback in tracebacks:
         print(f"\n{traceback}", file=sys.stderr)
@@ -75,10 +85,10 @@ def _run(declared: Study, args: argparse.Namespace) -> int:
 
 
 def _report(args: argparse.Namespace) -> int:
-    from mce.api import runner
-    from mce.report.terminal import make_console
+    with _loading():
+        from mce.api import runner
+        from mce.report.terminal import make_console
 
-    gc.freeze()
     runner.report(args.folder, args.study, make_console())
     return 0
 

@@ -3,8 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
+import scipy
 
 from mce.data.splits import Splits, in_order
 from mce.errors import InputError
@@ -37,8 +36,10 @@ def linked(keys: Sequence[np.ndarray]) -> np.ndarray:
         _, first, inverse = np.unique(key, return_index=True, return_inverse=True)
         firsts.append(first[inverse])
     rows = np.tile(np.arange(count), len(keys))
-    links = coo_array((np.ones(len(rows), bool), (rows, np.concatenate(firsts))), (count, count))
-    return np.asarray(connected_components(links, directed=False)[1])
+    links = scipy.sparse.coo_array(
+        (np.ones(len(rows), bool), (rows, np.concatenate(firsts))), (count, count)
+    )
+    return np.asarray(scipy.sparse.csgraph.connected_components(links, directed=False)[1])
 
 
 def _cut(

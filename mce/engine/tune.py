@@ -19,6 +19,8 @@ from mce.study.waiting import Job
 
 # Tune asks for a place for each queued trial, and that is what makes the autoscaler add nodes.
 MOST_QUEUED = 64
+# Tune's own cost grows with its trials. So where very many runs wait, a trial lasts this long,
+# or a second for each place, which keeps the cluster to about a trial a second.
 TRIAL_SECONDS = 3.0
 
 
@@ -70,18 +72,18 @@ class _ScheduleSearcher(Searcher):
         spare = 1 if layout.at_once == layout.most_runs else 0
         if len(self.feed.jobs) >= layout.at_once + spare:
             return None
-        jobs = schedule.take(True, self._short_runs())
+        jobs = schedule.take(True, self._runs_a_trial())
         if not jobs:
             return None
         self.feed.jobs[trial_id] = jobs
         return {"specs": [job.spec.model_dump_json() for job in jobs], "tested": jobs[0].tested}
 
-    def _short_runs(self) -> int:
-        """Where very many short runs wait, a trial takes several, to spread Tune's own cost."""
-        schedule = self.feed.schedule
+    def _runs_a_trial(self) -> int:
+        """How many runs the next trial should take."""
+        schedule, places = self.feed.schedule, self.feed.layout.at_once
         recent = [run.seconds for run in itertools.islice(reversed(schedule.runs.values()), 20)]
-        fitting = int(TRIAL_SECONDS / max(0.01, *recent)) if recent else 1
-        return max(1, min(fitting, len(schedule.waiting) // (20 * self.feed.layout.at_once)))
+        fitting = int(max(TRIAL_SECONDS, places) / max(0.01, *recent)) if recent else 1
+        return max(1, min(fitting, len(schedule.waiting) // (20 * places)))
 
     def on_trial_complete(
         self, trial_id: str, result: dict[str, str] | None = None, error: bool = False

@@ -1,5 +1,6 @@
 """Training methods. Each module here that sets `METHOD` is found by its file name."""
 
+import functools
 import importlib
 import pkgutil
 
@@ -13,7 +14,12 @@ DEFAULT_METHOD = "mce"
 
 
 def method_names() -> list[str]:
-    modules = (module.name for module in pkgutil.iter_modules(__path__))
+    return list(_names_in(*__path__))
+
+
+@functools.cache
+def _names_in(*folders: str) -> list[str]:
+    modules = (module.name for module in pkgutil.iter_modules(folders))
     return [name.replace("_", "-") for name in modules if name not in ("base", TWINS, REFERENCE)]
 
 

@@ -80,5 +80,6 @@ def log_axis(axis: Axis) -> None:
 def render(name: str, caption: str, figure: Figure) -> Picture:
     png, pdf = io.BytesIO(), io.BytesIO()
     figure.savefig(png, format="png", dpi=130)
+    figure.set_layout_engine("none")  # it has been laid out
     figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
     return Picture(name, caption, png.getvalue(), pdf.getvalue())

@@ -23,6 +23,7 @@ HARD = (
 )
 WHERE = {OOD: "out of domain", ID: "in domain"}
 STRAY = 0.08
+MOST_NAMED = 10
 
 
 def verdict_text(results: Results) -> str:
@@ -148,15 +149,21 @@ def _collapse_warnings(results: Results) -> list[str]:
         return []
     found = []
     for finalist in results.state.arms:
-        seeds: dict[str, list[str]] = defaultdict(list)
+        seeds: dict[str, list[int]] = defaultdict(list)
         for run in results.finished_runs(finalist):
-            collapse = collapse_warning(results.scores(run.spec.id).get("id_dev", {}))
+            collapse = collapse_warning(run.metrics.get("id_dev", {}))
             if collapse is not None:
-                seeds[collapse].append(str(run.spec.seed))
+                seeds[collapse].append(run.spec.seed)
         for collapse, which in seeds.items():
             where = f"On id_dev of {finalist.task}, {text.name(finalist, marked=False)}"
-            found.append(f"{where} (seed{'s' * (len(which) > 1)} {', '.join(which)}) {collapse}")
+            found.append(f"{where} ({_seeds(which)}) {collapse}")
     return list(dict.fromkeys(found))
+
+
+def _seeds(numbers: list[int]) -> str:
+    named, others = ", ".join(map(str, numbers[:MOST_NAMED])), len(numbers) - MOST_NAMED
+    listed = f"{named} and {others:,} more" if others > 0 else named
+    return f"seeds {listed}" if len(numbers) > 1 else f"seed {listed}"
 
 
 def _stray_seed_warnings(results: Results) -> list[str]:
@@ -173,7 +180,7 @@ def _stray_seed_warnings(results: Results) -> list[str]:
         if stray:
             found.append(
                 f"On {objective.split} of {finalist.task}, {text.name(finalist, marked=False)} "
-                f"(seed{'s' * (len(stray) > 1)} {', '.join(map(str, stray))}) is over "
+                f"({_seeds(stray)}) is over "
                 f"{100 * STRAY:.0f} points behind its other seeds. Its strong model may have taken "
                 "the shortcut in the first steps. Try a lower lr or, if it has one, a higher w."
             )

@@ -321,13 +321,14 @@ class Schedule:
                 self._add_runs(finalist)
 
     def _add_runs(self, finalist: Finalist) -> None:
+        first = self.plan.spec(finalist.task, finalist.method, finalist.settings, 0)
         for seed in self.state.seeds:
-            spec = self.plan.spec(finalist.task, finalist.method, finalist.settings, seed)
-            finalist.runs.append(spec.id)
-            self._need(spec, tested=True)
+            finalist.runs.append(self._need(first.model_copy(update={"seed": seed}), tested=True))
 
-    def _need(self, spec: RunSpec, tested: bool) -> None:
-        key, run_id = spec.key, spec.id
+    def _need(self, spec: RunSpec, tested: bool) -> str:
+        """Returns the run's id."""
+        run_id = spec.id
+        key = training_key(run_id)
         if key in self._scored:
             self._scored[key][run_id] = spec
         elif key in self.state.errors:
@@ -343,6 +344,7 @@ class Schedule:
                     self._groups[key] = twins.key
             else:
                 self._note(run_id, run)
+        return run_id
 
     def _note(self, run_id: str, run: Run, trained_here: bool = False) -> None:
         self.runs[run_id] = run
@@ -367,21 +369,21 @@ class Schedule:
         return Run(spec=spec, status="failed", cause=self.state.errors[spec.key])
 
     def _spec(self, task: str, trial: Trial, index: int) -> RunSpec:
-        trial.settings = self.plan.settings(task, trial.method, trial.params, self.state.tune_on)
+        if not trial.settings:
+            trial.settings = self.plan.settings(
+                task, trial.method, trial.params, self.state.tune_on
+            )
         return self.plan.spec(task, trial.method, trial.settings, FIRST_SEARCH_SEED + index)
 
     def _outcome(self, task: str, trial: Trial, index: int) -> dict[str, float] | None:
         if index == len(trial.runs):
-            spec = self._spec(task, trial, index)
-            trial.runs.append(spec.id)
-            self._need(spec, tested=False)
+            trial.runs.append(self._need(self._spec(task, trial, index), tested=False))
         return self._dev_scores(task, trial.runs[index])
 
     def _early(self, task: str, trial: Trial, rung: int) -> dict[str, float] | None:
         if rung == len(trial.early):
             spec = self._spec(task, trial, 0).paused_at(RUNGS[rung])
-            trial.early.append(spec.id)
-            self._need(spec, tested=False)
+            trial.early.append(self._need(spec, tested=False))
         return self._dev_scores(task, trial.early[rung])
 
     def _dev_scores(self, task: str, run_id: str) -> dict[str, float] | None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-import scipy  # loads scipy.stats on first use, which a worker never makes
+import scipy  # loads its parts on first use. scipy.stats would take a second.
 
 from mce.metrics.base import UNBOUNDED, Bounds
 
@@ -39,7 +39,7 @@ class Estimate:
         if self.std is None:
             return self
         error, freedom = _standard_error(self.std, self.seeds, example_error)
-        half_width = float(scipy.stats.t.ppf(1 - LEVEL / 2, freedom) * error)
+        half_width = float(scipy.special.stdtrit(freedom, 1 - LEVEL / 2) * error)
         return replace(self, half_width=half_width, example_error=example_error)
 
     @property
@@ -71,7 +71,7 @@ def p_value(gain: Estimate) -> float | None:
     if error < 1e-12:
         # Equal differences are a coincidence of counting, not certainty: use the sign test.
         return 1.0 if abs(gain.mean) < 1e-12 else min(1.0, 2 * 0.5**gain.seeds)
-    return float(2 * scipy.stats.t.sf(abs(gain.mean) / error, freedom))
+    return float(2 * scipy.special.stdtr(freedom, -abs(gain.mean) / error))
 
 
 def _standard_error(
@@ -99,7 +99,7 @@ def seeds_to_settle(gain: Estimate, comparisons: int) -> int | None:
         return None
     seeds = np.arange(gain.seeds + 1, MOST_SEEDS_ADVISED + 1)
     error, freedom = _standard_error(gain.std, seeds, gain.example_error)
-    threshold = scipy.stats.t.ppf(1 - LEVEL / comparisons / 2, freedom)
-    power = scipy.stats.nct.sf(threshold, freedom, abs(gain.mean) / error)
+    threshold = scipy.special.stdtrit(freedom, 1 - LEVEL / comparisons / 2)
+    power = scipy.special.nctdtr(freedom, -abs(gain.mean) / error, -threshold)
     enough = seeds[power >= POWER]
     return int(enough[0]) if len(enough) else None

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
-from scipy.special import logit
+import scipy
 
 from mce.core.clustered import OWN_CLUSTERS
 from mce.data.files import fingerprint
@@ -135,7 +135,7 @@ class Tables:
             totals[row, list(scores)] += list(scores.values())
             counts[row] += 1
         overall = (totals.sum(0) + 0.1) / (len(train) + 0.2)
-        log_odds = logit((totals + overall) / counts).astype(np.float32)
+        log_odds = scipy.special.logit((totals + overall) / counts).astype(np.float32)
         yield pa.table({"question_type": list(self.type_numbers), "log_odds": list(log_odds)})
 
     def words(self) -> Iterator[pa.Table]:
