@@ -1,6 +1,6 @@
-"""Learning curves of every setting of three `quick` searches, for `halving.py` to replay.
+"""Learning curves of every setting of four `quick` searches, for `halving.py` to replay.
 
-python benchmarks/curves.py FOLDER    # about half an hour of one core; it keeps what it has
+python benchmarks/curves.py FOLDER    # about 40 minutes of one core; it keeps what it has
 """
 
 import itertools
@@ -40,6 +40,9 @@ GRIDS = {
         "mnist-background", {"mce": {"w": [0.2, 0.01, 0.02, 0.05, 0.1, 0.35, 0.6, 1.0, 2.0]}}
     ),
     "patch-w-lr": Grid("mnist-patch", {"mce": {"w": [0.2, 0.04, 1.0], "lr": [0.01, 0.003, 0.03]}}),
+    "patch-no-ci": Grid(
+        "mnist-patch", {"no-ci": {"w": [0.2, 0.04, 1.0], "lr": [0.01, 0.003, 0.03]}}
+    ),
     "patch-methods": Grid(
         "mnist-patch",
         {

@@ -15,6 +15,7 @@ STUDY = Sweep(
     methods=["mce"],
     space={"w": "log:0.01:2"},  # the paper's w = 0.2 is always tried first
     preset="quick",
+    halving="quick",  # under that preset, only the best settings train to their end
 )
 
 if __name__ == "__main__":

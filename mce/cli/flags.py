@@ -13,6 +13,7 @@ from mce.errors import InputError
 from mce.study.declaration import PRESETS, SAMPLERS, SELECTIONS, Study
 
 WITH_GROUPS = "worst-group if there are groups, else accuracy"
+HALVING = {True: "on", False: "off", "quick": "under --preset quick"}
 PREDICT_FLAGS = ("input", "images", "header", "join", "on")
 
 
@@ -74,7 +75,7 @@ def add_study_flags(parser: argparse.ArgumentParser, study: Study) -> None:
         add("--sampler", metavar="|".join(SAMPLERS), help="or MODULE:CLASS, for any of "
             f"Optuna's (default: {study.sampler})")  # fmt: skip
         add("--halving", action=argparse.BooleanOptionalAction,
-            help="stop poor settings part-way (default: in quick sweeps)")  # fmt: skip
+            help=f"stop poor settings part-way (default: {HALVING[study.halving]})")  # fmt: skip
         if study.kind == "sweep":
             add("--minutes", type=float, metavar="M", help="try as many settings as end in time")
         add("--lag", type=int, metavar="N", help="settings that TPE may have in flight")

@@ -50,7 +50,7 @@ def check_choices(study: Study) -> None:
         raise InputError(
             "A time budget would tune methods unequally. Give --trials, or use a sweep."
         )
-    if study.halving and (study.all_seeds or isinstance(study, Auto)):
+    if study.halving is True and (study.all_seeds or isinstance(study, Auto)):
         raise InputError(
             "--halving stops settings early, which --all-seeds and `mce auto` never do."
         )

@@ -49,7 +49,8 @@ class Study:
     `columns` maps `input`, `label`, `holdout` and the other flags about data to their values.
     `metrics` are your own, as `make_metric` describes. `select` is one of those, or the name of any
     metric. `tune_on` is `ood_dev` by default, and `inferred` if the data has no such split.
-    `max_id_loss` is in points. `sampler` may be any Optuna sampler.
+    `max_id_loss` is in points. `sampler` may be any Optuna sampler. `halving="quick"` turns halving
+    on under that preset, unless the search is a grid, has a price or has begun without it.
     """
 
     kind: ClassVar[Kind]
@@ -70,7 +71,7 @@ class Study:
     metrics: Sequence[GivenMetric] | Mapping[str, GivenMetric] = ()
     select: GivenMetric = "accuracy"
     all_seeds: bool = False
-    halving: bool | None = None
+    halving: bool | Literal["quick"] = False
     minutes: float | None = None
     max_id_loss: float | None = None
     average_seeds: bool = False

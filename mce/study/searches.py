@@ -81,15 +81,15 @@ def give_key(
     """`untuned` are the ids of its methods' default runs. This also settles whether it halves."""
     shape = search.model_dump(include={"spaces", "sampler", "lag", "tune_on"}) | judged_by
     whole, halved = digest([untuned, shape]), digest([untuned, shape | {"halving": True}])
-    usual = study.kind == "sweep" and study.preset == "quick" and search.sampler != "grid"
-    halves = usual and not study.all_seeds and "max_id_loss" not in judged_by
-    search.halving = (halves if study.halving is None else study.halving) and not search.trains_once
-    if search.halving and study.halving is None and store is not None:
+    is_free = search.sampler != "grid" and not study.all_seeds and "max_id_loss" not in judged_by
+    asked = study.halving is True or (study.halving == study.preset and is_free)
+    search.halving = asked and not search.trains_once
+    if search.halving and study.halving is not True and store is not None:
         begun = [key for key in (whole, halved) if store.search_folder(key).exists("0.json")]
         if begun == [whole]:
             search.halving = False
             warn(
                 f"{store.out} has this search with every setting trained to its end, so it goes "
-                "on like that. For the default of new searches, give --halving."
+                "on like that. For a new search that stops poor settings early, give --halving."
             )
     search.key = halved if search.halving else whole

@@ -140,3 +140,8 @@ def test_torch_is_left_as_it_was(frame):
         assert torch.get_num_threads() == 2 and torch.equal(torch.get_rng_state(), state)
     finally:
         torch.set_num_threads(1)
+
+
+def test_a_dry_run_times_a_users_own_data(frame, capsys):
+    mce.auto(frame, task="table", preset="smoke", dry_run=True)
+    assert "Time    about" in capsys.readouterr().out

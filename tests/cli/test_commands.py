@@ -151,7 +151,7 @@ def test_an_ablation_tunes_each_method_on_an_equal_budget(cli, tmp_path):
 
 
 def test_a_lag_that_leaves_a_cluster_idle_is_pointed_out(tmp_path):
-    plan = Plan(Sweep(tasks=["tests.toy:Toy"], halving=False))
+    plan = Plan(Sweep(tasks=["tests.toy:Toy"]))
     schedule = Schedule(plan, Store(Folder.open(tmp_path)), read_only=True)
     assert len(describe_layout(schedule, Layout(most_runs=4))) == 1
     assert "4 of the 16 places" in describe_layout(schedule, Layout(most_runs=16))[1]

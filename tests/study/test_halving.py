@@ -18,6 +18,8 @@ from mce.study.rungs import most_at_rungs
 from mce.study.space import Axis
 from mce.study.store import Store
 from mce.training.learner import Learner
+from mce.cli import run_study
+from studies.sweep_w import STUDY
 from tests.processes import rows, values
 from tests.toy import ToyData, flat, models
 
@@ -124,7 +126,7 @@ def test_a_paused_training_goes_on_to_the_unbroken_one(tmp_path, method):
 def test_a_quick_sweep_trains_no_step_twice_and_a_rerun_trains_nothing(cli, tmp_path, monkeypatch):
     steps, step = [], Learner.step
     monkeypatch.setattr(Learner, "step", lambda *given: steps.append(1) or step(*given))
-    assert cli("sweep", *TOY, "--out", tmp_path / "halved") == 0
+    assert cli("sweep", *TOY, "--halving", "--out", tmp_path / "halved") == 0
     tested = [spec for spec in cli.trained if spec.seed == 0]
     assert len(steps) - 16 * len(tested) == 8 * 4 + 3 * 4 + 2 * 8 + 2 * 16
     assert "stopped at 25% of its steps" in cli.out
@@ -132,7 +134,7 @@ def test_a_quick_sweep_trains_no_step_twice_and_a_rerun_trains_nothing(cli, tmp_
     assert {row["phase"] for row in rows(tmp_path / "halved")} == {"halving", "search", "confirm"}
 
     winners = [trial.params["w"] for trial in trials(tmp_path / "halved") if trial.runs]
-    assert cli("sweep", *TOY, "--out", tmp_path / "halved") == 0 and not cli.trained
+    assert cli("sweep", *TOY, "--halving", "--out", tmp_path / "halved") == 0 and not cli.trained
     assert cli("report", tmp_path / "halved") == 0
 
     grid = ("--sampler", "grid", "--search", "w=" + ",".join(map(str, winners)))
@@ -157,10 +159,17 @@ def test_more_trials_go_on_and_a_stored_promotion_is_replayed(cli, tmp_path):
     assert sum(spec.pause_at == 0.25 for spec in cli.trained) == 2
 
 
-def test_a_search_that_began_without_halving_goes_on_without(cli, tmp_path):
-    command = ("sweep", *TOY, "--trials", 3, "--seeds", 1, "--out", tmp_path)
-    assert cli(*command, "--no-halving") == 0
-    assert cli(*command) == 0 and not cli.trained and "give --halving" in cli.out
+def test_the_script_halves_under_quick_unless_it_began_without(cli, tmp_path, capsys):
+    def halves(*flags):
+        flags = (*TOY, "--trials", 2, "--seeds", 1, "--out", tmp_path, *flags)
+        assert run_study(STUDY, argv=list(map(str, flags))) == 0
+        return "Halving:" in capsys.readouterr().out
+
+    assert halves("--dry-run")
+    assert not halves("--dry-run", "--preset", "smoke")
+    assert not halves("--no-halving")
+    assert not halves("--dry-run")
+    assert halves("--dry-run", "--halving")
 
 
 def test_a_time_budget_ends_the_search_and_that_is_replayed(cli, tmp_path, monkeypatch):
