@@ -137,7 +137,7 @@ def _train(schedule: Schedule, layout: Layout, console: Console, wandb: WandbVie
             plan.check_models()
             prepare_data(plan, store, fitted, progress.note_on_data, progress)
             schedule.save()
-            schedule.pace.begin()
+            schedule.pace.begin(fitted.at_once)
             stack.enter_context(progress)
             stack.enter_context(watching(schedule, progress.update))
             stack.enter_context(watching(schedule, wandb.update))

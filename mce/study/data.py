@@ -110,10 +110,11 @@ class StoredData:
         names: Collection[str] | None = None,
         in_memory: bool = False,
         features: StoredFeatures | None = None,
+        on_disk: Collection[str] = (),
     ) -> dict[str, Examples]:
         """The splits in `names`, or all. No other split's rows are read.
 
-        `features` are those that `open` gave the task.
+        `features` are those that `open` gave the task. Splits `on_disk` are never `in_memory`.
         """
         files, bias = self.require().files, self.bias_model()
         parts: dict[str, tuple[str, Tensor | None]] = {name: (name, None) for name in files}
@@ -127,7 +128,8 @@ class StoredData:
                 whole = features.read(parent, task)
             else:
                 stored = ParquetExamples(self.folder / parent, files[parent], task.decode)
-                whole = TableExamples(stored.read(), task.decode) if in_memory else stored
+                is_read = in_memory and name not in on_disk
+                whole = TableExamples(stored.read(), task.decode) if is_read else stored
             splits[name] = (
                 whole if bias is None else BiasedExamples(whole, bias.log_q[parent], rows)
             )

@@ -160,7 +160,7 @@ def execute(
     """Train, evaluate and store a run, unless it is stored. Every worker of a job calls this.
 
     Divergence is a result, and is stored as one. Other errors are raised, and a later call goes
-    on from the last checkpoint. Test splits are read only if `tested`. `feed` wraps each split.
+    on from the last checkpoint. Test splits are read only if `tested`. `feed` streams a split.
     """
     workers = Workers()
     if workers.from_first(store.record(spec.key, tested) is not None):
@@ -197,8 +197,9 @@ class _Work:
         reference = store.reference(spec.reference).require() if spec.reference else None
         if reference is not None and get_method(spec.method).needs_reference:
             splits["train"] = BiasedExamples(splits["train"], reference.train, None)
-        splits = {name: self._fed(task, examples) for name, examples in splits.items()}
-        train = splits.pop("train")
+        train = self._fed(task, splits.pop("train"))
+        if not get_task(spec.task).data.small:  # a small split is read sooner than a stream starts
+            splits = {name: self._fed(task, examples) for name, examples in splits.items()}
         dev = {name: splits[name] for name in DEV_SPLITS if name in splits}
 
         def train_twins(twins: RunSpec, checkpoints: Folder) -> Trainer:
@@ -251,8 +252,9 @@ class _Work:
         self, spec: RunSpec, names: Collection[str] | None
     ) -> tuple[PreparedTask, dict[str, Examples]]:
         data, parts = self.store.data(spec.data), get_task(spec.task)
-        task, in_memory = data.open(parts, spec.settings), parts.data.small and self.feed is None
-        return task, data.examples(task, names, in_memory, data.features(parts, spec.settings))
+        task = data.open(parts, spec.settings)
+        features, streamed = data.features(parts, spec.settings), ("train",) if self.feed else ()
+        return task, data.examples(task, names, parts.data.small, features, streamed)
 
     def _fed(self, task: PreparedTask, examples: Examples) -> Examples:
         """Frozen features have nothing to decode."""

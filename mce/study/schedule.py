@@ -350,7 +350,7 @@ class Schedule:
         self.runs[run_id] = run
         if training_key(run_id) not in self._ended:
             self._ended.add(training_key(run_id))
-            self.pace.count(run.spec.pause_at is not None, trained_here)
+            self.pace.count(run.spec.pause_at is not None, run.seconds if trained_here else None)
 
     def _find(self, run_id: str, spec: RunSpec, tested: bool) -> Run | None:
         """A standard metric that one run lacks is lacking in all, so the study stops there."""

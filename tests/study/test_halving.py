@@ -10,6 +10,7 @@ import torch
 
 import mce
 from benchmarks.seeding import search_state
+from mce.cli import run_study
 from mce.storage import Folder
 from mce.study import pace
 from mce.study.halving import Halving
@@ -18,7 +19,6 @@ from mce.study.rungs import most_at_rungs
 from mce.study.space import Axis
 from mce.study.store import Store
 from mce.training.learner import Learner
-from mce.cli import run_study
 from studies.sweep_w import STUDY
 from tests.processes import rows, values
 from tests.toy import ToyData, flat, models
@@ -191,10 +191,11 @@ def test_the_time_left_follows_the_work_done(cli, tmp_path, monkeypatch):
         pace, "time", type("Clock", (), {"monotonic": staticmethod(lambda: now[0])})
     )
     kept = pace.Pace()
-    kept.count(early=False, trained_here=False)
+    kept.count(early=False, seconds=None)
     assert kept.seconds_left(state) is None
-    now[0] = 30.0
-    kept.count(early=False, trained_here=True)
+    now[0] = 100.0
+    kept.begin(places=2)
+    kept.count(early=False, seconds=60.0)
     assert kept.seconds_left(state) == 30 * (state.most_runs() - 2)
 
 
