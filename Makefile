@@ -56,4 +56,5 @@ bench: $(INSTALLED)
 	$(BIN)/python benchmarks/seeding.py
 	$(BIN)/python benchmarks/streaming.py
 	$(BIN)/python -m benchmarks.remote_data
-	$(BIN)/python benchmarks/train_overhead.py
+	$(BIN)/python -m benchmarks.scale driver 5000 50000
+	$(BIN)/python -m benchmarks.scale tune

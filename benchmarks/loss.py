@@ -22,6 +22,8 @@ from mce.study.run import prepare_process
 
 # Functions of the solver, none of which calls another here.
 PARTS = {
+    ("paired", "factor"): "Hessians and their factors",
+    ("paired", "backward"): "the backward solve",
     ("problem", "hessian"): "Hessians",
     ("curvature", "_factorise"): "factorisations",
     ("curvature", "inverse"): "conjugate gradients",

@@ -34,7 +34,8 @@ PLAIN = (
 # What Python keeps in a class for itself, some of it only after the first instance is copied.
 BOOKKEEPING = re.compile(
     r"__(module|doc|dict|weakref|annotations|annotate_func|annotations_cache|firstlineno|slotnames"
-    r"|static_attributes|orig_bases|parameters|type_params|dataclass_\w+|abstractmethods)__"
+    r"|static_attributes|orig_bases|parameters|type_params|dataclass_\w+|abstractmethods"
+    r"|classdictcell)__"
     r"|_abc_impl|_[a-z0-9_]*[a-z]_"
 )
 

@@ -182,7 +182,7 @@ def _stray_seed_warnings(results: Results) -> list[str]:
                 f"On {objective.split} of {finalist.task}, {text.name(finalist, marked=False)} "
                 f"({_seeds(stray)}) is over "
                 f"{100 * STRAY:.0f} points behind its other seeds. Its strong model may have taken "
-                "the shortcut in the first steps. Try a lower lr or, if it has one, a higher w."
+                "the shortcut in the first steps. Try --set warmup=0.4, a lower lr or a higher w."
             )
     return list(dict.fromkeys(found))
 
