@@ -9,7 +9,7 @@ from mce.report import text
 from mce.report.table import Table
 from mce.study.audit.reliance import stored_reliance
 from mce.study.choice import CLEAR, Challenge, Choice
-from mce.study.price import LEAST_MISTAKES
+from mce.study.price import LEAST_MISTAKES, price_metric
 from mce.study.reference import ENOUGH_CONFLICTS
 from mce.study.results import Results
 
@@ -24,8 +24,7 @@ def reason(results: Results, choice: Choice) -> str:
     most = results.state.max_id_loss
     name = text.name(challenge.finalist, marked=False)
     if challenge.objection is None:
-        limit = "" if most == 100 else f", and within {most:g} points in domain"
-        return f"On dev data it is {_lead(results, choice, challenge)}{limit}"
+        return f"It is {_lead(results, choice, challenge)}, and {_cost(results, challenge)}"
     if challenge.objection == "costly":
         return (
             f"The best remedy, {name}, loses {100 * challenge.loss:.1f} points on id_dev, "
@@ -49,6 +48,15 @@ def _lead(results: Results, choice: Choice, challenge: Challenge) -> str:
     size = text.number(metric, challenge.gain) + (" points" if metric.is_fraction else "")
     sure = f"{min(challenge.confidence, 0.99):.0%} sure to be better"
     return f"{size} ahead on {choice.split} ({sure})"
+
+
+def _cost(results: Results, challenge: Challenge) -> str:
+    """In the metric of the price, which under `worst-group` is not that of the verdict."""
+    most, metric = results.state.max_id_loss, price_metric(results.objective.metric)
+    if challenge.loss < 0.0005:
+        return f"loses no {metric.title} on id_dev"
+    limit = "" if most == 100 else f", where --max-id-loss allows {most:g}"
+    return f"loses {100 * challenge.loss:.1f} points of {metric.title} on id_dev{limit}"
 
 
 def dropped_cues(results: Results, choice: Choice) -> str:

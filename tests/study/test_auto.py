@@ -82,6 +82,21 @@ def test_it_keeps_plain_training_where_the_simple_cue_is_the_signal(cli, no_figu
     assert "none" in repr(result.model)
 
 
+def test_with_groups_the_verdict_gives_the_overall_accuracy_lost(cli, no_figures, tmp_path):
+    data = frame(6000, 0.9, seed=0)
+    data[["a", "b"]] += np.random.RandomState(0).randn(len(data), 2) / 2
+    options = BRIEF | {"group": "cue", "method": "group-dro", "max_id_loss": 40}
+    result = mce.auto(data, **options, out=tmp_path)
+    results = read(tmp_path)
+    finalists = results.state.finalists("table")
+    means = [np.mean([*results.values(each, "id_dev", "accuracy").values()]) for each in finalists]
+    plain = max(mean for mean, each in zip(means, finalists, strict=True) if each.method == "none")
+    loss = 100 * (plain - means[finalists.index(results.winning_finalist())])
+    assert loss > 2
+    cost = f"loses {loss:.1f} points of accuracy on id_dev, where --max-id-loss allows 40"
+    assert cost in result.verdict
+
+
 def test_it_uses_groups_and_ood_data_if_there_are_any():
     data = shifted()
     bare = Plan(Auto(tasks=["table"], data=data)).state
