@@ -7,6 +7,9 @@ INSTALLED := $(VENV)/.installed
 # With no NVIDIA driver and no Slurm, torch comes without CUDA. For CUDA even so: make TORCH_INDEX=
 TORCH_INDEX ?= $(if $(shell command -v nvidia-smi || command -v sbatch),,https://download.pytorch.org/whl/cpu)
 INSTALL := PYTHON=$(PYTHON) TORCH_INDEX=$(TORCH_INDEX) bash cluster/install.sh $(VENV)
+# A test that hangs for ten minutes fails, and shows where it stood.
+PYTEST := $(BIN)/pytest -n 2 --dist loadgroup --no-loadscope-reorder \
+	-o faulthandler_timeout=600 -o faulthandler_exit_on_timeout=true
 
 .PHONY: install sweep test test-slow test-cluster test-namespaces lint bench
 
@@ -25,10 +28,10 @@ sweep: $(RUNNABLE)
 	$(BIN)/python studies/sweep_w.py $(ARGS)
 
 test: $(INSTALLED)
-	$(BIN)/pytest -n 2 --dist loadgroup --no-loadscope-reorder $(ARGS)
+	$(PYTEST) $(ARGS)
 
 test-slow: $(INSTALLED)
-	$(BIN)/pytest -n 2 --dist loadgroup --no-loadscope-reorder -m slow $(ARGS)
+	$(PYTEST) -m slow $(ARGS)
 
 # Rehearses the files in cluster/. Needs root on Debian 12, and keeps 7 GB in ~root/.cache.
 test-cluster: $(INSTALLED)

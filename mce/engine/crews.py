@@ -21,26 +21,28 @@ from mce.study.waiting import Job
 
 # After so long without a run, a crew gives its workers back, and the autoscaler may take the nodes.
 IDLE_SECONDS = 120
+MOST_SECONDS_TO_LEAVE = 20
 
 
 class Crew:
-    """An actor, which owns the Train job. Killing it ends that. After a failure it is spent."""
+    """An actor, which owns the Train job. After a failure it is spent."""
 
     def __init__(self, store: Store, layout: Layout, functions: Functions) -> None:
         self._workers, self._changed = layout.workers or 1, threading.Condition()
-        self._jobs: list[Job] = []
+        self._jobs: list[Job | None] = []
         self._finished = 0  # by all workers together
         self._failure: Failure | None = None
         me = ray.get_runtime_context().current_actor
 
-        def next_job(done: int) -> Job:
-            job: Job = ray.get(me.next_job.remote(done))
+        def next_job(done: int) -> Job | None:
+            job: Job | None = ray.get(me.next_job.remote(done))
             return job
 
         arguments = (next_job, store, layout, functions)
         threading.Thread(target=self._train, args=arguments, daemon=True).start()
 
-    def run(self, job: Job) -> Failure | None:
+    def run(self, job: Job | None) -> Failure | None:
+        """None in place of a job ends the Train job, and returns when that has ended."""
         with self._changed:
             self._jobs.append(job)
             self._changed.notify_all()
@@ -48,7 +50,7 @@ class Crew:
             self._changed.wait_for(lambda: self._failure or self._finished == goal)
             return self._failure
 
-    def next_job(self, done: int) -> Job:
+    def next_job(self, done: int) -> Job | None:
         """For a worker that has `done` so many."""
         with self._changed:
             self._finished += done > 0
@@ -57,7 +59,11 @@ class Crew:
             return self._jobs[done]
 
     def _train(
-        self, next_job: Callable[[int], Job], store: Store, layout: Layout, functions: Functions
+        self,
+        next_job: Callable[[int], Job | None],
+        store: Store,
+        layout: Layout,
+        functions: Functions,
     ) -> None:
         try:
             from mce.engine.train import work_until_failure
@@ -77,6 +83,15 @@ def hire(store: Store, layout: Layout, functions: Functions) -> Any:
     return actor.remote(store, layout, functions)
 
 
+def dismiss(*idle: Any) -> None:
+    """Train gives its place back only if its job ends by itself, or if Ray has a dashboard."""
+    if idle:
+        leaving = [crew.run.remote(None) for crew in idle]
+        ray.wait(leaving, num_returns=len(leaving), timeout=MOST_SECONDS_TO_LEAVE)
+    for crew in idle:
+        ray.kill(crew)
+
+
 @dataclass
 class _Hired:
     actor: Any
@@ -91,6 +106,7 @@ def run_on_crews(feed: Feed) -> None:
         on_head(internals.start_data_bookkeeper)
     idle: list[_Hired] = []
     busy: dict[ray.ObjectRef, _Hired] = {}
+    others = set(internals.own_placement_groups())  # such as the user's, in a notebook
     try:
         while not schedule.finished:
             while len(busy) < feed.layout.at_once and (jobs := schedule.take(together=False)):
@@ -105,6 +121,8 @@ def run_on_crews(feed: Feed) -> None:
                     idle.append(crew)
                 else:
                     ray.kill(crew.actor)
+                    if not (idle or busy):
+                        _free_places(feed.layout, others)
                 feed.finish(crew.name, failure)
             feed.keep_up(places_wanted=len(busy) + len(idle))
             feed.stalls.places_lacking = feed.waits.waiting
@@ -112,10 +130,19 @@ def run_on_crews(feed: Feed) -> None:
             while idle and (
                 feed.waits.waiting or time.monotonic() - idle[0].idle_since > IDLE_SECONDS
             ):
-                ray.kill(idle.pop(0).actor)
+                dismiss(idle.pop(0).actor)
     finally:
-        for crew in (*idle, *busy.values()):
+        for crew in busy.values():
             ray.kill(crew.actor)
+        dismiss(*(crew.actor for crew in idle))
+        _free_places(feed.layout, others)
+
+
+def _free_places(layout: Layout, others: set[str]) -> None:
+    """Remove what crews that were killed still hold or ask for. No crew may be alive."""
+    for name, group in internals.own_placement_groups().items():
+        if name not in others and group.state != "REMOVED" and group.size == layout.workers:
+            internals.remove_placement_group(name)
 
 
 def _outcome(ended: ray.ObjectRef) -> Failure | None:

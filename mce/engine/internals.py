@@ -149,11 +149,28 @@ def uses_ray_client() -> bool:
     return bool(ray.util.client.ray.is_connected())
 
 
-def own_placement_groups() -> list[str]:
-    """The states of this job's placement groups. A group's id ends with that of its job."""
+class Place(NamedTuple):
+    """A placement group's state, and its number of bundles."""
+
+    state: str
+    size: int
+
+
+def own_placement_groups() -> dict[str, Place]:
+    """This job's, by id. A group's id ends with that of its job."""
     job = ray.get_runtime_context().get_job_id()
-    table = ray.util.placement_group_table()
-    return [group["state"] for name, group in table.items() if name.endswith(job)]
+    return {
+        name: Place(group["state"], len(group["bundles"]))
+        for name, group in ray.util.placement_group_table().items()
+        if name.endswith(job)
+    }
+
+
+def remove_placement_group(name: str) -> None:
+    """By its id, for one whose maker has died."""
+    from ray.util.placement_group import PlacementGroup
+
+    ray.util.remove_placement_group(PlacementGroup(ray.PlacementGroupID.from_hex(name)))
 
 
 def start_data_bookkeeper() -> None:

@@ -31,9 +31,9 @@ class _RunFailed(Exception):
 
 
 def work_until_failure(
-    next_job: Callable[[int], Job], store: Store, layout: Layout, functions: Functions
+    next_job: Callable[[int], Job | None], store: Store, layout: Layout, functions: Functions
 ) -> Failure:
-    """Each worker calls `next_job` with the number that it has done.
+    """Each worker calls `next_job` with the number that it has done, until that gives None.
 
     The schedule decides what is tried again, and a run resumes from its checkpoint in the store.
     So Train retries nothing, and its own storage holds nothing of value.
@@ -47,6 +47,8 @@ def work_until_failure(
         prepare_process(layout.cpus)
         try:
             for job in map(next_job, itertools.count()):
+                if job is None:
+                    return
                 with plugins.users_code("The run"):
                     execute(job.spec, job.tested, store, str(get_device()), feed)
         except Exception as error:

@@ -61,7 +61,9 @@ class Waits:
         if now - self._looked_at < SECONDS_BETWEEN_LOOKS:
             return
         self._looked_at = now
-        states = collections.Counter(internals.own_placement_groups())
+        states = collections.Counter(
+            each.state for each in internals.own_placement_groups().values()
+        )
         asking = states["PENDING"] + states["RESCHEDULING"]
         self.waiting = asking > 0 and states["CREATED"] < wanted
         if not self.waiting:

@@ -17,7 +17,13 @@ from tests.cluster.namespaces import Host, Network
 from tests.processes import ROOT, Program, run
 
 IMAGE = Path("~root/.cache/mce-test-cluster").expanduser()
-RECIPE = ("tests/cluster/build_image.sh", "cluster/setup.sh", "constraints.txt", "pyproject.toml")
+RECIPE = (
+    "tests/cluster/build_image.sh",
+    "cluster/setup.sh",
+    "cluster/install.sh",
+    "constraints.txt",
+    "pyproject.toml",
+)
 USER, UID, HOME = "ada", 4242, "/home/ada"
 CHECKOUT = f"{HOME}/mce"
 PATIENCE = 1800

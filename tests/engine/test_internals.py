@@ -114,12 +114,12 @@ def test_hosts_on_premises_have_no_known_shape():
 
 
 def test_a_waiting_group_and_the_clouds_answer_are_found(head):
-    group = ray.util.placement_group([{"GPU": 1}])
-    assert internals.own_placement_groups() == ["PENDING"]
+    name = ray.util.placement_group([{"GPU": 1}]).id.hex()
+    assert internals.own_placement_groups() == {name: ("PENDING", 1)}
     assert list(head.until(lambda: internals.launches().refused)) == ["gpu_worker"]
     assert on_head(internals.last_refusal, "gpu_worker") == ANSWER
-    ray.util.remove_placement_group(group)
-    head.until(lambda: internals.own_placement_groups() == ["REMOVED"])
+    internals.remove_placement_group(name)
+    head.until(lambda: internals.own_placement_groups()[name].state == "REMOVED")
 
 
 def test_ray_datas_bookkeeper_outlives_the_task_that_started_it(head):

@@ -89,13 +89,20 @@ def run_on_workers(jobs, store, layout):
     """One crew takes them in turn, until one fails."""
     import ray
 
-    from mce.engine.crews import hire
+    from mce.engine.crews import dismiss, hire
 
     crew = hire(store, layout, {})
     try:
         return next(filter(None, (ray.get(crew.run.remote(job)) for job in jobs)), None)
     finally:
-        ray.kill(crew)
+        dismiss(crew)
+
+
+def places_taken():
+    import ray
+
+    states = [group["state"] for group in ray.util.placement_group_table().values()]
+    return [state for state in states if state != "REMOVED"]
 
 
 def train_on_workers(folder, layout, *studies):
@@ -171,6 +178,25 @@ def test_a_study_keeps_its_workers_from_run_to_run(tmp_path, monkeypatch):
     runs = Results.read(Store(Folder.open(tmp_path))).runs.values()
     assert len(runs) >= 10 and {(run.status, run.layout["workers"]) for run in runs} == {("ok", 2)}
     assert len({run.metrics["id_dev"]["process"] for run in runs}) == 1
+    assert not places_taken()
+
+
+@pytest.mark.slow
+def test_an_interrupted_study_leaves_only_the_users_own_places(ray, tmp_path, monkeypatch):
+    def interrupt_once_it_waits(*_, **__):
+        if "PENDING" in places_taken():
+            raise KeyboardInterrupt
+
+    monkeypatch.setenv("WANDB_MODE", "disabled")
+    monkeypatch.setattr("mce.engine.feed.Feed.keep_up", interrupt_once_it_waits)
+    users = ray.util.placement_group([{"CPU": ray.cluster_resources()["CPU"] / 2}] * 2)
+    ray.get(users.ready())
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            mce.train(task="tests.toy:Toy", out=tmp_path, workers=2, progress=False)
+        assert places_taken() == ["CREATED"]
+    finally:
+        ray.util.remove_placement_group(users)
 
 
 @pytest.mark.gpu
