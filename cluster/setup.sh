@@ -13,7 +13,7 @@ fi
 
 # Hosts may share a home folder. They take turns, and none installs again what another is running.
 mkdir -p ~/mce-env
-exec 9> ~/mce-env/.lock
+exec 9> ~/mce-env/.setup-lock  # .lock is the one that uv takes
 flock 9
 wanted=$(
   echo "$@"

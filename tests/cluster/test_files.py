@@ -1,5 +1,9 @@
 import gzip
+import os
 import re
+import shutil
+import subprocess
+import sys
 
 import jsonschema
 import pytest
@@ -67,3 +71,17 @@ def test_the_rayjob_passes_kuberays_schema():
     validator.validate(job)
     job["spec"]["rayClusterSpec"]["workerGroupSpecs"][0]["maxReplica"] = 1
     assert not validator.is_valid(job)
+
+
+@pytest.mark.skipif(not shutil.which("flock"), reason="needs flock")
+def test_setup_leaves_uvs_lock_free_and_installs_once(tmp_path):
+    """uv would wait five minutes for the environment's .lock."""
+    for name in ("cluster", "mce"):
+        (tmp_path / name).mkdir()
+    for name in ("cluster/setup.sh", "pyproject.toml", "constraints.txt"):
+        shutil.copy(ROOT / name, tmp_path / name)
+    (tmp_path / "cluster/install.sh").write_text('flock --nonblock "$1/.lock" echo installed')
+    command = ["bash", tmp_path / "cluster/setup.sh"]
+    env = os.environ | {"HOME": str(tmp_path), "PYTHON": sys.executable}
+    said = [subprocess.check_output(command, env=env, text=True) for _ in range(2)]
+    assert said == ["installed\n", ""]
