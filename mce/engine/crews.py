@@ -99,8 +99,8 @@ class _Hired:
     idle_since: float = 0.0
 
 
-def run_on_crews(feed: Feed) -> None:
-    """Run until the schedule is finished."""
+def run_on_crews(feed: Feed, stays_connected: bool) -> None:
+    """Run until the schedule is finished. `stays_connected` is for a Ray that the program has."""
     schedule, functions = feed.schedule, functions_to_send(feed.schedule.plan.study)
     if on_a_cluster():
         on_head(internals.start_data_bookkeeper)
@@ -131,11 +131,13 @@ def run_on_crews(feed: Feed) -> None:
                 feed.waits.waiting or time.monotonic() - idle[0].idle_since > IDLE_SECONDS
             ):
                 dismiss(idle.pop(0).actor)
-    finally:
-        for crew in busy.values():
-            ray.kill(crew.actor)
         dismiss(*(crew.actor for crew in idle))
-        _free_places(feed.layout, others)
+    finally:
+        for crew in (*idle, *busy.values()):
+            ray.kill(crew.actor)
+        # Otherwise Ray frees them itself. After `scancel` it is gone, and asking it would hang.
+        if stays_connected:
+            _free_places(feed.layout, others)
 
 
 def _free_places(layout: Layout, others: set[str]) -> None:

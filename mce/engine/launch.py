@@ -103,7 +103,7 @@ def train_missing(
                     stalls.follow("here", jobs)
                     schedule.finish(jobs, run_here(jobs, schedule.store, local))
             return
-    with ray_session():
+    with ray_session() as stays_connected:
         from mce.engine.cluster import Cluster
         from mce.engine.feed import Feed
         from mce.engine.waiting import Waits, settle
@@ -112,9 +112,13 @@ def train_missing(
         fitted = settle(layout, cluster, observer)
         cluster.require_shared(schedule.store.out)
         on_start(fitted)
-        if fitted.workers is None:
-            from mce.engine.tune import run_on_tune as run
-        else:
-            from mce.engine.crews import run_on_crews as run
+        feed = Feed(schedule, fitted, Waits(cluster, observer), stalls)
         with stalls.watching():
-            run(Feed(schedule, fitted, Waits(cluster, observer), stalls))
+            if fitted.workers is None:
+                from mce.engine.tune import run_on_tune
+
+                run_on_tune(feed)
+            else:
+                from mce.engine.crews import run_on_crews
+
+                run_on_crews(feed, stays_connected)

@@ -56,8 +56,11 @@ def in_uploaded_copy() -> bool:
 
 
 @contextlib.contextmanager
-def ray_session() -> Iterator[None]:
-    """Enter this before anything imports Ray. A Ray that the program started is left running."""
+def ray_session() -> Iterator[bool]:
+    """Enter this before anything imports Ray.
+
+    Yields whether the program was connected to a Ray already. That one is left running.
+    """
     if not on_a_cluster():
         _settle_token()
     with contextlib.ExitStack() as stack:
@@ -74,14 +77,15 @@ def ray_session() -> Iterator[None]:
                 "A study cannot run through Ray Client (ray://). Use `ray job submit`, "
                 "or run this program on one of the cluster's nodes."
             )
-        if not _connected():
+        was_connected = _connected()
+        if not was_connected:
             stack.enter_context(internals.silent_raylets())
             if address is None:
                 stack.enter_context(_private_ray())
             else:
                 stack.callback(ray.shutdown)
                 _join(address)
-        yield
+        yield was_connected
 
 
 @contextlib.contextmanager
