@@ -36,6 +36,11 @@ def test_a_killed_study_goes_on_and_ends_as_an_unbroken_one(unbroken, tmp_path):
         ]
         return {path: path.read_text() for path in markers}
 
+    def trained(markers):
+        """What training wrote. A report may add its cached figures to the same folders."""
+        files = (file for path in markers for file in path.parent.glob("*.safetensors"))
+        return {file: file.stat().st_mtime_ns for file in files}
+
     one_lane = (*SMOKE_SWEEP, "--max-concurrent", 1, "--out", tmp_path)
     with Program(*one_lane) as program:
         program.until(lambda: len(finished()) >= 2)
@@ -51,12 +56,12 @@ def test_a_killed_study_goes_on_and_ends_as_an_unbroken_one(unbroken, tmp_path):
     with Program(*SMOKE_SWEEP, "--out", tmp_path) as program:
         program.until(lambda: len(finished()) >= 6)
     before = finished()
-    files = {path: sorted(path.parent.iterdir()) for path in before}
+    files = trained(before)
     output = run(*one_lane)
 
     assert len(before) < len(finished()) and f"{len(before)} stored" in output
     assert before.items() <= finished().items()
-    assert files == {path: sorted(path.parent.iterdir()) for path in before}
+    assert files and files == trained(before)
     assert values(tmp_path) == values(unbroken[0])
     assert len(run_folders(tmp_path)) == len(run_folders(unbroken[0]))
 
