@@ -12,6 +12,7 @@ from ray.tune.search import Searcher
 
 from mce import plugins
 from mce.engine.feed import Feed, functions_to_send
+from mce.engine.handover import Handover
 from mce.engine.jobs import WORKER_DIED, run_here
 from mce.study.schedule import Failure
 from mce.study.spec import RunSpec
@@ -46,7 +47,12 @@ def run_on_tune(feed: Feed) -> None:
     with tempfile.TemporaryDirectory(prefix="mce-tune-") as scratch:
         tune.Tuner(
             tune.with_resources(trial, tune.PlacementGroupFactory([bundle])),
-            tune_config=tune.TuneConfig(search_alg=searcher, num_samples=-1, reuse_actors=True),
+            tune_config=tune.TuneConfig(
+                search_alg=searcher,
+                scheduler=Handover(lambda: feed.layout.at_once),
+                num_samples=-1,
+                reuse_actors=True,
+            ),
             run_config=tune.RunConfig(
                 storage_path=scratch,
                 verbose=0,
