@@ -100,7 +100,7 @@ class _Hired:
 
 
 def run_on_crews(feed: Feed, stays_connected: bool) -> None:
-    """Run until the schedule is finished. `stays_connected` is for a Ray that the program has."""
+    """Run until the schedule is finished. With `stays_connected`, the program goes on using Ray."""
     schedule, functions = feed.schedule, functions_to_send(feed.schedule.plan.study)
     if on_a_cluster():
         on_head(internals.start_data_bookkeeper)

@@ -19,6 +19,7 @@ class Handover(FIFOScheduler):
         self.trials: list[Trial] = []
 
     def __getstate__(self) -> dict[str, object]:
+        """Tune's snapshots, which no study reads, leave the trials out."""
         return {}
 
     def on_trial_add(self, tune_controller: object, trial: Trial) -> None:

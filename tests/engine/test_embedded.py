@@ -37,9 +37,9 @@ def test_a_killed_study_goes_on_and_ends_as_an_unbroken_one(unbroken, tmp_path):
         return {path: path.read_text() for path in markers}
 
     def trained(markers):
-        """What training wrote. A report may add its cached figures to the same folders."""
-        files = (file for path in markers for file in path.parent.glob("*.safetensors"))
-        return {file: file.stat().st_mtime_ns for file in files}
+        """Every file of these runs but the bootstrap, which the first report adds."""
+        files = (file for path in markers for file in path.parent.iterdir())
+        return {file: file.stat().st_mtime_ns for file in files if ".bootstrap-" not in file.name}
 
     one_lane = (*SMOKE_SWEEP, "--max-concurrent", 1, "--out", tmp_path)
     with Program(*one_lane) as program:
