@@ -3,13 +3,12 @@
 import argparse
 import contextlib
 import gc
-import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 
 from mce.api.options import layout_of, statements_of, study_of
-from mce.cli import flags, help_text
+from mce.cli import flags, help_text, stopping
 from mce.errors import InputError
 from mce.study.declaration import Ablation, Audit, Auto, SingleRun, Study, Sweep
 
@@ -103,34 +102,18 @@ def _predict(args: argparse.Namespace) -> int:
     return predict(args.folder, data, stated, args.out, args.export, args.study)
 
 
-@contextlib.contextmanager
-def _sigterm_interrupts(terminated: threading.Event) -> Iterator[None]:
-    """`ray job stop`, Slurm and Kubernetes send SIGTERM where a person would press Ctrl-C."""
-
-    def interrupt(*_: object) -> None:
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a second one must not cut the clean-up
-        terminated.set()  # Ray, while it waits, swaps the exception for one of its own
-        raise KeyboardInterrupt
-
-    with contextlib.ExitStack() as stack:
-        if threading.current_thread() is threading.main_thread():
-            before = signal.signal(signal.SIGTERM, interrupt)
-            stack.callback(signal.signal, signal.SIGTERM, before or signal.SIG_DFL)
-        yield
-
-
 def _guarded(command: Callable[[], int]) -> int:
     kept = "Finished runs are stored; the same command goes on from them."
-    terminated = threading.Event()
+    interrupted, terminated = f"\nInterrupted. {kept}", threading.Event()
     try:
-        with _sigterm_interrupts(terminated):
+        with stopping.sigterm_interrupts(terminated, last_words=interrupted):
             return command()
     except InputError as error:
         print(f"Error: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
-        print(f"\nInterrupted. {kept}", file=sys.stderr)
-        return 143 if terminated.is_set() else 130
+        print(interrupted, file=sys.stderr)
+        return stopping.TERMINATED if terminated.is_set() else 130
     except OSError as error:
         print(f"Error: {error}. {kept}", file=sys.stderr)
         return 1

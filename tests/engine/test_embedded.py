@@ -5,11 +5,13 @@ import os
 import shutil
 import signal
 import sys
+import time
 from pathlib import Path
 
 import psutil
 import pytest
 
+from mce.engine.waiting import SECONDS_BETWEEN_LOOKS
 from tests.engine.conftest import SMOKE_SWEEP
 from tests.processes import MCE, ROOT, Program, rows, run, values
 from tests.wandb_files import run_folders
@@ -64,6 +66,21 @@ def test_a_killed_study_goes_on_and_ends_as_an_unbroken_one(unbroken, tmp_path):
     assert files and files == trained(before)
     assert values(tmp_path) == values(unbroken[0])
     assert len(run_folders(tmp_path)) == len(run_folders(unbroken[0]))
+
+
+@pytest.mark.slow
+def test_sigterm_ends_a_study_that_is_in_a_call_to_a_dead_head(tmp_path):
+    with Program(*SMOKE_SWEEP, "--max-concurrent", 1, "--out", tmp_path) as program:
+        program.until(lambda: list(tmp_path.glob("store/runs/*/dev.json")))
+        family = program.process.children(recursive=True)
+        (head,) = [each for each in family if each.name() == "gcs_server"]
+        head.suspend()
+        time.sleep(2 * SECONDS_BETWEEN_LOOKS)  # the study asks for the nodes, and gets no answer
+        os.killpg(program.process.pid, signal.SIGTERM)
+        head.kill()
+        output = program.wait(status=143)
+    assert output.count("Interrupted") == 1 and "Traceback" not in output
+    assert not psutil.wait_procs(family, timeout=120)[1]
 
 
 def test_installed_from_a_wheel_it_sweeps_in_an_empty_folder_on_loopback_only(tmp_path):
