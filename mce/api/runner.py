@@ -25,7 +25,7 @@ from mce.report.files import Written, write_files
 from mce.report.terminal import LiveProgress, print_audit, print_results
 from mce.report.wandb.view import WandbView
 from mce.report.watch import watching
-from mce.study import estimate
+from mce.study import estimate, ranking
 from mce.study.audit import audit
 from mce.study.audit.reliance import Reliance, measure_reliance, store_reliance, stored_reliance
 from mce.study.declaration import Audit, Auto, Study
@@ -171,7 +171,10 @@ def _measure_cues(console: Console, plan: Plan, results: Results) -> None:
     choice = results.choice(task)
     if choice is None:
         return
-    plain, chosen = results.best_seed(choice.plain), results.best_seed(choice.winner)
+    plain, chosen = (
+        ranking.best_seed(results, choice.plain),
+        ranking.best_seed(results, choice.winner),
+    )
     stored, names = stored_reliance(store, plan.state.id), [plain.spec.id, chosen.spec.id]
     if stored is not None and stored.models == names:
         return
@@ -205,14 +208,14 @@ def _publish(console: Console, results: Results, show_tables: bool) -> Written:
 
 
 def _save_winner(console: Console, plan: Plan, results: Results) -> None:
-    best = results.winner()
+    best = ranking.winner(results)
     if best is not None and len(results.state.tasks) == 1:
         _save_model(console, plan, results, best)
 
 
 def _save_model(console: Console, plan: Plan, results: Results, best: Run) -> ModelFiles:
     store, spec = results.store, best.spec
-    with _retraining(results, results.averaged_runs() or [best]):
+    with _retraining(results, ranking.averaged_runs(results) or [best]):
         model = winning_model(results, best, plan.sources[spec.task].recipe)
     earlier = save_model(store, model)
     by = "the best" if results.state.max_id_loss is None else "chosen by"

@@ -4,6 +4,7 @@ from mce.metrics.base import Metric
 from mce.metrics.standard import METRICS, accuracy
 from mce.report import text
 from mce.report.table import Table
+from mce.study import ranking
 from mce.study.results import ID, OOD, Results
 
 DOMAINS = {ID: "in domain", OOD: "out of domain"}
@@ -21,7 +22,7 @@ def baseline_table(results: Results, task: str) -> Table:
 
 def baseline_warnings(results: Results) -> list[str]:
     """Hard is left out: it is made of one baseline's errors."""
-    winner, metric = results.winning_finalist(), baseline_metric(results)
+    winner, metric = ranking.winning_finalist(results), baseline_metric(results)
     if winner is None or not results.state.finished:
         return []
     found = []

@@ -16,7 +16,7 @@ from optuna.trial import TrialState
 
 from mce.metrics.standard import accuracy
 from mce.report.baselines import baseline_metric
-from mce.study import groups
+from mce.study import comparisons, groups
 from mce.study.results import Results
 from mce.study.sampler import as_optuna
 from mce.study.state import Finalist, SearchState
@@ -81,7 +81,7 @@ def summary_csv(results: Results) -> str:
         splits = [split for split in results.split_sizes(task) if split != "train"]
         for finalist, split in itertools.product(results.state.finalists(task), splits):
             value = results.estimate(finalist, split)
-            versus = results.versus_baseline(finalist, split)
+            versus = comparisons.versus_baseline(results, finalist, split)
             gain = versus.gain.covering(None) if versus else None
             row = [*_names(finalist), split, value.seeds if value else 0]
             row += [len(results.failures(finalist)), *_uncut(value), *_uncut(gain)]

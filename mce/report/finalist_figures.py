@@ -21,6 +21,7 @@ from mce.report.figure import (
     render,
     scale_of,
 )
+from mce.study import comparisons
 from mce.study.declaration import BASELINE
 from mce.study.results import ID, OOD, Results
 from mce.study.state import Finalist
@@ -114,7 +115,10 @@ def _gains(plot: Axes, results: Results, series: Series, split: str) -> None:
     scale = scale_of(metric)
     labels: list[str] = []
     for finalist, look in series:
-        baseline, versus = results.baseline(finalist.task), results.versus_baseline(finalist, split)
+        baseline, versus = (
+            comparisons.baseline(results, finalist.task),
+            comparisons.versus_baseline(results, finalist, split),
+        )
         if baseline is None or versus is None:
             continue
         gains = [scale * gain for gain in results.gains(finalist, baseline, split)]

@@ -19,6 +19,7 @@ from mce.report.table import (
 )
 from mce.report.task_tables import group_tables, metric_tables, standard_tables
 from mce.report.text import MISSING
+from mce.study import comparisons
 from mce.study.declaration import BASELINE
 from mce.study.results import ID, OOD, Results
 from mce.study.state import Finalist, SearchState, Trial
@@ -109,7 +110,7 @@ def _test_table(results: Results, task: str) -> Table:
         chosen_alike[finalist.runs[0]].append(finalist)
     for alike in chosen_alike.values():
         finalist = alike[-1]  # the least tuned, since the others found nothing new
-        comparison = results.versus_baseline(finalist, judged)
+        comparison = comparisons.versus_baseline(results, finalist, judged)
         paper = " / ".join(published_cell(finalist, split) for split in (ID, OOD))
         rows.append(
             [
@@ -127,7 +128,7 @@ def _test_table(results: Results, task: str) -> Table:
     gain = f"{'ID' if judged == ID else ood} {'gain' if metric.greater_is_better else 'change'}"
     header = ["Setting", "Chosen by", "Seeds", "ID test", f"{ood} test", gain, "Against none"]
     notes = [_interval_note(results, task, finalists), _budget_note(results, finalists)]
-    baseline = results.baseline(task)
+    baseline = comparisons.baseline(results, task)
     plains = {each.runs[0] for each in finalists if each.method == BASELINE}
     if len(plains) > 1 and baseline is not None and baseline.rule != "default":
         notes.append(f"Gains are over plain training as tuned on {baseline.rule}.")

@@ -9,11 +9,13 @@ from mce.metrics.standard import accuracy
 from mce.report import text
 from mce.report.baselines import baseline_metric, baseline_warnings
 from mce.report.choice import conflict_warnings, dropped_cues, reason
+from mce.study import comparisons, ranking
 from mce.study.averaging import averaged_scores
 from mce.study.choice import Choice
+from mce.study.comparisons import Comparison
 from mce.study.declaration import BASELINE
 from mce.study.records import Metrics
-from mce.study.results import ID, OOD, Comparison, Results
+from mce.study.results import ID, OOD, Results
 from mce.study.state import Finalist
 from mce.study.statistics import MOST_SEEDS_ADVISED
 
@@ -71,13 +73,13 @@ def _choice_finding(results: Results, choice: Choice) -> str:
         is_tuned = winner.params and winner.rule != "default"
         tuned = f" with {text.assignments(winner.params)}" if is_tuned else ""
         return f"the choice is plain training{tuned}, which scores {scores}"
-    gain = _against(results.versus_baseline(winner, split), "plain training")
+    gain = _against(comparisons.versus_baseline(results, winner, split), "plain training")
     opening = f"the choice is {text.name(winner, marked=False)}"
     return f"{opening}. It scores {scores}, and {gain}{_price(results, winner)}"
 
 
 def _average(results: Results) -> str:
-    runs, metric = results.averaged_runs(), baseline_metric(results)
+    runs, metric = ranking.averaged_runs(results), baseline_metric(results)
     if not runs:
         return ""
     scores = averaged_scores(results.store, runs, metric)
@@ -95,7 +97,7 @@ def warnings(results: Results) -> list[str]:
     for task, about in results.state.tasks.items():
         if about.hard:
             found.append(HARD.format(task))
-    winner = results.winner()
+    winner = ranking.winner(results)
     if winner is not None and winner.metrics["id_dev"].get("classes_predicted") == 1:
         found.append(
             f"The winning model ({winner.spec.method}, seed {winner.spec.seed}) is constant: it "
@@ -189,7 +191,7 @@ def _stray_seed_warnings(results: Results) -> list[str]:
 
 def _price(results: Results, finalist: Finalist) -> str:
     """A second sentence, to follow an out-of-domain gain."""
-    comparison = results.versus_baseline(finalist, ID)
+    comparison = comparisons.versus_baseline(results, finalist, ID)
     if comparison is None or results.test_split(finalist.task) == ID:
         return ""
     return f". In domain it {_against(comparison, 'plain training', advise=False)}"
@@ -204,12 +206,14 @@ def _sweep_finding(results: Results, task: str) -> str:
     winner, split, clauses = chosen[0], results.test_split(task), []
     default, baseline = results.default(task, winner.method), results.default(task)
     if baseline is not None and baseline.runs != winner.runs:
-        clauses.append(_against(results.versus_baseline(winner, split), "plain training"))
+        clauses.append(
+            _against(comparisons.versus_baseline(results, winner, split), "plain training")
+        )
     if default is not None and default.runs == winner.runs:
         clauses.append("is the default")
     elif default is not None and default is not baseline:
         other = f"the default {text.assignments(default.params)}"
-        clauses.append(_against(results.versus_default(winner, split), other))
+        clauses.append(_against(comparisons.versus_default(results, winner, split), other))
     label, failed = text.name(winner, marked=False), len(results.failures(winner))
     if failed:
         label += f", with {text.count(failed, 'failed seed')}"
@@ -234,7 +238,7 @@ def _table_finding(results: Results, task: str) -> str:
     opening = f"{text.name(best)} has the {extreme} {WHERE[split].replace(' ', '-')} mean, {score}"
     if best.method == BASELINE:
         return opening
-    gain = _against(results.versus_baseline(best, split), "plain training")
+    gain = _against(comparisons.versus_baseline(results, best, split), "plain training")
     return f"{opening}, and {gain}{_price(results, best)}"
 
 

@@ -1,10 +1,8 @@
-"""A study read back from the store, finished or not: its scores, comparisons and winner."""
+"""A study read back from the store, finished or not: its runs and their scores."""
 
 import functools
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from statistics import fmean
 
 import numpy as np
 
@@ -32,35 +30,8 @@ OOD, ID = "ood_test", "id_test"
 SEEDS_RESAMPLED = 10
 
 
-@dataclass(frozen=True)
-class Comparison:
-    """A paired difference in a metric: one setting's value less another's.
-
-    `p` is Holm-adjusted for a `family` of that many comparisons, and None with one seed. Like the
-    gain's interval it covers seeds and test examples, and `p_over_seeds` covers only the seeds.
-    """
-
-    metric: Metric
-    gain: Estimate
-    p: float | None
-    family: int
-    p_over_seeds: float | None
-
-    @property
-    def is_better(self) -> bool:
-        return self.metric.merit(self.gain.mean) > 0
-
-    @property
-    def distinguishable(self) -> bool:
-        return self.p is not None and self.p < statistics.LEVEL
-
-    @property
-    def seeds_to_settle(self) -> int | None:
-        return statistics.seeds_to_settle(self.gain, self.family)
-
-
 class Results:
-    """Every comparison and choice here is by the study's objective.
+    """Where no metric is given, it is that of the study's objective.
 
     `known` holds runs that were read before, and is filled in. `functions` has, by task, the
     user's own metrics with their functions. Unless `look_up`, it has only the `known` runs.
@@ -82,7 +53,6 @@ class Results:
         self._group_sizes: dict[tuple[str, str], dict[int, int]] = {}
         self._functions = functions or {}
         self._resampled: dict[str, dict[str, list[float | None]]] = {}
-        self._families: dict[str, dict[str, Comparison]] = {}
         self._baselines: dict[str, dict[str, dict[str, Predictions]]] = {}
         known = {} if known is None else known
         self._choices: dict[str, Choice | None] = {}
@@ -177,7 +147,7 @@ class Results:
         found = self.estimate(finalist, split)
         if found is None or found.seeds < 2:
             return found
-        return found.covering(_spread(self.resampled_mean(finalist, split)))
+        return found.covering(statistics.spread(self.resampled_mean(finalist, split)))
 
     def resampled_runs(self, finalist: Finalist) -> list[Run]:
         """Those whose outputs the bootstrap reads. One seed gets no interval, and so none."""
@@ -241,32 +211,6 @@ class Results:
             self._choices[task] = choose(self, task)
         return self._choices[task]
 
-    def winning_finalist(self) -> Finalist | None:
-        """The choice, if there is a price. Else the best by the objective."""
-        metric, split = self.objective.metric, self.objective.split
-        choices = [self.choice(task) for task in self.state.tasks]
-        return max(
-            [choice.winner for choice in choices if choice] or self.whole_finalists(),
-            key=lambda each: metric.merit(fmean(self.values(each, split).values())),
-            default=None,
-        )
-
-    def winner(self) -> Run | None:
-        """The winning finalist's best seed."""
-        best = self.winning_finalist()
-        return None if best is None else self.best_seed(best)
-
-    def best_seed(self, finalist: Finalist) -> Run:
-        choice = self.choice(finalist.task)
-        values = self.values(finalist, choice.split if choice else self.objective.split)
-        runs, metric = self.finished_runs(finalist), self.objective.metric
-        return max(runs, key=lambda run: metric.merit(values[run.spec.seed]))
-
-    def averaged_runs(self) -> list[Run]:
-        """With `--average-seeds`, those whose predictions the saved model averages."""
-        best = self.winning_finalist() if self.state.average_seeds else None
-        return [] if best is None or len(best.runs) < 2 else self.finished_runs(best)
-
     def test_split(self, task: str) -> str:
         """The verdict's split: out of domain, unless that is only Hard and is not tuned on."""
         return ID if self.state.tasks[task].hard and self.objective.split == "id_dev" else OOD
@@ -277,36 +221,10 @@ class Results:
                 return finalist
         return None
 
-    def baseline(self, task: str) -> Finalist | None:
-        """Plain training, as tuned on the objective's split if it was.
-
-        If its default does better in the test, then that: tuning by chance must not make a gain.
-        """
-        tuned, split = (task, BASELINE, self.objective.split), self.test_split(task)
-        default = self.default(task)
-        for finalist in self.state.arms if self.state.kind in ("ablation", "auto") else ():
-            if (finalist.task, finalist.method, finalist.rule) == tuned:
-                gains = self.gains(finalist, default, split) if default else []
-                return default if self.objective.metric.merit(sum(gains)) < 0 else finalist
-        return default
-
     def gains(self, finalist: Finalist, other: Finalist, split: str) -> list[float]:
         """The first one's values less the other's, over the seeds that both finished."""
         ours, theirs = self.values(finalist, split), self.values(other, split)
         return [ours[seed] - theirs[seed] for seed in ours if seed in theirs]
-
-    def versus_baseline(self, finalist: Finalist, split: str) -> Comparison | None:
-        """Corrected for all the study's comparisons with a baseline on this split."""
-        if split not in self._families:
-            pairs = [(each, self.baseline(each.task)) for each in self.state.arms]
-            self._families[split] = self._compare(pairs, split)
-        return self._families[split].get(finalist.runs[0])
-
-    def versus_default(self, finalist: Finalist, split: str) -> Comparison | None:
-        """A tuned setting against its method's default, corrected for all those of its rule."""
-        alike = [other for other in self.state.arms if other.rule == finalist.rule]
-        pairs = [(other, self.default(other.task, other.method)) for other in alike]
-        return self._compare(pairs, split).get(finalist.runs[0])
 
     def split_sizes(self, task: str) -> dict[str, int]:
         return self.store.data(self.state.tasks[task].data).split_sizes()
@@ -359,39 +277,3 @@ class Results:
         last = run.curve[-1]
         final = {"final_accuracy": last["train_accuracy"], "final_nll": last["train_nll"]}
         return scores | {"train": run.summary | final}
-
-    def _compare(
-        self, pairs: Sequence[tuple[Finalist, Finalist | None]], split: str
-    ) -> dict[str, Comparison]:
-        """By first run, so that a setting that two rules chose counts once."""
-        metric = self.objective.metric
-        span = metric.bounds[1] - metric.bounds[0]
-        gains = {}
-        for finalist, other in pairs:
-            if other is None or other.runs == finalist.runs:
-                continue
-            gain = statistics.estimate(self.gains(finalist, other, split), (-span, span))
-            if gain is None:
-                continue
-            if gain.seeds > 1:
-                ours, theirs = (self.resampled_mean(each, split) for each in (finalist, other))
-                gain = gain.covering(_spread(ours - theirs))
-            gains[finalist.runs[0]] = gain
-        p = _adjusted(gains)
-        over_seeds = _adjusted({key: gain.covering(None) for key, gain in gains.items()})
-        return {
-            key: Comparison(metric, gain, p.get(key), len(p), over_seeds.get(key))
-            for key, gain in gains.items()
-        }
-
-
-def _spread(resampled: np.ndarray) -> float | None:
-    """The bootstrap's standard error. None if most resamples have no value."""
-    known = resampled[~np.isnan(resampled)]
-    return float(known.std(ddof=1)) if 2 * len(known) > len(resampled) else None
-
-
-def _adjusted(gains: Mapping[str, Estimate]) -> dict[str, float]:
-    found = {key: statistics.p_value(gain) for key, gain in gains.items()}
-    tested = {key: p for key, p in found.items() if p is not None}
-    return dict(zip(tested, statistics.holm(list(tested.values())), strict=True))

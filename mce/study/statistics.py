@@ -103,3 +103,9 @@ def seeds_to_settle(gain: Estimate, comparisons: int) -> int | None:
     power = scipy.special.nctdtr(freedom, -abs(gain.mean) / error, -threshold)
     enough = seeds[power >= POWER]
     return int(enough[0]) if len(enough) else None
+
+
+def spread(resampled: np.ndarray) -> float | None:
+    """The bootstrap's standard error. None if most resamples have no value."""
+    known = resampled[~np.isnan(resampled)]
+    return float(known.std(ddof=1)) if 2 * len(known) > len(resampled) else None

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from mce.errors import DamagedError, InputError
 from mce.storage import Folder
+from mce.study import ranking
 from mce.study.data import StoredData
 from mce.study.features import WEIGHTS
 from mce.study.model_files import FORMAT, ModelCard, ModelFiles, checksum, read_card
@@ -57,10 +58,10 @@ def study_model(results: Results) -> ModelFiles:
             f"A study of {len(tasks)} tasks has no one model. Run it again with one, such as "
             f"task={tasks[0]!r}. That trains nothing."
         )
-    best = results.winner()
+    best = ranking.winner(results)
     if best is None:
         raise InputError("No setting has finished all its runs, so there is no model yet.")
-    seeds = [run.spec.seed for run in results.averaged_runs()]
+    seeds = [run.spec.seed for run in ranking.averaged_runs(results)]
     return _saved_from(results, best, seeds) or winning_model(results, best)
 
 
@@ -68,7 +69,7 @@ def winning_model(
     results: Results, best: Run, recipe: Mapping[str, object] | None = None
 ) -> ModelFiles:
     """`model_of` the winner, with all its seeds' weights if the study averages them."""
-    model, runs = model_of(results, best, recipe), results.averaged_runs()
+    model, runs = model_of(results, best, recipe), ranking.averaged_runs(results)
     if not runs:
         return model
     weights = join_weights([_weights(results, run) for run in runs])
@@ -153,7 +154,7 @@ def _won_by(store: Store, card: ModelCard, newest: str) -> str:
     others = [study for study in store.study_ids() if study != newest]
     for study in (*others, newest):
         with contextlib.suppress(InputError):
-            best = Results(store, store.study(study)).winner()
+            best = ranking.winner(Results(store, store.study(study)))
             if best is not None and best.spec.id == card.spec.id:
                 return study
     return f"earlier-{card.weights[:8]}"

@@ -9,6 +9,7 @@ import torch
 
 import mce
 from mce.storage import Folder
+from mce.study import ranking
 from mce.study.declaration import Auto
 from mce.study.nearby import nearby_points
 from mce.study.plan import Plan
@@ -56,7 +57,7 @@ def test_it_drops_a_shortcut_at_the_stated_price_and_names_it(cli, tmp_path):
     mce.auto(shifted(), **options, max_id_loss=1)
     assert not cli.trained
     results = read(tmp_path)
-    losses = results.gains(results.default("table"), results.winning_finalist(), "id_dev")
+    losses = results.gains(results.default("table"), ranking.winning_finalist(results), "id_dev")
     assert np.mean(losses) <= 0.01 + 1e-9
 
 
@@ -91,7 +92,7 @@ def test_with_groups_the_verdict_gives_the_overall_accuracy_lost(cli, no_figures
     finalists = results.state.finalists("table")
     means = [np.mean([*results.values(each, "id_dev", "accuracy").values()]) for each in finalists]
     plain = max(mean for mean, each in zip(means, finalists, strict=True) if each.method == "none")
-    loss = 100 * (plain - means[finalists.index(results.winning_finalist())])
+    loss = 100 * (plain - means[finalists.index(ranking.winning_finalist(results))])
     assert loss > 2
     cost = f"loses {loss:.1f} points of accuracy on id_dev, where --max-id-loss allows 40"
     assert cost in result.verdict
@@ -133,7 +134,7 @@ def test_the_saved_model_may_average_the_seeds(cli, no_figures, tmp_path):
     results = read(tmp_path)
     each = [
         read_outputs(results.store.run_folder(run.spec.key), run)["ood_test"].high.exp()
-        for run in results.finished_runs(results.winning_finalist())
+        for run in results.finished_runs(ranking.winning_finalist(results))
     ]
     mean = torch.stack(each).mean(0).numpy()
     for model in (result.model, mce.load(tmp_path)):

@@ -10,6 +10,7 @@ from sklearn.metrics import balanced_accuracy_score
 from mce.metrics.standard import accuracy
 from mce.report.verdict import warnings
 from mce.storage import Folder
+from mce.study import comparisons
 from mce.study.results import Results
 from mce.study.scorer import read_outputs
 from mce.study.store import Store
@@ -57,7 +58,7 @@ def test_the_gains_error_is_scipys_paired_bootstrap(cli, tmp_path, select, score
 
     samples = [found[0].labels.numpy(), *(each.high.argmax(1).numpy() for each in found)]
     oracle = stats.bootstrap(samples, gain, paired=True, n_resamples=300, method="basic", rng=0)
-    versus = results.versus_baseline(ours, "id_test")
+    versus = comparisons.versus_baseline(results, ours, "id_test")
     assert versus.gain.example_error == pytest.approx(oracle.standard_error, rel=0.2)
     assert "over seeds and test examples (250 OOD)" in cli.out
 

@@ -9,6 +9,7 @@ from torch import nn
 from mce import Trainer
 from mce.report import verdict
 from mce.storage import Folder
+from mce.study import comparisons
 from mce.study.results import Results
 from mce.study.spec import resolve_settings
 from mce.study.store import Store
@@ -71,7 +72,7 @@ def test_a_gain_is_never_over_a_baseline_that_tuning_made_worse(cli, tmp_path):
             if "ood_test" in run.metrics:
                 run.metrics["ood_test"]["accuracy"] = tuned if run.spec.training.keep_best else 0.7
 
-        assert rescored(tmp_path, change).baseline(QUICK[1]).rule == rule
+        assert comparisons.baseline(rescored(tmp_path, change), QUICK[1]).rule == rule
 
 
 def test_mce_on_frozen_features_holds_its_inner_classifier_firmly():

@@ -11,6 +11,7 @@ import torch
 import mce
 from mce.metrics.predictions import Predictions
 from mce.storage import Folder
+from mce.study import ranking
 from mce.study.cross_fitting import Judged, cross_fit
 from mce.study.declaration import Ablation
 from mce.study.plan import Plan
@@ -114,9 +115,9 @@ def test_it_picks_a_checkpoint(cli, tmp_path):
     by_step = {}
     for steps in (20, 40, 60):
         assert cli(*train, f"max_steps={steps}") == 0
-        by_step[steps] = read(tmp_path).winner().metrics["inferred"]["accuracy"]
+        by_step[steps] = ranking.winner(read(tmp_path)).metrics["inferred"]["accuracy"]
     assert cli(*train, "keep_best=true") == 0
-    kept = read(tmp_path).winner()
+    kept = ranking.winner(read(tmp_path))
     assert kept.metrics["inferred"]["accuracy"] == max(by_step.values()) > min(by_step.values())
 
 

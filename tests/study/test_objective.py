@@ -14,7 +14,7 @@ from mce.cli import run_study
 from mce.metrics.own import make_metric
 from mce.report.verdict import verdict_text
 from mce.storage import Folder
-from mce.study import Ablation, Sweep
+from mce.study import Ablation, Sweep, comparisons
 from mce.study.declaration import SingleRun
 from mce.study.plan import Plan
 from mce.study.results import Results
@@ -79,7 +79,9 @@ def test_less_of_a_loss_beats_the_baseline(cli, tmp_path):
     assert cli("ablate", *TOY, *flags, "--seeds", 3, "--select", "nll", "--out", tmp_path) == 0
     means = scores(tmp_path, "nll").groupby("method").value.mean()
     results = results_in(tmp_path)
-    versus = results.versus_baseline(results.default(TOY[1], "class-balanced"), "id_test")
+    versus = comparisons.versus_baseline(
+        results, results.default(TOY[1], "class-balanced"), "id_test"
+    )
     assert versus.gain.high < 0 and versus.is_better
     assert f"{means.idxmin()} has the lowest out-of-domain mean, {means.min():.3f}" in cli.out
 

@@ -1,0 +1,106 @@
+"""Paired comparisons of a study's finalists, by its objective, corrected for their number."""
+
+import weakref
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from mce.metrics.base import Metric
+from mce.study import statistics
+from mce.study.declaration import BASELINE
+from mce.study.results import Results
+from mce.study.state import Finalist
+from mce.study.statistics import Estimate
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A paired difference in a metric: one setting's value less another's.
+
+    `p` is Holm-adjusted for a `family` of that many comparisons, and None with one seed. Like the
+    gain's interval it covers seeds and test examples, and `p_over_seeds` covers only the seeds.
+    """
+
+    metric: Metric
+    gain: Estimate
+    p: float | None
+    family: int
+    p_over_seeds: float | None
+
+    @property
+    def is_better(self) -> bool:
+        return self.metric.merit(self.gain.mean) > 0
+
+    @property
+    def distinguishable(self) -> bool:
+        return self.p is not None and self.p < statistics.LEVEL
+
+    @property
+    def seeds_to_settle(self) -> int | None:
+        return statistics.seeds_to_settle(self.gain, self.family)
+
+
+# By results and split. A table asks for each member of a family in turn.
+_families: weakref.WeakKeyDictionary[Results, dict[str, dict[str, Comparison]]] = (
+    weakref.WeakKeyDictionary()
+)
+
+
+def baseline(results: Results, task: str) -> Finalist | None:
+    """Plain training, as tuned on the objective's split if it was.
+
+    If its default does better in the test, then that: tuning by chance must not make a gain.
+    """
+    tuned, split = (task, BASELINE, results.objective.split), results.test_split(task)
+    default = results.default(task)
+    for finalist in results.state.arms if results.state.kind in ("ablation", "auto") else ():
+        if (finalist.task, finalist.method, finalist.rule) == tuned:
+            gains = results.gains(finalist, default, split) if default else []
+            return default if results.objective.metric.merit(sum(gains)) < 0 else finalist
+    return default
+
+
+def versus_baseline(results: Results, finalist: Finalist, split: str) -> Comparison | None:
+    """Corrected for all the study's comparisons with a baseline on this split."""
+    families = _families.setdefault(results, {})
+    if split not in families:
+        pairs = [(each, baseline(results, each.task)) for each in results.state.arms]
+        families[split] = _compare(results, pairs, split)
+    return families[split].get(finalist.runs[0])
+
+
+def versus_default(results: Results, finalist: Finalist, split: str) -> Comparison | None:
+    """A tuned setting against its method's default, corrected for all those of its rule."""
+    alike = [other for other in results.state.arms if other.rule == finalist.rule]
+    pairs = [(other, results.default(other.task, other.method)) for other in alike]
+    return _compare(results, pairs, split).get(finalist.runs[0])
+
+
+def _compare(
+    results: Results, pairs: Sequence[tuple[Finalist, Finalist | None]], split: str
+) -> dict[str, Comparison]:
+    """By first run, so that a setting that two rules chose counts once."""
+    metric = results.objective.metric
+    span = metric.bounds[1] - metric.bounds[0]
+    gains = {}
+    for finalist, other in pairs:
+        if other is None or other.runs == finalist.runs:
+            continue
+        gain = statistics.estimate(results.gains(finalist, other, split), (-span, span))
+        if gain is None:
+            continue
+        if gain.seeds > 1:
+            ours, theirs = (results.resampled_mean(each, split) for each in (finalist, other))
+            gain = gain.covering(statistics.spread(ours - theirs))
+        gains[finalist.runs[0]] = gain
+    p = _adjusted(gains)
+    over_seeds = _adjusted({key: gain.covering(None) for key, gain in gains.items()})
+    return {
+        key: Comparison(metric, gain, p.get(key), len(p), over_seeds.get(key))
+        for key, gain in gains.items()
+    }
+
+
+def _adjusted(gains: Mapping[str, Estimate]) -> dict[str, float]:
+    found = {key: statistics.p_value(gain) for key, gain in gains.items()}
+    tested = {key: p for key, p in found.items() if p is not None}
+    return dict(zip(tested, statistics.holm(list(tested.values())), strict=True))
