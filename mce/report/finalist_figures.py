@@ -70,7 +70,7 @@ def finalist_figures(results: Results) -> Iterator[Picture]:
         for plot, (task, found) in zip(plots, series.items(), strict=True):
             for finalist, look in found:
                 draw(plot, results, finalist, look)
-                label = _label(finalist) if len(series) == 1 else text.role(finalist)
+                label = _label(results, finalist) if len(series) == 1 else text.role(finalist)
                 legend[label] = plot.plot([], [], linestyle="", **look)[0]
             plot.set_title(task)
         legend_below(figure, legend)
@@ -83,9 +83,10 @@ _CURVES = (
 )
 
 
-def _label(finalist: Finalist) -> str:
+def _label(results: Results, finalist: Finalist) -> str:
     """Without its values if they would crowd out the plot. The tables have them."""
-    return text.role(finalist) if len(finalist.params) > 2 else text.name(finalist)
+    is_long = len(finalist.params) > 2
+    return text.role(finalist) if is_long else text.distinct_name(finalist, results.state)
 
 
 def _series(results: Results, task: str) -> Series:
@@ -115,17 +116,15 @@ def _gains(plot: Axes, results: Results, series: Series, split: str) -> None:
     scale = scale_of(metric)
     labels: list[str] = []
     for finalist, look in series:
-        baseline, versus = (
-            comparisons.baseline(results, finalist.task),
-            comparisons.versus_baseline(results, finalist, split),
-        )
+        baseline = comparisons.baseline(results, finalist.task)
+        versus = comparisons.versus_baseline(results, finalist, split)
         if baseline is None or versus is None:
             continue
         gains = [scale * gain for gain in results.gains(finalist, baseline, split)]
         row, bar = len(labels), _error_bar(versus.gain, scale)
         plot.plot(gains, [row + 0.25] * len(gains), "|", color=look["color"], alpha=0.6)
         plot.errorbar(scale * versus.gain.mean, row, xerr=bar, capsize=3, **look)
-        labels.append(_label(finalist))
+        labels.append(_label(results, finalist))
     plot.axvline(0, color=GREY, linewidth=1)
     plot.set_yticks(range(len(labels)), labels)
     plot.set_xlabel(axis_label(metric, "difference from none in", "points"))

@@ -172,7 +172,7 @@ def _diagnostics_table(results: Results, task: str) -> Table:
     }
     rows = {
         finalist.runs[0]: [
-            text.name(finalist),
+            text.distinct_name(finalist, results.state),
             *(mean_cell(results, finalist, *source, "{:.1f}", 100) for source in columns.values()),
             mean_cell(results, finalist, ID, "dependence", "{:.3f}"),
             mean_cell(results, finalist, "train", "steps", "{:.0f}"),

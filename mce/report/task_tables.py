@@ -79,7 +79,8 @@ def _table(
 ) -> Table:
     """A column for each split and metric, with the paper's figure if there is one."""
     finalists = list({each.runs[0]: each for each in results.state.finalists(task)}.values())
-    header, rows, shown = ["Setting"], [[text.name(finalist)] for finalist in finalists], []
+    header, shown = ["Setting"], []
+    rows = [[text.distinct_name(finalist, results.state)] for finalist in finalists]
     for name, (split, metric) in columns.items():
         if not any(results.values(finalist, split, metric) for finalist in finalists):
             continue
@@ -106,7 +107,8 @@ def _group_table(results: Results, task: str, split: str) -> Table:
     totals = [f"{sum(found.values()):,}" if found else MISSING for found in sizes]
     rows.append(["All", *totals, *scores(accuracy)])
     rows.append(["Weighted", "", "", *scores(groups.WEIGHTED)])
-    header = ["Group", "Train size", "Test size", *map(text.name, finalists)]
+    names = [text.distinct_name(finalist, results.state) for finalist in finalists]
+    header = ["Group", "Train size", "Test size", *names]
     notes = [intervals_note(accuracy), f"{WEIGHTED} It leaves out groups with no test example."]
     return Table(f"Groups of {task} on {split}", header, rows, notes)
 
@@ -125,7 +127,8 @@ def _pruning_table(results: Results, task: str) -> Table:
 
 def _pruning_row(results: Results, finalist: Finalist) -> list[str]:
     unpruned = results.state.metric_named("unpruned_accuracy")
-    row = [text.name(finalist), mean_cell(results, finalist, OOD, "threshold", "{:.2g}")]
+    name = text.distinct_name(finalist, results.state)
+    row = [name, mean_cell(results, finalist, OOD, "threshold", "{:.2g}")]
     for split in (OOD, ID):
         row += [interval_cell(results, finalist, split, metric) for metric in (accuracy, unpruned)]
         row.append(mean_cell(results, finalist, split, "wrongly_pruned", "{:.2f}", 100))

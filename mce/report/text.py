@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 
 from mce.metrics.base import Metric
-from mce.study.state import Finalist, Paused, Trial
+from mce.study.state import Finalist, Paused, StudyState, Trial
 from mce.study.statistics import Estimate
 
 MISSING = "–"
@@ -42,6 +42,13 @@ def name(setting: Trial | Finalist, marked: bool = True) -> str:
     return f"{setting.method}{marks} {assignments(setting.params)}".strip()
 
 
+def distinct_name(finalist: Finalist, state: StudyState) -> str:
+    """With its rule, where a setting that differs only in its checkpoint has the same name."""
+    others = (each for each in state.finalists(finalist.task) if each.runs != finalist.runs)
+    is_shared = name(finalist) in map(name, others)
+    return name(finalist) + (_tuning(finalist) if is_shared else "")
+
+
 def pause(setting: Trial | Finalist) -> str:
     """Empty for a whole run."""
     return f"{setting.share:.0%} of its steps" if isinstance(setting, Paused) else ""
@@ -49,8 +56,11 @@ def pause(setting: Trial | Finalist) -> str:
 
 def role(finalist: Finalist) -> str:
     """A name that is the same in every task, whatever values were chosen there."""
-    rule = "" if finalist.rule == "default" else f" tuned on {finalist.rule}"
-    return f"{finalist.method}{_marks(finalist)}{rule}"
+    return f"{finalist.method}{_marks(finalist)}{_tuning(finalist)}"
+
+
+def _tuning(finalist: Finalist) -> str:
+    return "" if finalist.rule == "default" else f" tuned on {finalist.rule}"
 
 
 def described(metric: Metric) -> str:

@@ -8,6 +8,7 @@ import pytest
 import torch
 
 import mce
+from mce.report.task_tables import metric_tables
 from mce.storage import Folder
 from mce.study import ranking
 from mce.study.declaration import Auto
@@ -59,6 +60,13 @@ def test_it_drops_a_shortcut_at_the_stated_price_and_names_it(cli, tmp_path):
     results = read(tmp_path)
     losses = results.gains(results.default("table"), ranking.winning_finalist(results), "id_dev")
     assert np.mean(losses) <= 0.01 + 1e-9
+
+
+def test_settings_that_differ_only_in_their_checkpoint_are_named_apart(cli, no_figures, tmp_path):
+    mce.auto(shifted(), task="table", preset="smoke", method="mce", trials=1, out=tmp_path)
+    found = metric_tables(read(tmp_path), "table")
+    (names,) = [[row[0] for row in each.rows] for each in found if "worst" in each.title]
+    assert sorted(names)[1:] == ["none", "none tuned on inferred"]
 
 
 @pytest.mark.slow
