@@ -4,7 +4,7 @@ from mce.report import text
 from mce.report.table import Table
 from mce.study.results import Results
 from mce.study.spec import training_key
-from mce.study.state import Finalist
+from mce.study.state import Finalist, Trial
 
 HEADER = ["Method", "Searched", "Checkpoint", "Groups", "Settings tried", "Search runs"]
 UNEQUAL = (
@@ -21,34 +21,32 @@ def budget_tables(results: Results) -> list[Table]:
 
 
 def _table(results: Results, task: str) -> Table:
-    by_method: dict[str, list[Finalist]] = {}
-    for finalist in results.state.finalists(task):
-        by_method.setdefault(finalist.method, []).append(finalist)
-    searches = [search for search in results.state.searches if search.task == task]
+    """A method that lost its search has a row too."""
+    state = results.state
+    searches = [search for search in state.searches if search.task == task]
+    searched = [trial for search in searches for trial in search.trials]
     rows, tried = [], set()
-    for method, finalists in by_method.items():
+    tested = [finalist.method for finalist in state.finalists(task)]
+    for method in dict.fromkeys(tested + [trial.method for trial in searched]):
         axes = {k: v for search in searches for k, v in search.spaces.get(method, {}).items()}
-        trials = [trial for search in searches for trial in search.trials if trial.method == method]
+        finalists = [each for each in state.finalists(task) if each.method == method]
+        trials = [trial for trial in searched if trial.method == method]
         runs = {training_key(run) for trial in trials for run in trial.runs or trial.early[:1]}
         settings = max(1, len(trials))
-        if results.state.kind == "auto":  # the dial's values cost nothing
+        if state.kind == "auto":  # the dial's values cost nothing
             settings = len({training_key(trial.runs[0]) for trial in trials if trial.runs})
         tried.add(settings)
         rows.append(
             [
                 method,
                 "; ".join(f"{name} {axis}" for name, axis in axes.items()) or "nothing",
-                _checkpoints(finalists),
-                " or ".join(dict.fromkeys(map(_groups, finalists))),
+                _checkpoints(finalists) if finalists else _checkpoint(trials[0]),
+                " or ".join(dict.fromkeys(map(_groups, finalists))) or text.MISSING,
                 str(settings),
                 str(len(runs)),
             ]
         )
-    notes = (
-        [UNEQUAL]
-        if len(tried) > 1 and results.state.finished and results.state.kind != "auto"
-        else []
-    )
+    notes = [UNEQUAL] if len(tried) > 1 and state.finished and state.kind != "auto" else []
     return Table(f"What each method got on {task}", HEADER, rows, notes, labels=4)
 
 
@@ -61,8 +59,8 @@ def _checkpoints(finalists: list[Finalist]) -> str:
     return f"tuned: {', '.join(tuned)}; default: {default}"
 
 
-def _checkpoint(finalist: Finalist) -> str:
-    kept = finalist.settings.get("keep_best")
+def _checkpoint(setting: Trial | Finalist) -> str:
+    kept = setting.settings.get("keep_best")
     return f"best {text.setting_value(kept).replace('@', ' on ')}" if kept else "last"
 
 

@@ -127,7 +127,7 @@ def _gains(plot: Axes, results: Results, series: Series, split: str) -> None:
         labels.append(_label(results, finalist))
     plot.axvline(0, color=GREY, linewidth=1)
     plot.set_yticks(range(len(labels)), labels)
-    plot.set_xlabel(axis_label(metric, "difference from none in", "points"))
+    plot.set_xlabel(axis_label(metric, "difference from plain training in", "points"))
     plot.set_ylim(len(labels) - 0.4, -0.6)
 
 

@@ -251,6 +251,8 @@ def _against(comparison: Comparison | None, other: str, advise: bool = True) -> 
     if comparison.distinguishable:
         return f"{'beats' if comparison.is_better else 'loses to'} {other} ({difference})"
     advice = f"; {_seeds_needed(comparison)}" if advise else ""
+    if comparison.is_lost_to_correction:
+        other += f" once corrected for {comparison.family} comparisons"
     return f"is not distinguishable from {other} ({difference}{advice})"
 
 

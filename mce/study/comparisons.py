@@ -35,6 +35,12 @@ class Comparison:
         return self.p is not None and self.p < statistics.LEVEL
 
     @property
+    def is_lost_to_correction(self) -> bool:
+        """Whether it would be distinguishable if it were the only comparison."""
+        alone = statistics.p_value(self.gain)
+        return alone is not None and alone < statistics.LEVEL and not self.distinguishable
+
+    @property
     def seeds_to_settle(self) -> int | None:
         return statistics.seeds_to_settle(self.gain, self.family)
 

@@ -8,6 +8,7 @@ import pytest
 import torch
 
 import mce
+from mce.report.budgets import budget_tables
 from mce.report.task_tables import metric_tables
 from mce.storage import Folder
 from mce.study import ranking
@@ -67,6 +68,15 @@ def test_settings_that_differ_only_in_their_checkpoint_are_named_apart(cli, no_f
     found = metric_tables(read(tmp_path), "table")
     (names,) = [[row[0] for row in each.rows] for each in found if "worst" in each.title]
     assert sorted(names)[1:] == ["none", "none tuned on inferred"]
+
+
+def test_the_remedy_that_lost_its_search_has_its_budget_shown(cli, no_figures, tmp_path):
+    mce.auto(shifted(), task="table", preset="smoke", trials=1, seeds=1, out=tmp_path)
+    results = read(tmp_path)
+    (table,) = budget_tables(results)
+    assert len({each.method for each in results.state.arms}) == 2
+    assert {row[0]: row[4] for row in table.rows} == {"none": "1", "mce": "1", "lff": "1"}
+    assert {row[2] for row in table.rows if row[0] != "none"} == {"best accuracy on inferred"}
 
 
 @pytest.mark.slow
