@@ -5,6 +5,7 @@ from mce.metrics.standard import accuracy
 from mce.report.data_tables import data_lines
 from mce.report.text import count, described
 from mce.study.plan import Plan
+from mce.study.preflight import cautions
 from mce.study.schedule import Schedule
 from mce.tasks import get_task
 
@@ -56,7 +57,7 @@ def describe_plan(schedule: Schedule) -> list[str]:
         bound = "so far "
     rows.append(("Runs", f"{stored} stored, {bound}{state.most_runs() - stored} to train"))
     rows.append(("Out", str(schedule.store.out)))
-    rows += [("Warning", text) for text in schedule.plan.cautions()]
+    rows += [("Warning", text) for text in cautions(schedule.plan)]
     return [f"{label:<8}{text}" for label, text in rows]
 
 

@@ -32,6 +32,7 @@ from mce.study.declaration import Audit, Auto, Study
 from mce.study.model import SavedModel
 from mce.study.model_files import ModelFiles
 from mce.study.plan import Plan
+from mce.study.preflight import check_batches, check_models
 from mce.study.records import Run
 from mce.study.results import Results
 from mce.study.schedule import Schedule
@@ -73,7 +74,7 @@ def _run(
     plan = Plan(study, without_data=dry_run, store=store)
     if layout.workers is None and any(source.streamed for source in plan.sources.values()):
         layout = dataclasses.replace(layout, workers=1)
-    plan.check_batches(layout.workers or 1)
+    check_batches(plan, layout.workers or 1)
     check_study(store, plan.state, study.data, isinstance(study, Audit))
     if dry_run:
         store.exists()  # refuses a newer format
@@ -134,7 +135,7 @@ def _train(schedule: Schedule, layout: Layout, console: Console, wandb: WandbVie
 
         def start(fitted: Layout) -> None:
             console.print("\n".join(describe_layout(schedule, fitted)), end="\n\n")
-            plan.check_models()
+            check_models(plan)
             prepare_data(plan, store, fitted, progress.note_on_data, progress)
             schedule.save()
             schedule.pace.begin(fitted.at_once)
@@ -171,10 +172,8 @@ def _measure_cues(console: Console, plan: Plan, results: Results) -> None:
     choice = results.choice(task)
     if choice is None:
         return
-    plain, chosen = (
-        ranking.best_seed(results, choice.plain),
-        ranking.best_seed(results, choice.winner),
-    )
+    plain = ranking.best_seed(results, choice.plain)
+    chosen = ranking.best_seed(results, choice.winner)
     stored, names = stored_reliance(store, plan.state.id), [plain.spec.id, chosen.spec.id]
     if stored is not None and stored.models == names:
         return

@@ -15,6 +15,7 @@ from mce.engine.stalls import Stalls
 from mce.study.encoding import Encoding, PartEncoder, encode
 from mce.study.features import Part
 from mce.study.plan import Plan
+from mce.study.preflight import encodings
 from mce.study.prepare import derive, prepare
 from mce.study.rehearsal import rehearse
 from mce.study.run import prepare_process
@@ -51,7 +52,7 @@ def prepare_data(
     for name, source in plan.sources.items():
         task, data = get_task(name), store.data(source.fingerprint)
         prepare(data, task, source, log)
-        for encoding in plan.encodings(name, data):
+        for encoding in encodings(plan, name, data):
             encode(encoding, functools.partial(_encode_parts, layout=layout), log)
         rehearse(plan, name, data, layout.workers or 1, bool(layout.gpus), log)
         if not source.derives or data.is_derived():
@@ -82,7 +83,7 @@ def mend_data(plan: Plan, store: Store, layout: Layout, log: Callable[[str], Non
     for name, source in plan.sources.items():
         data = store.data(source.fingerprint)
         is_whole = data.is_prepared() and (data.is_derived() or not source.derives)
-        if not (is_whole and all(each.features.is_whole() for each in plan.encodings(name, data))):
+        if not (is_whole and all(each.features.is_whole() for each in encodings(plan, name, data))):
             with ray_session() if on_a_cluster() else contextlib.nullcontext():
                 prepare_data(plan, store, fit_layout(layout), log)
 

@@ -5,6 +5,7 @@ from statistics import fmean
 
 from mce.errors import InputError
 from mce.methods.reference import REFERENCE
+from mce.study.preflight import has_stored_encoder
 from mce.study.run import prepare_process
 from mce.study.rungs import RUNGS
 from mce.study.schedule import Schedule
@@ -29,7 +30,7 @@ def remaining_seconds(schedule: Schedule, threads: int) -> float:
     known = [each[spec.task, spec.method] for spec in specs if spec.pause_at is None]
     searched = [each[search.task, method] for search in state.searches for method in search.spaces]
     others = missing - len(known) - (1 - RUNGS[0]) * schedule.pace.early_left(state)
-    unencoded = {finalist.task for finalist in plan.defaults if not plan.has_encoder(finalist)}
+    unencoded = {each.task for each in plan.defaults if not has_stored_encoder(plan, each)}
     encoding = sum(watches[task].encoding_seconds for task in unencoded)
     return encoding + sum(known) + others * fmean(searched or [0.0])
 

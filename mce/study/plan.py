@@ -1,7 +1,6 @@
 """From a declaration to a checked plan. Every mistake is found here, before any long work."""
 
 import itertools
-import math
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -24,11 +23,9 @@ from mce.study.checks import (
     check_softmax,
 )
 from mce.study.code import CodeHashes
-from mce.study.data import StoredData
 from mce.study.data_keys import DataKeys
 from mce.study.declaration import BASELINE, MAX_ID_LOSS, PRESETS, Audit, Auto, SingleRun, Study
-from mce.study.encoding import Encoding
-from mce.study.freezing import check_encoder_axes, frozen_by_default, has_encoder, why_not_frozen
+from mce.study.freezing import check_encoder_axes, frozen_by_default, why_not_frozen
 from mce.study.keeping import (
     check_keeping,
     kept_by,
@@ -63,8 +60,6 @@ from mce.study.tuning_split import tuning_split
 from mce.tasks import find_source, get_task
 from mce.tasks.base import SPLITS, Source
 from mce.training.config import TrainConfig
-
-MOST_MIXTURES = 24
 
 
 class Plan:
@@ -307,69 +302,6 @@ class Plan:
             reference=self.reference(task).key if reads_reference(method, settings) else "",
         )
 
-    def check_models(self) -> None:
-        """Refuse now a pretrained model that no run could load."""
-        for finalist in self.finalists_to_check():
-            if not self.has_encoder(finalist):
-                get_task(finalist.task).models.check(finalist.settings)
-
-    def has_encoder(self, finalist: Finalist) -> bool:
-        """Whether the store holds its frozen encoder, so that no hub need be asked."""
-        data = self.store.data(self.sources[finalist.task].fingerprint) if self.store else None
-        return data is not None and has_encoder(data, finalist.task, finalist.settings)
-
-    def encodings(self, task: str, data: StoredData) -> list[Encoding]:
-        """The frozen features that this task's runs need. Its `data` must be prepared."""
-        found = {}
-        for finalist in self.finalists_to_check():
-            features = finalist.task == task and data.features(get_task(task), finalist.settings)
-            if features:
-                found[features.folder.path] = Encoding(data, task, finalist.settings)
-        return list(found.values())
-
-    def finalists_to_check(self) -> list[Finalist]:
-        """The defaults, and the searched models: each listed value, and both ends of a range."""
-        finalists = list(self.defaults)
-        for search in self.state.searches:
-            shaping = {*get_task(search.task).models.Config.model_fields, "micro_batch_size"}
-            for method, axes in search.spaces.items():
-                values = {
-                    name: axis.choices or [axis.tidy(axis.low), axis.tidy(axis.high)]
-                    for name, axis in axes.items()
-                    if name in shaping
-                }
-                finalists += [
-                    self.finalist(search.task, method, point) for point in _mixtures(values)
-                ]
-        return finalists
-
-    def check_batches(self, workers: int) -> None:
-        """Refuse now a batch that the trainer would refuse in every run."""
-        for finalist in self.defaults:
-            classes, size = self.sources[finalist.task].classes, finalist.training.batch_size
-            if size < max(classes, workers):
-                raise InputError(
-                    f"batch_size={size} is too small: a batch must hold all {classes} classes of "
-                    f"{finalist.task}, and an example for each worker."
-                )
-            groups = self.sources[finalist.task].train_groups
-            if finalist.infers_groups:
-                groups = 2 * classes
-            balanced = any(s.balance == "groups" for s in get_method(finalist.method).stages)
-            if balanced and size < groups:
-                raise InputError(
-                    f"{finalist.method} needs a batch_size of {groups}, one for each group."
-                )
-
-    def cautions(self) -> list[str]:
-        """What the trainer would warn of in every run, where nobody sees it."""
-        found = list(self.warnings)
-        for finalist in self.defaults:
-            method, classes = get_method(finalist.method), self.sources[finalist.task].classes
-            config = method.Config.pick(finalist.settings)
-            found += method.cautions(config, classes, get_task(finalist.task).models.likelihood)
-        return list(dict.fromkeys(found))
-
     def _search(self, task: str, spaces: Spaces) -> SearchState:
         defaults = {m: self._default_params(task, m, axes) for m, axes in spaces.items()}
         selected, price = self.metrics.selected, self._max_id_loss()
@@ -419,13 +351,6 @@ def _is_protocol(
         return settings == resolve_settings(task, method, "paper", tuned)
     except InputError:  # the task has no default for a setting that the user gave
         return False
-
-
-def _mixtures(values: Mapping[str, Sequence[Value]]) -> list[dict[str, Value]]:
-    """Every combination of the values, or if those are too many, each value alone."""
-    if math.prod(map(len, values.values())) > MOST_MIXTURES:
-        return [{name: value} for name, each in values.items() for value in each]
-    return [dict(zip(values, point, strict=True)) for point in itertools.product(*values.values())]
 
 
 def _names(names: Sequence[str], kind: str) -> list[str]:

@@ -17,6 +17,7 @@ from mce.plugins import UserCodeError, users_code
 from mce.settings import Settings
 from mce.study.data import StoredData
 from mce.study.plan import Plan
+from mce.study.preflight import finalists_to_check, has_stored_encoder
 from mce.study.run import try_models
 from mce.study.spec import RunSpec
 from mce.tasks import get_task
@@ -35,10 +36,10 @@ def rehearse(
     plan: Plan, task: str, data: StoredData, workers: int, on_gpus: bool, log: Callable[[str], None]
 ) -> None:
     """Refuse a task's models if they would fail in their first step. `data` must be prepared."""
-    finalists = [finalist for finalist in plan.finalists_to_check() if finalist.task == task]
+    finalists = [finalist for finalist in finalists_to_check(plan) if finalist.task == task]
     warnings = []
     for finalist in finalists:
-        if not plan.has_encoder(finalist):
+        if not has_stored_encoder(plan, finalist):
             warnings += get_task(task).models.check(finalist.settings)
     for text in dict.fromkeys(warnings):
         log(f"Warning: {text}")

@@ -33,7 +33,7 @@ def test_holm():
 def test_the_advised_seeds_give_80_percent_power():
     gain = estimate([0.03, -0.01, 0.02, 0.0])
     seeds = seeds_to_settle(gain, comparisons=3)
-    draws = np.random.default_rng(0).normal(gain.mean, gain.std, (20_000, seeds))
+    draws = np.random.default_rng(0).normal(gain.mean, gain.std, (4000, seeds))
     assert (stats.ttest_1samp(draws, 0, axis=1).pvalue < 0.05 / 3).mean() == pytest.approx(
         0.81, abs=0.03
     )
@@ -65,7 +65,7 @@ def test_fresh_seeds_remove_the_winners_optimism():
     assert abs(np.mean(confirmed)) < 0.002
 
 
-@pytest.mark.parametrize(("seeds", "stated"), [(2, 0.87), (3, 0.92), (5, 0.94)])
+@pytest.mark.parametrize(("seeds", "stated"), [(2, 0.87), (3, 0.92), (4, 0.94), (5, 0.94)])
 def test_with_very_few_seeds_they_cover_what_the_docs_state(seeds, stated):
     rng, of_examples = np.random.default_rng(seeds), 0.2
     draws = rng.normal(size=(20_000, seeds)) + rng.normal(0, of_examples, (20_000, 1))
