@@ -10,7 +10,8 @@ import pyarrow as pa
 from mce.data.sheet import IMAGES, NUMBER, Sheet, check_size, plain_name, unnamed
 from mce.errors import InputError
 
-SAMPLE_ROWS, CELLS_AT_ONCE = 200, 200_000
+SAMPLE_ROWS = 200
+CELLS_AT_ONCE = 10_000  # larger chunks are slower to turn into columns
 # A row's number in its file, and its cells.
 Row = tuple[int, list[str]]
 
