@@ -32,7 +32,7 @@ from mce.study.declaration import Audit, Auto, Study
 from mce.study.model import SavedModel
 from mce.study.model_files import ModelFiles
 from mce.study.plan import Plan
-from mce.study.preflight import check_batches, check_models
+from mce.study.preflight import check_batches, check_models, finalists_to_check
 from mce.study.records import Run
 from mce.study.results import Results
 from mce.study.schedule import Schedule
@@ -135,7 +135,7 @@ def _train(schedule: Schedule, layout: Layout, console: Console, wandb: WandbVie
 
         def start(fitted: Layout) -> None:
             console.print("\n".join(describe_layout(schedule, fitted)), end="\n\n")
-            check_models(plan)
+            check_models(plan, finalists_to_check(plan))
             prepare_data(plan, store, fitted, progress.note_on_data, progress)
             schedule.save()
             schedule.pace.begin(fitted.at_once)

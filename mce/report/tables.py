@@ -135,7 +135,7 @@ def _test_table(results: Results, task: str) -> Table:
     elif len(plains) > 1 and results.state.kind != "sweep":
         notes.append("Gains are over plain training's default, which tuning did not improve on.")
     notes += [*reference_notes(results, task), *results.data_notes(task)]
-    notes += footnotes([alike[-1] for alike in chosen_alike.values()])
+    notes += footnotes(results.state.distinct_finalists(task))
     table = Table(f"Test {metric.title} on {task}", [*header, "Paper ID / OOD"], rows, notes)
     return table.without_empty_columns()
 
@@ -170,23 +170,23 @@ def _diagnostics_table(results: Results, task: str) -> Table:
         "Conflict": (OOD, "conflict_accuracy"),
         "Train": ("train", "final_accuracy"),
     }
-    rows = {
-        finalist.runs[0]: [
+    rows = [
+        [
             text.distinct_name(finalist, results.state),
             *(mean_cell(results, finalist, *source, "{:.1f}", 100) for source in columns.values()),
             mean_cell(results, finalist, ID, "dependence", "{:.3f}"),
             mean_cell(results, finalist, "train", "steps", "{:.0f}"),
             mean_cell(results, finalist, "train", "solver_failures", "{:.1f}"),
         ]
-        for finalist in results.state.finalists(task)
-    }
+        for finalist in results.state.distinct_finalists(task)
+    ]
     note = (
         "Means over seeds. Low and Ensemble are those predictors' test accuracies. Agree and "
         "Conflict are the OOD accuracy where the shortcut points to the right and to a wrong "
         "label. Dependence is between the two models given the label, in domain, from 0 to 1."
     )
     header = ["Setting", *columns, "Dependence", "Steps", "Failed solves"]
-    table = Table(f"Diagnostics on {task}", header, list(rows.values()), [note])
+    table = Table(f"Diagnostics on {task}", header, rows, [note])
     return table.without_empty_columns()
 
 

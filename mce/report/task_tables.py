@@ -74,16 +74,11 @@ def _grouped_splits(results: Results, task: str) -> dict[str, str]:
     return {domain: split for domain, split in _domains(results, task).items() if domain != "Hard"}
 
 
-def _distinct_finalists(results: Results, task: str) -> list[Finalist]:
-    """A setting that two rules chose stands once, as the less tuned of them."""
-    return list({each.runs[0]: each for each in results.state.finalists(task)}.values())
-
-
 def _table(
     results: Results, task: str, title: str, columns: Mapping[str, tuple[str, Metric]], *notes: str
 ) -> Table:
     """A column for each split and metric, with the paper's figure if there is one."""
-    finalists = _distinct_finalists(results, task)
+    finalists = results.state.distinct_finalists(task)
     header, shown = ["Setting"], []
     rows = [[text.distinct_name(finalist, results.state)] for finalist in finalists]
     for name, (split, metric) in columns.items():
@@ -98,7 +93,7 @@ def _table(
 
 
 def _group_table(results: Results, task: str, split: str) -> Table:
-    finalists = _distinct_finalists(results, task)
+    finalists = results.state.distinct_finalists(task)
     sizes = [results.group_sizes(task, name) for name in ("train", split)]
 
     def scores(metric: Metric) -> list[str]:

@@ -1,6 +1,5 @@
 """Paired comparisons of a study's finalists, by its objective, corrected for their number."""
 
-import weakref
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -45,12 +44,6 @@ class Comparison:
         return statistics.seeds_to_settle(self.gain, self.family)
 
 
-# By results and split. A table asks for each member of a family in turn.
-_families: weakref.WeakKeyDictionary[Results, dict[str, dict[str, Comparison]]] = (
-    weakref.WeakKeyDictionary()
-)
-
-
 def baseline(results: Results, task: str) -> Finalist | None:
     """Plain training, as tuned on the objective's split if it was.
 
@@ -67,7 +60,7 @@ def baseline(results: Results, task: str) -> Finalist | None:
 
 def versus_baseline(results: Results, finalist: Finalist, split: str) -> Comparison | None:
     """Corrected for all the study's comparisons with a baseline on this split."""
-    families = _families.setdefault(results, {})
+    families = results.families
     if split not in families:
         pairs = [(each, baseline(results, each.task)) for each in results.state.arms]
         families[split] = _compare(results, pairs, split)

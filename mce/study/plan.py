@@ -1,4 +1,4 @@
-"""From a declaration to a checked plan. Every mistake is found here, before any long work."""
+"""From a declaration to checked settings, searches and run keys, before any long work."""
 
 import itertools
 import os

@@ -17,11 +17,13 @@ from mce.tasks import get_task
 MOST_MIXTURES = 24
 
 
-def check_models(plan: Plan) -> None:
-    """Refuse now a pretrained model that no run could load."""
-    for finalist in finalists_to_check(plan):
+def check_models(plan: Plan, finalists: Sequence[Finalist]) -> list[str]:
+    """Refuse now a pretrained model that no run could load. Returns the others' warnings."""
+    warnings = []
+    for finalist in finalists:
         if not has_stored_encoder(plan, finalist):
-            get_task(finalist.task).models.check(finalist.settings)
+            warnings += get_task(finalist.task).models.check(finalist.settings)
+    return list(dict.fromkeys(warnings))
 
 
 def has_stored_encoder(plan: Plan, finalist: Finalist) -> bool:

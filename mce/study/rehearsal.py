@@ -17,7 +17,7 @@ from mce.plugins import UserCodeError, users_code
 from mce.settings import Settings
 from mce.study.data import StoredData
 from mce.study.plan import Plan
-from mce.study.preflight import finalists_to_check, has_stored_encoder
+from mce.study.preflight import check_models, finalists_to_check
 from mce.study.run import try_models
 from mce.study.spec import RunSpec
 from mce.tasks import get_task
@@ -37,11 +37,7 @@ def rehearse(
 ) -> None:
     """Refuse a task's models if they would fail in their first step. `data` must be prepared."""
     finalists = [finalist for finalist in finalists_to_check(plan) if finalist.task == task]
-    warnings = []
-    for finalist in finalists:
-        if not has_stored_encoder(plan, finalist):
-            warnings += get_task(task).models.check(finalist.settings)
-    for text in dict.fromkeys(warnings):
+    for text in check_models(plan, finalists):
         log(f"Warning: {text}")
     source, examples, tried = plan.sources[task], data.split_sizes()["train"], []
     # A twin is only a second high-capacity model, so it comes last and is seldom built.

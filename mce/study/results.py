@@ -3,6 +3,7 @@
 import functools
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -26,6 +27,9 @@ from mce.study.statistics import Estimate
 from mce.study.store import Store
 from mce.tasks import OWN_DATA_TASKS
 
+if TYPE_CHECKING:
+    from mce.study.comparisons import Comparison
+
 OOD, ID = "ood_test", "id_test"
 SEEDS_RESAMPLED = 10
 
@@ -48,6 +52,8 @@ class Results:
         self.store, self.state, self.objective = store, state, state.objective
         self.runs: dict[str, Run] = {}
         self.phases: dict[str, str] = {}
+        # By split, filled by `versus_baseline`. A table asks for each member of a family in turn.
+        self.families: dict[str, dict[str, Comparison]] = {}
         self._scores: dict[str, Metrics] = {}
         self._tables: dict[tuple[str, ...], dict[str, dict[int, float]]] = {}
         self._group_sizes: dict[tuple[str, str], dict[int, int]] = {}

@@ -237,6 +237,10 @@ class StudyState(BaseModel):
         rules = [INFERRED, "ood_dev", "id_dev", "default"]
         return sorted(found, key=lambda each: (methods.index(each.method), rules.index(each.rule)))
 
+    def distinct_finalists(self, task: str) -> list[Finalist]:
+        """A setting that two rules chose stands once, as the less tuned of them."""
+        return list({each.runs[0]: each for each in self.finalists(task)}.values())
+
     def rules(self, task: str) -> list[str]:
         """The splits on each of which a search has a winner."""
         about = self.tasks[task]
