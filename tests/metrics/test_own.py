@@ -64,3 +64,53 @@ def test_a_bad_metric_is_refused(function, options, message):
     found = Predictions(torch.eye(2).log_softmax(1), torch.arange(2))
     with pytest.raises(InputError, match=message):
         make_metric(function, **options).metric().function(found)
+
+
+def value(function, labels, positive=None, **options):
+    """Six examples, of which the first three have the first label and the first four get it."""
+    first = torch.tensor([0.9, 0.8, 0.6, 0.7, 0.2, 0.1], dtype=torch.float64)
+    found = Predictions(torch.stack([first, 1 - first], 1).log(), torch.arange(6) // 3)
+    return make_metric(function, "mine", **options).metric(labels, positive).function(found)
+
+
+def first_probability(y_true, y_prob):
+    return y_prob[0]
+
+
+@pytest.mark.parametrize(
+    ("function", "of_first", "of_second"),
+    [
+        (metrics.recall_score, 1, 2 / 3),
+        (metrics.precision_score, 3 / 4, 1),
+        (first_probability, 0.9, 0.1),
+    ],
+)
+def test_a_binary_metric_is_about_the_class_that_is_meant(function, of_first, of_second):
+    for labels in ["fraud", "ok"], ["ok", "fraud"], [1, 2]:
+        assert value(function, labels, str(labels[0])) == pytest.approx(of_first)
+        assert value(function, labels, labels[0], pos_label=labels[1]) == pytest.approx(of_second)
+        with pytest.raises(InputError, match=r"--positive LABEL.*pos_label"):
+            make_metric(function).metric(labels)
+    for labels in ["Yes", "no"], [True, False], [1, 0]:
+        assert value(function, labels) == pytest.approx(of_first)
+
+
+@pytest.mark.parametrize("positive", [None, "fraud", "ok"])
+def test_a_symmetric_metric_needs_no_positive_class(positive):
+    for function, expected in [
+        (metrics.roc_auc_score, 8 / 9),
+        (metrics.brier_score_loss, 0.75 / 6),
+        (metrics.log_loss, -np.log([0.9, 0.8, 0.6, 0.3, 0.8, 0.9]).mean()),
+        (functools.partial(metrics.recall_score, average="macro"), 5 / 6),
+    ]:
+        assert value(function, ["fraud", "ok"], positive) == pytest.approx(expected)
+
+
+def test_a_positive_label_is_checked_and_is_part_of_the_code():
+    with pytest.raises(InputError, match="Did you mean 'fraud'"):
+        value(metrics.f1_score, ["fraud", "ok"], "frauds")
+    with pytest.raises(InputError, match="two classes, and there are 3"):
+        make_metric(metrics.f1_score, pos_label=1).metric([0, 1, 2])
+    assert value(functools.partial(metrics.recall_score, pos_label="b"), ["b", "a"], "a") == 1
+    codes = {str(make_metric(metrics.f1_score, pos_label=label).code()) for label in (None, 0, 1)}
+    assert len(codes) == 3
