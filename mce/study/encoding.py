@@ -26,8 +26,8 @@ from mce.tasks.own.protocol import OwnProtocol
 from mce.tasks.own.task import PreparedOwnTask
 from mce.tasks.parquet import ParquetTable, write_file
 from mce.training.checkpoint import pack, unpack, with_layer_versions
+from mce.training.devices import choose_device
 from mce.training.examples import to_device
-from mce.training.runner import choose_device
 from mce.training.seeds import generator, seeded
 
 ON_A_CPU, ON_A_GPU = 8, 64  # examples at once

@@ -24,8 +24,8 @@ from mce.tasks.parquet import ParquetTable
 from mce.tasks.parts import PreparedTask
 from mce.tasks.source import Prepared
 from mce.training.averaged import AveragedModel, split_weights
+from mce.training.devices import choose_device
 from mce.training.fitted import FittedModel
-from mce.training.runner import choose_device
 
 
 @dataclass(frozen=True)

@@ -35,12 +35,13 @@ from mce.tasks.own.heads import FrozenHeads
 from mce.tasks.parts import PreparedTask
 from mce.training.checkpoint import pack
 from mce.training.config import TrainConfig
+from mce.training.devices import choose_device
 from mce.training.examples import Batch, Examples, Request, rows_of
 from mce.training.fitted import FittedModel
 from mce.training.network import Network
 from mce.training.probe import forward_and_backward
 from mce.training.resume import discard_if_damaged
-from mce.training.runner import BatchRunner, choose_device
+from mce.training.runner import BatchRunner
 from mce.training.seeds import derive, seeded
 from mce.training.trainer import Trainer
 from mce.training.workers import Workers

@@ -22,8 +22,8 @@ from mce.tasks.own.task import PreparedOwnTask
 from mce.tasks.parquet import TableExamples
 from mce.tasks.parts import PreparedTask
 from mce.tasks.source import Prepared, Source
+from mce.training.devices import choose_device
 from mce.training.examples import Examples, to_device
-from mce.training.runner import choose_device
 
 WARM_UP_STEPS, TIMED_STEPS = 2, 4
 # Models for images and texts may be large, so they are timed on a smaller batch, and scaled.

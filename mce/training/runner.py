@@ -19,10 +19,6 @@ from mce.training.workers import Workers
 Join = Callable[[Sequence[Tensor]], Tensor]
 
 
-def choose_device(device: str | torch.device | None) -> torch.device:
-    return torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
-
-
 def half_precision(precision: str, device: torch.device) -> torch.dtype | None:
     """The type that forward passes are autocast to, if any."""
     if precision == "mixed":

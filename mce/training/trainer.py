@@ -29,6 +29,7 @@ from mce.training.collate import CollateFunction, Collator
 from mce.training.config import NO_STEP_LIMIT, TrainConfig
 from mce.training.dataset import DatasetExamples, explaining_failures
 from mce.training.dev import TRAIN, DevUse
+from mce.training.devices import choose_device
 from mce.training.examples import Examples
 from mce.training.fitted import FittedModel, check_evaluation
 from mce.training.inference import outputs_in_parts, predictions
@@ -47,7 +48,7 @@ from mce.training.probe import check_labels, probe
 from mce.training.progress import Progress
 from mce.training.refit import Refit
 from mce.training.resume import Checkpoints, unless_begun_without
-from mce.training.runner import BatchRunner, choose_device
+from mce.training.runner import BatchRunner
 from mce.training.sampling import Sampling, log_prior
 from mce.training.seeds import derive, seeded
 from mce.training.user_data import read_data

@@ -15,7 +15,30 @@ from torch.utils.data import TensorDataset
 
 from mce import Trainer
 from mce.training.batch_norm import synchronised
+from mce.training.devices import choose_device, usable_gpus
 from tests.toy import ToyData, flat, models
+
+
+@pytest.mark.parametrize(
+    ("cards", "built_for", "count", "device"),
+    [
+        ([], "sm_80", 0, "cpu"),
+        ([(7, 0)], "sm_75 sm_80 compute_120", 0, "cpu"),
+        ([(7, 0), (8, 9)], "sm_75 sm_80", 1, "cuda:1"),
+        ([(9, 0), (9, 0)], "sm_90a", 2, "cuda"),
+        ([(12, 0)], "sm_80 sm_90 compute_90a", 0, "cpu"),
+        ([(12, 0)], "sm_80 compute_90", 1, "cuda"),
+    ],
+)
+def test_a_gpu_counts_only_if_torch_has_kernels_for_it(
+    monkeypatch, cards, built_for, count, device
+):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: bool(cards))
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: len(cards))
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", cards.__getitem__)
+    monkeypatch.setattr(torch.cuda, "get_arch_list", built_for.split)
+    assert (usable_gpus(), str(choose_device(None))) == (count, device)
 
 
 def train(folder, steps, device, scaled=False):
