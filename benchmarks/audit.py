@@ -10,9 +10,10 @@ import pandas as pd
 import torch
 
 import mce
+from mce.model.saved import SavedModel
 from mce.storage import Folder
 from mce.study.audit import audit
-from mce.study.model import SavedModel
+from mce.study.winner import find_model
 
 ROWS = 10_000
 
@@ -37,7 +38,7 @@ def measure(columns: int) -> tuple[float, float]:
         whole = time.process_time() - start
         if "the column x0" not in result.verdict:
             raise SystemExit(f"The audit missed the shortcut: {result.verdict}")
-        model, start = SavedModel.load(Folder.open(out)), time.process_time()
+        model, start = SavedModel.build(*find_model(Folder.open(out))), time.process_time()
         audit(model)
         return whole, time.process_time() - start
 

@@ -7,17 +7,18 @@ import sys
 
 import numpy as np
 
+from mce.model.saved import SavedModel
 from mce.storage import Folder
 from mce.study.audit.findings import finder_for, read_rows
 from mce.study.audit.search import search
-from mce.study.model import SavedModel
+from mce.study.winner import find_model
 
 SEEDS = 20
 
 
 def main(out: str) -> None:
     """Finding the cues reads no label and no model, so only the search is done again."""
-    model = SavedModel.load(Folder.open(out))
+    model = SavedModel.build(*find_model(Folder.open(out)))
     recipe, tables = model.own_task.recipe, model.data.tables(model.data.require().files)
     train = read_rows(recipe, tables["train"])
     finder, labels = finder_for(recipe, train), train["label"].to_numpy()

@@ -106,11 +106,12 @@ def load(
     """
     from mce.api.model import Model
     from mce.api.places import resolve_out
-    from mce.study.model import SavedModel
+    from mce.model.saved import SavedModel
+    from mce.study.winner import find_model
 
     functions = {"model": model, "low_model": low_model}
     given = {name: function for name, function in functions.items() if function is not None}
-    return Model(SavedModel.load(resolve_out(os.fspath(out)), device, given, study))
+    return Model(SavedModel.build(*find_model(resolve_out(os.fspath(out)), study), device, given))
 
 
 def open_study(out: str | os.PathLike[str], study: str | None = None) -> "StudyResult":

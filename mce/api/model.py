@@ -10,8 +10,8 @@ from torch import Tensor
 
 from mce.data.hugging_face import is_dataset
 from mce.errors import InputError, first_line
-from mce.study.model import SavedModel
-from mce.study.prediction import predict_inputs, predict_own_data, predict_rows
+from mce.model.prediction import predict_inputs, predict_own_data, predict_rows
+from mce.model.saved import SavedModel
 from mce.tasks.own.task import PreparedOwnTask
 from mce.tasks.source import Label
 

@@ -9,9 +9,9 @@ from pathlib import Path
 from pyarrow import fs
 
 from mce.errors import DamagedError, InputError
+from mce.model.files import read_card
 from mce.ownership import Kind, written_by_mce
 from mce.storage import Folder
-from mce.study.model_files import read_card
 from mce.study.state import StudyState
 from mce.study.store import Store
 

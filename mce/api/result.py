@@ -7,10 +7,10 @@ import pandas as pd
 
 from mce.api.model import Model
 from mce.api.notebook import plain_console
+from mce.model.saved import SavedModel
 from mce.report import audit, exports, html
 from mce.report.terminal import print_audit, print_results
 from mce.report.verdict import verdict_text
-from mce.study.model import SavedModel
 from mce.study.results import Results
 from mce.study.winner import study_model
 

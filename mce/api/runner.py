@@ -19,6 +19,8 @@ from mce.api.plan_text import describe_layout, describe_needs, describe_plan
 from mce.engine.launch import fit_layout, mend_data, prepare_data, train_missing
 from mce.engine.resources import Layout
 from mce.errors import DamagedError
+from mce.model.files import ModelFiles
+from mce.model.saved import SavedModel
 from mce.report import audit as audit_report
 from mce.report import text
 from mce.report.files import Written, write_files
@@ -29,8 +31,6 @@ from mce.study import estimate, ranking
 from mce.study.audit import audit
 from mce.study.audit.reliance import Reliance, measure_reliance, store_reliance, stored_reliance
 from mce.study.declaration import Audit, Auto, Study
-from mce.study.model import SavedModel
-from mce.study.model_files import ModelFiles
 from mce.study.plan import Plan
 from mce.study.preflight import check_batches, check_models, finalists_to_check
 from mce.study.records import Run

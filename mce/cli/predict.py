@@ -9,12 +9,13 @@ from mce.api.overwriting import check_file, inputs_in
 from mce.api.places import resolve_out
 from mce.data.statements import Statements
 from mce.errors import InputError
+from mce.model.export import exported
+from mce.model.prediction import predict_own_data
+from mce.model.saved import SavedModel
 from mce.report import exports, text
 from mce.report.terminal import make_console
 from mce.storage import Folder
-from mce.study.export import exported
-from mce.study.model import SavedModel
-from mce.study.prediction import predict_own_data
+from mce.study.winner import find_model
 
 
 def predict(
@@ -35,7 +36,7 @@ def predict(
         folder, name = _place(out, (".csv", ".parquet"), "predictions.csv")
         check_file(folder / name, "predictions", inputs_in(data))
     console = make_console()
-    model = SavedModel.load(resolve_out(location), "cpu" if export else None, study=study)
+    model = SavedModel.build(*find_model(resolve_out(location), study), "cpu" if export else None)
     spec, labels = model.card.spec, model.own_task.recipe.labels
     console.print(f"{'Model':<8}{spec.method}, seed {spec.seed}, chosen by {model.card.chosen_by}")
     if export is not None:

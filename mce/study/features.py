@@ -9,9 +9,9 @@ from typing import NamedTuple
 from pydantic import BaseModel
 
 from mce.errors import DamagedError, InputError, damaged
+from mce.model.files import checksum
 from mce.remote import read_cached
 from mce.storage import Folder
-from mce.study.model_files import checksum
 from mce.study.records import read_model, unpack_stored
 from mce.tasks.own.heads import FrozenHeads, Summary
 from mce.tasks.parquet import ParquetExamples, ParquetTable, TableExamples, damaged_files

@@ -5,11 +5,11 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 
 from mce.errors import DamagedError, InputError
+from mce.model.files import ModelCard, ModelFiles, checksum, read_card
 from mce.storage import Folder
 from mce.study import ranking
 from mce.study.data import StoredData
 from mce.study.features import WEIGHTS
-from mce.study.model_files import FORMAT, ModelCard, ModelFiles, checksum, read_card
 from mce.study.records import Run
 from mce.study.results import Results
 from mce.study.spec import RunSpec
@@ -73,7 +73,7 @@ def winning_model(
     if not runs:
         return model
     weights = join_weights([_weights(results, run) for run in runs])
-    changes = {"format": FORMAT, "weights": checksum(weights)}
+    changes = {"weights": checksum(weights)}
     card = model.card.model_copy(update=changes | {"averaged_seeds": [r.spec.seed for r in runs]})
     return ModelFiles(card, weights, model.encoder)
 
@@ -145,7 +145,7 @@ def _keep_earlier(store: Store, study: str) -> str | None:
     if ModelFiles.if_whole(own_folder(store.out, owner)) is None:
         named.write(own_folder(store.out, owner))
     if not earlier.card.study:  # so that its copy is found if the writing that follows is cut off
-        named.write_card(folder)
+        named.write(folder)
     return owner
 
 

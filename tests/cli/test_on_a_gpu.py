@@ -3,9 +3,10 @@
 import pytest
 import torch
 
+from mce.model.saved import SavedModel
 from mce.storage import Folder
-from mce.study.model import SavedModel
 from mce.study.store import Store
+from mce.study.winner import find_model
 from tests.cli.test_own_data import predictions
 from tests.tasks.own_files import write_data
 from tests.tasks.vqa_files import write_vqa
@@ -40,7 +41,7 @@ def test_own_data_trains_predicts_and_exports(cli, tmp_path, kind, model):
     assert cli("predict", out, "--data", data, "--out", tmp_path / "new.csv") == 0
     assert cli("predict", out, "--export", tmp_path / "model.pt2") == 0
 
-    saved = SavedModel.load(Folder.open(out), "cpu")
+    saved = SavedModel.build(*find_model(Folder.open(out)), "cpu")
     stored = store.data(saved.card.spec.data)
     rows = stored.tables(stored.require().files)["id_test"].read()
     inputs = saved.task.inputs(rows)

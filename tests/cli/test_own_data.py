@@ -11,9 +11,10 @@ import pyarrow.parquet as pq
 import pytest
 import torch
 
+from mce.model.saved import SavedModel
 from mce.storage import Folder
-from mce.study.model import SavedModel
 from mce.study.store import Store
+from mce.study.winner import find_model
 from tests.processes import rows
 from tests.tasks.own_files import LABELS, write_data
 
@@ -81,7 +82,7 @@ def test_the_winner_predicts_and_exports_as_it_was_scored(cli, exported, tmp_pat
     data, out = write_data(tmp_path, kind), tmp_path / "out"
     assert cli(*command, *flags(kind, tmp_path, out)) == 0
     assert "OOD here means Hard" in cli.out and "Accuracy of the worst group" in cli.out
-    model = SavedModel.load(Folder.open(out))
+    model = SavedModel.build(*find_model(Folder.open(out)))
     stored = Store(Folder.open(out)).data(model.card.spec.data)
     test = stored.tables(stored.require().files)["id_test"].read()
     (out / "store").rename(tmp_path / "out of sight")

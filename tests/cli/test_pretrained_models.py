@@ -5,9 +5,10 @@ import shutil
 import pytest
 import torch
 
+from mce.model.saved import SavedModel
 from mce.storage import Folder
-from mce.study.model import SavedModel
 from mce.study.store import Store
+from mce.study.winner import find_model
 from mce.training.checkpoint import unpack
 from tests.cli.test_own_data import flags, predictions
 from tests.tasks import checkpoints
@@ -27,7 +28,7 @@ def assert_deploys_as_scored(cli, tmp_path, data, tolerance=1e-5):
     out = tmp_path / "out"
     assert cli("predict", out, "--data", data, "--out", tmp_path / "new.csv") == 0, cli.err
     assert cli("predict", out, "--export", tmp_path / "model.pt2") == 0, cli.err
-    saved, store = SavedModel.load(Folder.open(out), "cpu"), Store(Folder.open(out))
+    saved, store = SavedModel.build(*find_model(Folder.open(out)), "cpu"), Store(Folder.open(out))
     stored = store.data(saved.card.spec.data)
     rows = stored.tables(stored.require().files)["id_test"].read()
     (outputs,) = out.glob(f"store/runs/{saved.card.spec.key}/*.outputs.safetensors")

@@ -161,7 +161,7 @@ def test_the_saved_model_may_average_the_seeds(cli, no_figures, tmp_path):
     accuracy = (mean.argmax(1) == data["ood_test"]["label"]).mean()
     assert "averages 3 seeds' predictions" in result.verdict
     assert f"{100 * accuracy:.1f} out of domain." in result.verdict
-    assert json.loads((tmp_path / "model/model.json").read_text())["format"] == 3
+    assert json.loads((tmp_path / "model/model.json").read_text())["averaged_seeds"]
 
     assert cli("predict", tmp_path, "--export", tmp_path / "mean.pt2") == 0
     program = torch.export.load(tmp_path / "mean.pt2")

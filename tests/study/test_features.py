@@ -12,14 +12,15 @@ from sklearn.linear_model import LogisticRegression
 import mce
 from mce import Trainer
 from mce.methods import method_names
+from mce.model.saved import SavedModel
 from mce.storage import Folder
 from mce.study import encoding
 from mce.study.declaration import Ablation
-from mce.study.model import SavedModel
 from mce.study.plan import Plan
 from mce.study.scorer import read_outputs
 from mce.study.spec import resolve_settings
 from mce.study.store import Store
+from mce.study.winner import find_model
 from mce.tasks import get_task
 from mce.tasks.own import text
 from mce.tasks.own.heads import as_vectors
@@ -154,7 +155,7 @@ def test_the_model_and_the_export_take_the_usual_inputs(cli, tmp_path, kind, wri
 
 def test_an_audit_scores_the_stored_features_as_the_model_does_the_images(cli):
     assert cli("audit", *smoke("image", "freeze=true"), "--out", "out") == 0, cli.err
-    saved = SavedModel.load(Folder.open("out"))
+    saved = SavedModel.build(*find_model(Folder.open("out")))
     rows = saved.data.tables(saved.data.require().files)["id_dev"].read()
     expected = saved.fitted.predict_low(saved.task.inputs(rows))
     scores = pd.read_parquet("out/scores.parquet").query("split == 'id_dev'")
@@ -168,7 +169,7 @@ def test_an_audit_scores_the_stored_features_as_the_model_does_the_images(cli):
 def test_fine_tuning_starts_where_the_plain_head_ends(cli):
     flags = smoke("image", "from_head=true", "max_steps=1", "lr=1e-9")
     assert cli("train", "--method", "none", *flags, "--out", "out") == 0
-    saved = SavedModel.load(Folder.open("out"))
+    saved = SavedModel.build(*find_model(Folder.open("out")))
     rows = saved.data.tables(saved.data.require().files)["id_test"].read()
     right = saved.fitted.predict(saved.task.inputs(rows)).argmax(1) == torch.tensor(
         rows["label"].to_numpy()

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from mce.model.saved import SavedModel
 from mce.study.audit.columns import ColumnFinder
 from mce.study.audit.cues import Cue, CueFinder
 from mce.study.audit.examples import Example, examples_of
@@ -18,7 +19,6 @@ from mce.study.audit.shortlist import CONSIDERED, DOMINANT, SLIGHT, Candidate, s
 from mce.study.audit.tally import Tally
 from mce.study.audit.weak_model import WeakModel, weak_model
 from mce.study.audit.words import WordFinder
-from mce.study.model import SavedModel
 from mce.tasks.own.recipe import Recipe
 from mce.tasks.own.table import TableRecipe
 from mce.tasks.parquet import ParquetTable

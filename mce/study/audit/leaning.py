@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from mce.model.saved import SavedModel
 from mce.study.audit.cues import C, CueFinder, Holders
 from mce.study.audit.weak_model import ROWS_AT_ONCE
-from mce.study.model import SavedModel
 from mce.study.statistics import Estimate, estimate
 from mce.training.seeds import generator
 

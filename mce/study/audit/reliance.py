@@ -7,9 +7,9 @@ import pyarrow as pa
 import torch
 from pydantic import BaseModel
 
+from mce.model.saved import SavedModel
 from mce.study.audit.findings import shortlisted
 from mce.study.audit.leaning import in_parts, with_and_without
-from mce.study.model import SavedModel
 from mce.study.records import read_model
 from mce.study.statistics import estimate
 from mce.study.store import Store

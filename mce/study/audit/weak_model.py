@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy
 
+from mce.model.saved import SavedModel
 from mce.study.audit.cues import CueFinder
 from mce.study.audit.examples import Example, example
 from mce.study.audit.search import Match
-from mce.study.model import SavedModel
 from mce.tasks import get_task
 from mce.tasks.own.heads import FrozenHeads
 from mce.tasks.parquet import ParquetTable

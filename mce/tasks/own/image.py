@@ -29,7 +29,6 @@ from mce.tasks.own.task import FEATURES, EncoderConfig, OwnModels, PreparedOwnTa
 from mce.tasks.parts import TaskParts
 from mce.tasks.source import Prepared, Source
 
-# In a saved model. Format 1 has none: it gave every model ImageNet's scaling.
 SCALING_FILE = "scaling.json"
 PRESETS: dict[str, dict[str, object]] = {
     "smoke": {"model": "random-tiny", "image_size": 32, "lr": 0.01},
@@ -160,16 +159,16 @@ class PreparedImages(PreparedOwnTask[Tensor]):
         if name == "random-tiny":
             layers = [nn.Conv2d(3, 8, 5, 2), nn.ReLU(), nn.AdaptiveAvgPool2d(2), nn.Flatten()]
             return Normalised(nn.Sequential(*layers, nn.Linear(32, classes)))
-        scaling = _saved_scaling(saved) if saved else _preprocessing(name, config.pretrained)[0]
+        stated = json.loads(Path(saved, SCALING_FILE).read_bytes()) if saved else {}
+        as_published = stated.pop("as_published", config.pretrained)
+        scaling = Scaling(**stated) if saved else _preprocessing(name, config.pretrained)[0]
         if _is_transformers(name):
             model, options = transformers_models.build(name, classes, side, saved)
-            return Normalised(model, scaling or IMAGENET, **options)
-        # Format 1, which has no scaling, also built a pretrained model like any other.
-        as_published = config.pretrained and scaling is not None
+            return Normalised(model, scaling, **options)
         model = torchvision_models.build(name, classes, side, as_published)
         if config.pretrained and not saved:
             torchvision_models.load_published(model, name, side)
-        return Normalised(model, scaling or IMAGENET)
+        return Normalised(model, scaling)
 
     def low(self) -> nn.Module:
         """Each cell of an 8×8 grid gives its mean colour, and the cells' evidence adds."""
@@ -255,11 +254,6 @@ def _preprocessing(name: str, pretrained: bool) -> tuple[Scaling, int | None]:
     if pretrained and name in torchvision_models.names():
         return torchvision_models.preprocessing(name)
     return IMAGENET, None
-
-
-def _saved_scaling(folder: str) -> Scaling | None:
-    file = Path(folder, SCALING_FILE)
-    return Scaling(**json.loads(file.read_bytes())) if file.exists() else None
 
 
 IMAGE = TaskParts(

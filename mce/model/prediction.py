@@ -17,8 +17,8 @@ from mce.data.roles import input_columns
 from mce.data.sheet import Sheet
 from mce.data.statements import Statements, single
 from mce.errors import InputError, first_line
+from mce.model.saved import SavedModel
 from mce.study.encoding import ON_A_CPU
-from mce.study.model import SavedModel
 from mce.training.examples import map_tensors, tensors_in
 
 

@@ -2,31 +2,26 @@
 
 import contextlib
 import hashlib
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, ValidationError
 
 from mce.errors import DamagedError, InputError
 from mce.storage import Folder
-from mce.study.records import read_model
+from mce.store.upgrade import MODEL_FORMAT, upgrade_model
 from mce.study.spec import RunSpec
-
-# 2 added an image model's own scaling, which a reader of 1 would overlook. 3 holds several seeds'
-# weights, and is written only for those.
-FORMAT, OF_ONE_SEED = 3, 2
 
 
 class ModelCard(BaseModel):
-    """`model.json`. `recipe` holds the labels and the preprocessing.
+    """Describes a saved model, as `model.json`. `recipe` holds the labels and the preprocessing.
 
     `weights` is the checksum of the weights, and `checksums` are those of the encoder's `files`.
-    A card from an earlier release has no `checksums`, and names no `study` or `attempt` of its run.
+    With `code_is_exact`, any change to the hash of a user's code proves a change to that code.
     """
 
-    format: int = OF_ONE_SEED
+    format: int = MODEL_FORMAT
     spec: RunSpec
     study: str = Field("", pattern=r"^[\w-]*$")
     attempt: str = ""
@@ -37,10 +32,11 @@ class ModelCard(BaseModel):
     checksums: dict[str, str] = {}
     recipe: dict[str, object]
     averaged_seeds: list[int] = []
+    code_is_exact: bool = True
 
     @property
     def seeds(self) -> str:
-        """For a reader."""
+        """Says in words which seeds the model holds."""
         count = len(self.averaged_seeds)
         return f"the mean of {count} seeds" if count else f"seed {self.spec.seed}"
 
@@ -50,15 +46,16 @@ class _Format(BaseModel):
 
 
 def read_card(folder: Folder) -> ModelCard | None:
-    if not folder.exists("model.json"):
+    """Reads a folder's `model.json`, if it has one."""
+    content = folder.read("model.json")
+    if content is None:
         return None
-    version = read_model(folder, "model.json", _Format)
-    if version is not None and version.format > FORMAT:
-        raise InputError(f"{folder} has a newer format than this mce reads. Upgrade mce.")
-    card = read_model(folder, "model.json", ModelCard)
-    if card is None:
-        raise _damaged(folder / "model.json")
-    return card
+    try:
+        if _Format.model_validate_json(content).format > MODEL_FORMAT:
+            raise InputError(f"{folder} has a newer format than this mce reads. Upgrade mce.")
+        return ModelCard.model_validate_json(content)
+    except ValidationError as error:
+        raise _damaged(folder / "model.json") from error
 
 
 def checksum(content: bytes) -> str:
@@ -78,11 +75,14 @@ class ModelFiles:
         weights = folder.read("model.safetensors") or b""
         if checksum(weights) != card.weights:
             raise _damaged(folder / "model.safetensors")
-        encoder = {name: folder.read(f"encoder/{name}") for name in card.files}
-        for name, content in encoder.items():
-            if content is None or not _is_whole(name, content, card.checksums.get(name)):
+        stored = {name: folder.read(f"encoder/{name}") for name in card.files}
+        present = {name: content for name, content in stored.items() if content is not None}
+        upgraded, encoder = upgrade_model(card.model_dump(), present)
+        card = ModelCard.model_validate(upgraded)
+        for name in card.files:
+            if name not in encoder or checksum(encoder[name]) != card.checksums.get(name):
                 raise _damaged(folder / "encoder" / name)
-        return cls(card, weights, {name: content or b"" for name, content in encoder.items()})
+        return cls(card, weights, encoder)
 
     @classmethod
     def if_whole(cls, folder: Folder) -> "ModelFiles | None":
@@ -92,27 +92,17 @@ class ModelFiles:
         return None
 
     def write(self, folder: Folder) -> None:
-        """The card is written last and has the checksums, so a reader never mixes two models."""
-        before = read_model(folder, "model.json", ModelCard)
+        """Writes the card last. It has the checksums, so a reader never mixes two models."""
+        before = None
+        with contextlib.suppress(DamagedError):
+            before = read_card(folder)
         for name, content in self.encoder.items():
             folder.write(f"encoder/{name}", content)
         folder.write("model.safetensors", self.weights)
-        self.write_card(folder)
+        folder.write("model.json", self.card.model_dump_json(indent=1))
         for name in before.files if before else []:
             if name not in self.encoder:
                 folder.delete(f"encoder/{Path(name).name}")
-
-    def write_card(self, folder: Folder) -> None:
-        folder.write("model.json", self.card.model_dump_json(indent=1))
-
-
-def _is_whole(name: str, content: bytes, expected: str | None) -> bool:
-    if expected is not None:
-        return checksum(content) == expected
-    try:
-        return not name.endswith(".json") or json.loads(content) is not None
-    except ValueError:
-        return False
 
 
 def _damaged(file: Folder) -> DamagedError:

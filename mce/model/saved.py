@@ -8,15 +8,13 @@ from pathlib import Path
 
 from mce import plugins
 from mce.errors import InputError
-from mce.storage import Folder
+from mce.model.files import ModelCard, ModelFiles
 from mce.study.data import StoredData
 from mce.study.encoding import loaded_encoder
 from mce.study.features import SUMMARY, WEIGHTS, read_summary
-from mce.study.model_files import ModelCard, ModelFiles
 from mce.study.run import load_model
 from mce.study.spec import RunSpec
 from mce.study.store import Store
-from mce.study.winner import find_model
 from mce.tasks import get_task
 from mce.tasks.own.heads import FrozenHeads, on_features
 from mce.tasks.own.task import OwnModels, PreparedOwnTask
@@ -36,17 +34,6 @@ class SavedModel:
     task: PreparedTask
     fitted: FittedModel
     data: StoredData
-
-    @classmethod
-    def load(
-        cls,
-        location: Folder,
-        device: str | None = None,
-        functions: Mapping[str, Callable[..., object]] | None = None,
-        study: str | None = None,
-    ) -> "SavedModel":
-        """From a model's folder, or from a study's `--out` the latest model or that of `study`."""
-        return cls.build(*find_model(location, study), device, functions)
 
     @classmethod
     def build(

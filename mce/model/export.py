@@ -6,7 +6,7 @@ import json
 import torch
 
 from mce.errors import InputError, first_line
-from mce.study.model import SavedModel
+from mce.model.saved import SavedModel
 from mce.training.examples import map_tensors
 
 

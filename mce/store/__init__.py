@@ -1,0 +1,1 @@
+"""The store: its layout and records. Only `upgrade` knows older formats."""
