@@ -6,7 +6,7 @@ import typing
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeAlias, TypedDict, TypeVar
 
-from mce.data.statements import FLAGS
+from mce.data.options import FLAGS
 from mce.engine.resources import Layout
 from mce.errors import InputError, unknown
 from mce.study.declaration import Auto, Study, Table
@@ -51,10 +51,12 @@ class Options(TypedDict, total=False):
     group: Columns
     overlapping_groups: Columns
     drop: Columns
+    categorical: Columns
     keep_together: Columns
     holdout: Pairs
     label_map: Pairs
     split_map: Pairs
+    split_seed: int
     threshold: float | Pairs
     join: File | Sequence[File]
     on: str | int

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn, cast
 
 from mce.api.options import AnyOptions
-from mce.data.statements import FLAGS
+from mce.data.options import FLAGS
 from mce.errors import InputError
 from mce.study.declaration import PRESETS, SAMPLERS, SELECTIONS, Study
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from mce.api.overwriting import check_file, inputs_in
 from mce.api.places import resolve_out
-from mce.data.statements import Statements
+from mce.data.options import DataOptions
 from mce.errors import InputError
 from mce.model.export import exported
 from mce.model.prediction import predict_own_data
@@ -21,7 +21,7 @@ from mce.study.winner import find_model
 def predict(
     location: str,
     data: str | None,
-    stated: Statements,
+    stated: DataOptions,
     out: str,
     export: str | None,
     study: str | None,

@@ -4,10 +4,10 @@ from collections import Counter
 from pathlib import PurePosixPath
 
 from mce.data.decoding import decode
+from mce.data.options import DataOptions, mentioned_columns
 from mce.data.records import from_records
 from mce.data.sheet import IMAGES, Sheet, plain_name, some
 from mce.data.splits import SPLIT_WORDS
-from mce.data.statements import Statements, mentioned_columns
 from mce.errors import InputError
 from mce.remote import DataPath, reader_pool
 
@@ -30,7 +30,7 @@ def read_unlabelled(root: DataPath, files: list[str], kind: str) -> Sheet:
     return _sheet(root, [{"file": file} for file in files], kind)
 
 
-def read_classes(root: DataPath, files: list[str], kind: str, stated: Statements) -> Sheet:
+def read_classes(root: DataPath, files: list[str], kind: str, options: DataOptions) -> Sheet:
     places = {file: _split_and_folders(file) for file in files}
     placed = {file: place for file, place in places.items() if place[1]}
     if not placed:
@@ -38,7 +38,7 @@ def read_classes(root: DataPath, files: list[str], kind: str, stated: Statements
             f"The files in {root} have no labels. Put each class in its own folder, or give "
             "--data a table of their names and labels."
         )
-    levels = _levels(root, [folders for _, folders in placed.values()], stated)
+    levels = _levels(root, [folders for _, folders in placed.values()], options)
     has_splits, records = any(split for split, _ in placed.values()), []
     for file, (split, folders) in placed.items():
         record = {"file": file, "split": split} if has_splits else {"file": file}
@@ -62,9 +62,9 @@ def _split_and_folders(file: str) -> tuple[str, list[str]]:
     return "", folders
 
 
-def _levels(root: DataPath, paths: list[list[str]], stated: Statements) -> list[str]:
+def _levels(root: DataPath, paths: list[list[str]], options: DataOptions) -> list[str]:
     """The columns that the first folders of each path fill."""
-    mentioned = set(map(plain_name, mentioned_columns(stated)))
+    mentioned = set(map(plain_name, mentioned_columns(options)))
     if mentioned & {"folder", "subfolder"}:
         return ["folder", "subfolder"]
     nested = sorted({(path[0], path[1]) for path in paths if len(path) > 1})
@@ -72,7 +72,7 @@ def _levels(root: DataPath, paths: list[list[str]], stated: Statements) -> list[
         return ["domain", "label"]
     parents = Counter(inner for _, inner in nested)
     shared = [inner for inner, count in parents.items() if count > 1]
-    if len(shared) > 1 and 2 * len(shared) > len(parents) and not stated.get("label"):
+    if len(shared) > 1 and 2 * len(shared) > len(parents) and not options.get("label"):
         tops = list(dict.fromkeys(outer for outer, _ in nested))
         raise InputError(
             f"The folders of {root} ({some(tops)}) have the same subfolders ({some(shared)}), so "

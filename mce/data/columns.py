@@ -134,7 +134,7 @@ def learn_column(
     sheet: Sheet, name: str, train: np.ndarray
 ) -> tuple[Numbers | Categories, np.ndarray]:
     """The column's type, from its `train` rows, and all its values."""
-    readings = possible_readings(sheet, name, required=False)
+    readings = None if name in sheet.categorical else possible_readings(sheet, name, False)
     if readings is not None:
         values = usual_reading(sheet, name, readings)
         known = values[train][~np.isnan(values[train])]

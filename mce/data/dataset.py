@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mce.data import leaks
-from mce.data.drawing import draw_splits, linked
+from mce.data.drawing import draw_splits
 from mce.data.groups import (
     Groups,
     overlapping_names,
@@ -16,17 +16,18 @@ from mce.data.groups import (
     read_groups,
     read_members,
 )
+from mce.data.identifiers import MOST_CODES, first_with, linked, stays_small, subject_codes
 from mce.data.joining import join_files, join_published_splits
-from mce.data.labels import read_labels
+from mce.data.labels import in_natural_order, read_labels
 from mce.data.locating import file_at
 from mce.data.manifest import Manifest, open_manifest
+from mce.data.options import FLAGS, DataOptions, single, split_seed
 from mce.data.overview import Overview
 from mce.data.pictures import Pictures
 from mce.data.relabelling import relabel
 from mce.data.roles import FIELD, Roles, find_roles, holdouts
-from mce.data.sheet import IMAGES, NUMBER, Sheet, plain_name, some
+from mce.data.sheet import IMAGES, NUMBER, Sheet, distinct, plain_name, some, tidy
 from mce.data.splits import DEV_SPLITS, SPLIT_WORDS, Splits, given_splits
-from mce.data.statements import FLAGS, Statements, single
 from mce.errors import InputError, unknown
 
 FEW_IN_A_GROUP, FILES_KEPT = 5, 20
@@ -34,7 +35,10 @@ FEW_IN_A_GROUP, FILES_KEPT = 5, 20
 
 @dataclass(frozen=True)
 class Dataset:
-    """`identity` is the same for rows with the same input. `members` is N×K, if groups overlap."""
+    """Rows with the same input share an `identity`, and those of one subject share `subjects`.
+
+    `members` is N×K, if groups overlap.
+    """
 
     sheet: Sheet
     roles: Roles
@@ -43,6 +47,7 @@ class Dataset:
     groups: Groups
     members: np.ndarray | None
     identity: pa.DictionaryArray
+    subjects: np.ndarray | None
     splits: Splits
     pictures: Pictures | None
 
@@ -98,53 +103,86 @@ class Dataset:
 
 
 def read_dataset(
-    data: "Manifest | None", kind: str, stated: Statements, cut_test: bool = False
+    data: "Manifest | None", kind: str, options: DataOptions, cut_test: bool = False
 ) -> Dataset:
     """Only with `cut_test` does an out-of-domain test set give up rows for a dev split."""
-    for flag in stated.keys() - FLAGS.keys():
-        raise unknown("flag for data:", flag, FLAGS)
-    if "images" in stated and kind != "image":
-        raise InputError("--images is for --task image.")
-    sheet = open_manifest(data, kind, stated)
-    join_files(sheet, stated)
-    join_published_splits(sheet, kind, stated)
-    roles = find_roles(sheet, kind, stated)
-    sheet = relabel(sheet, roles, stated)
-    classes, labels = read_labels(sheet, roles.label, mapped="label-map" in stated)
+    sheet, roles = _labelled_rows(data, kind, options)
+    classes, labels = read_labels(sheet, roles.label, mapped="label-map" in options)
     if kind == "text":
         _require_text(sheet, roles)
     pictures = None
     if kind == "image":
-        pictures = Pictures(sheet, roles.inputs[0], roles.split, single(stated, "images"))
-        if roles.split is None and "split" not in stated:
+        pictures = Pictures(sheet, roles.inputs[0], roles.split, single(options, "images"))
+        if roles.split is None and "split" not in options:
             _split_by_folder(sheet, roles, pictures)
         _note_images_without_a_row(sheet, pictures)
 
-    given = given_splits(sheet, roles.split, holdouts(sheet, stated), stated)
+    given = given_splits(sheet, roles.split, holdouts(sheet, options), options)
     groups = read_groups(sheet, roles.groups, classes, labels, given)
     members = read_members(sheet, roles.overlapping) if roles.overlapping else None
     identity = _identity(sheet, roles, pictures)
     examples = identity.indices.to_numpy()
-    if 2 * len(identity.dictionary) < len(sheet):  # few distinct inputs, so repeats are natural
-        sheet.notes.append("Most rows repeat another's inputs, so the splits share inputs.")
+    if _repeats_are_natural(sheet, roles, kind, examples, labels):
+        sheet.notes.append("The inputs take few values, so the same ones occur in several splits.")
         examples = np.arange(len(sheet))
-    subjects = [leaks.subjects(sheet, column)[1] for column in roles.together]
-    units = linked([examples, *subjects]) if subjects else examples
-    splits = draw_splits(given, labels, groups.codes, units, cut_test)
+    subjects, units = None, examples
+    if roles.together:
+        subjects = units = linked([subject_codes(sheet, column)[1] for column in roles.together])
+        if stays_small([subjects, examples]):  # a text such as "ok" would join most subjects
+            units = linked([subjects, examples])
+    splits = draw_splits(given, labels, groups.codes, units, cut_test, split_seed(options))
     fix = "Spell it as in training, add training examples, or leave it out with --label-map LABEL=."
     unseen = ~np.isin(labels, labels[splits["train"]])
     sheet.refuse(unseen, roles.label, "A label has no training example", fix)
 
-    dataset = Dataset(sheet, roles, classes, labels, groups, members, identity, splits, pictures)
+    dataset = Dataset(
+        sheet, roles, classes, labels, groups, members, identity, subjects, splits, pictures
+    )
     drawn = [name for name in splits if name not in given]
     if drawn:
         sheet.notes.append(f"Drawn by a fixed seed, stratified: {', '.join(drawn)}.")
     sheet.notes += leaks.repeated_examples(
         sheet, splits, pictures.contents() if pictures else examples
     )
-    sheet.notes += [*leaks.repeated_subjects(sheet, splits, roles), *leaks.counters(sheet, roles)]
+    sheet.notes += leaks.repeated_subjects(sheet, splits, roles.together)
     sheet.notes += _notes_on_groups(dataset)
     return dataset
+
+
+def column_values(data: Manifest, kind: str, options: DataOptions, column: str) -> list[str]:
+    """Lists a column's values in the labelled rows, each as `--holdout COLUMN=VALUE` takes it."""
+    options = {**options, "holdout": [*options.get("holdout", ()), f"{column}="]}
+    sheet, _ = _labelled_rows(data, kind, options)
+    values, _ = distinct(sheet.columns[holdouts(sheet, options)[-1].column], tidy)
+    return in_natural_order({value.casefold(): value for value in reversed(values)}.values())
+
+
+def _labelled_rows(data: "Manifest | None", kind: str, options: DataOptions) -> tuple[Sheet, Roles]:
+    for flag in options.keys() - FLAGS.keys():
+        raise unknown("flag for data:", flag, FLAGS)
+    if "images" in options and kind != "image":
+        raise InputError("--images is for --task image.")
+    sheet = open_manifest(data, kind, options)
+    join_files(sheet, options)
+    join_published_splits(sheet, kind, options)
+    roles = find_roles(sheet, kind, options)
+    return relabel(sheet, roles, options), roles
+
+
+def _repeats_are_natural(
+    sheet: Sheet, roles: Roles, kind: str, examples: np.ndarray, labels: np.ndarray
+) -> bool:
+    """Says whether rows repeat because the inputs take few values, and not because of copying.
+
+    Copied rows of a table agree in their label, and have a column that tells most of them apart.
+    """
+    count = examples.max() + 1
+    if 2 * count >= len(sheet) or (kind != "table" and count > MOST_CODES):
+        return False
+    if count <= MOST_CODES or len(roles.inputs) == 1:
+        return True
+    most_values = max(len(sheet.columns[name].unique()) for name in roles.inputs)
+    return bool(2 * most_values <= count or np.mean(labels == labels[first_with(examples)]) < 0.99)
 
 
 def _require_text(sheet: Sheet, roles: Roles) -> None:

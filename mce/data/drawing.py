@@ -1,9 +1,8 @@
 """The splits that were not given, drawn from those that were."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
-import scipy
 
 from mce.data.splits import Splits, in_order
 from mce.errors import InputError
@@ -13,7 +12,12 @@ HELD_BACK = 0.15
 
 
 def draw_splits(
-    given: Splits, labels: np.ndarray, strata: np.ndarray, units: np.ndarray, cut_test: bool
+    given: Splits,
+    labels: np.ndarray,
+    strata: np.ndarray,
+    units: np.ndarray,
+    cut_test: bool,
+    seed: int,
 ) -> Splits:
     """Rows of one unit stay together. `ood_test` gives up a third for dev only if `cut_test`."""
     wanted = {"train": {name: HELD_BACK for name in ("id_test", "id_dev") if name not in given}}
@@ -24,22 +28,8 @@ def draw_splits(
     splits = dict(given)
     for parent, shares in wanted.items():
         if shares:
-            splits |= _cut(parent, given[parent], shares, labels, strata, units)
+            splits |= _cut(parent, given[parent], shares, labels, strata, units, seed)
     return in_order(splits)
-
-
-def linked(keys: Sequence[np.ndarray]) -> np.ndarray:
-    """A number for each row, which rows share if any chain of equal keys joins them."""
-    count = len(keys[0])
-    firsts = []
-    for key in keys:
-        _, first, inverse = np.unique(key, return_index=True, return_inverse=True)
-        firsts.append(first[inverse])
-    rows = np.tile(np.arange(count), len(keys))
-    links = scipy.sparse.coo_array(
-        (np.ones(len(rows), bool), (rows, np.concatenate(firsts))), (count, count)
-    )
-    return np.asarray(scipy.sparse.csgraph.connected_components(links, directed=False)[1])
 
 
 def _cut(
@@ -49,10 +39,11 @@ def _cut(
     labels: np.ndarray,
     strata: np.ndarray,
     units: np.ndarray,
+    seed: int,
 ) -> Splits:
     """Each stratum's units are spread evenly from 0 to 1, and each split takes a stretch."""
     _, first, unit_of = np.unique(units[rows], return_index=True, return_inverse=True)
-    stratum, order = strata[rows[first]], generator(0, "splits").permutation(len(first))
+    stratum, order = strata[rows[first]], generator(seed, "splits").permutation(len(first))
     order = order[np.argsort(stratum[order], kind="stable")]
     sizes, ranks = np.bincount(stratum), np.zeros(len(first))
     ranks[order] = np.arange(len(order)) - (sizes.cumsum() - sizes)[stratum[order]]
@@ -64,7 +55,7 @@ def _cut(
     if (np.abs(counts - targets) > np.maximum(targets / 6, 3)).any() or not counts.all():
         # Small strata all round the same way, or units differ in size. So each stratum gets an
         # offset of its own, and the splits are filled by rows.
-        offsets = (generator(0, "offsets").permutation(len(sizes)) + 0.5) / len(sizes)
+        offsets = (generator(seed, "offsets").permutation(len(sizes)) + 0.5) / len(sizes)
         order = np.argsort((ranks + offsets[stratum]) / sizes[stratum], kind="stable")
         stretch = _filled(order, np.bincount(unit_of), targets)
     of_row = stretch[unit_of]
@@ -76,7 +67,8 @@ def _cut(
     if not all(map(len, splits.values())):
         raise InputError(
             f"{len(first):,} examples or subjects in {len(np.unique(labels[rows])):,} classes are "
-            f"too few to draw {' and '.join(shares)} from {parent}. Add some, or give those splits."
+            f"too few to draw {' and '.join(shares)} from {parent}. Add some, or give those "
+            "splits. If the rows have no subjects, give --keep-together none."
         )
     return splits
 

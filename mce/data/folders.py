@@ -12,16 +12,16 @@ from mce.data.formats import SUFFIXES, read_file
 from mce.data.grid import Hints
 from mce.data.hugging_face import files_by_split
 from mce.data.listing import walk
+from mce.data.options import DataOptions
 from mce.data.roles import LABEL_NAMES
 from mce.data.sheet import Sheet, plain_name, some, stacked, texts
 from mce.data.splits import SPLIT_WORDS
-from mce.data.statements import Statements
 from mce.errors import InputError, MissingDataError
 from mce.ownership import written_by_mce
 from mce.remote import DataPath
 
 
-def read_folder(folder: DataPath, hints: Hints, stated: Statements, labelled: bool) -> Sheet:
+def read_folder(folder: DataPath, hints: Hints, options: DataOptions, labelled: bool) -> Sheet:
     beside = [entry.name for entry in visible(folder) if entry.is_file()]
     beside = _without_our_tables(folder, beside)
     tables = [name for name in beside if _is_table(name)]
@@ -36,20 +36,20 @@ def read_folder(folder: DataPath, hints: Hints, stated: Statements, labelled: bo
             by_split.setdefault(_stem(name), []).append(name)
     if by_split:
         return _noting(_read_splits(folder, by_split, hints), beside)
-    return _read_whole_tree(folder, hints, stated, labelled)
+    return _read_whole_tree(folder, hints, options, labelled)
 
 
-def _read_whole_tree(folder: DataPath, hints: Hints, stated: Statements, labelled: bool) -> Sheet:
+def _read_whole_tree(folder: DataPath, hints: Hints, options: DataOptions, labelled: bool) -> Sheet:
     files, kind = _without_our_tables(folder, walk(folder)), hints.kind
     loose = [name for name in files if class_folders.is_of_kind(name, kind)]
     others = [name for name in files if not class_folders.is_of_kind(name, kind)]
     tables = [name for name in others if _is_table(name)]
     if loose and not labelled and not (kind == "text" and tables):
         return _noting(class_folders.read_unlabelled(folder, loose, kind), others)
-    label = [plain_name(name) for name in stated.get("label", ())]
-    folders_could_say = set(label) <= {"label", "folder", "subfolder"} or "join" in stated
+    label = [plain_name(name) for name in options.get("label", ())]
+    folders_could_say = set(label) <= {"label", "folder", "subfolder"} or "join" in options
     if folders_could_say and class_folders.has_classes(loose):
-        return _noting(class_folders.read_classes(folder, loose, kind, stated), others)
+        return _noting(class_folders.read_classes(folder, loose, kind, options), others)
 
     by_split = files_by_split(tables) if tables else {}
     if len(by_split) > 1 or any(len(shards) > 1 for shards in by_split.values()):
@@ -66,7 +66,7 @@ def _read_whole_tree(folder: DataPath, hints: Hints, stated: Statements, labelle
     if tables:
         return _noting(read_file(folder / tables[0], hints, tables[0]), files)
     if loose:
-        return _noting(class_folders.read_classes(folder, loose, kind, stated), others)
+        return _noting(class_folders.read_classes(folder, loose, kind, options), others)
     raise MissingDataError(
         f"{folder} holds no metadata.csv, no train.csv and no folder of {kind} files for each "
         "class. Name the manifest itself as --data."

@@ -12,20 +12,20 @@ from mce.data.files import visible
 from mce.data.formats import SUFFIXES, read_file
 from mce.data.grid import Hints
 from mce.data.manifest import open_manifest
+from mce.data.options import DataOptions, single
 from mce.data.roles import SPLIT_NAMES, known_names, named_columns
 from mce.data.sheet import Sheet, distinct, plain_name, texts, tidy
 from mce.data.splits import SPLIT_NUMBERS, SPLIT_WORDS
-from mce.data.statements import Statements, single
 from mce.errors import InputError
 
 
-def join_files(sheet: Sheet, stated: Statements) -> None:
+def join_files(sheet: Sheet, options: DataOptions) -> None:
     """Add the columns of each `--join`."""
-    on = single(stated, "on")
-    if on and not stated.get("join"):
+    on = single(options, "on")
+    if on and not options.get("join"):
         raise InputError("--on names the key of --join. Give that too.")
-    for path in stated.get("join", ()):
-        names = [*stated.get("label", ()), *stated.get("group", ()), *(on or "").split("=")]
+    for path in options.get("join", ()):
+        names = [*options.get("label", ()), *options.get("group", ()), *(on or "").split("=")]
         other = open_manifest(path, "table", {"input": [*names, *sheet.titles.values()]})
         ours, theirs = _keys(sheet, other, on)
         places = _places(sheet, ours, other, theirs)
@@ -41,14 +41,14 @@ def join_files(sheet: Sheet, stated: Statements) -> None:
             sheet.notes.append(f"Warning: {other.name} has nothing for {lacking:,} of the rows.")
 
 
-def join_published_splits(sheet: Sheet, kind: str, stated: Statements) -> None:
+def join_published_splits(sheet: Sheet, kind: str, options: DataOptions) -> None:
     """CelebA keeps its splits in a file of their own. One is taken if it lists exactly our rows."""
     (part, *more), has_splits = sheet.parts, sheet.columns.keys() & set(SPLIT_NAMES)
     if (
         more
         or part.split
         or has_splits
-        or "split" in stated
+        or "split" in options
         or not (part.root / part.name).exists()
     ):
         return

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Literal
 
 import numpy as np
@@ -130,6 +130,11 @@ def categories(sheet: Sheet, column: str, role: str, most: int) -> tuple[list[st
                 f"({sheet.where(rows[1])}) differ only in case, width, spaces, zeros or a stop. "
                 f"Spell them alike or rename one{merge}."
             )
+    ordered = in_natural_order(names)
+    places = {name: place for place, name in enumerate(ordered)}
+    return ordered, np.array([places[name] for name in names])[codes]
+
+
+def in_natural_order(names: Collection[str]) -> list[str]:
     whole = all(re.fullmatch(r"[-+]?[0-9]{1,18}", name) for name in names)
-    order = sorted(range(len(names)), key=lambda i: int(names[i]) if whole else names[i].casefold())
-    return [names[index] for index in order], np.argsort(order)[codes]
+    return sorted(names, key=int) if whole else sorted(names, key=str.casefold)

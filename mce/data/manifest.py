@@ -14,11 +14,11 @@ from mce.data.folders import read_folder
 from mce.data.formats import read_file
 from mce.data.frames import from_frame, is_frame
 from mce.data.grid import Hints
+from mce.data.options import DataOptions, has_header
 from mce.data.records import from_records
 from mce.data.roles import known_names
 from mce.data.sheet import Sheet, plain_name, stacked, texts
 from mce.data.splits import split_name
-from mce.data.statements import Statements, has_header
 from mce.errors import InputError, MissingDataError
 from mce.plugins import is_import_path, load_function, users_code
 from mce.remote import data_path
@@ -32,20 +32,20 @@ Manifest: TypeAlias = "Table | Mapping[str, Table | Sequence[Table]]"
 
 
 def open_manifest(
-    data: "Manifest | None", kind: str, stated: Statements, labelled: bool = True
+    data: "Manifest | None", kind: str, options: DataOptions, labelled: bool = True
 ) -> Sheet:
     if data is None:
         raise InputError(f"--task {kind} needs --data: a manifest file, a folder, or a frame.")
-    hints = Hints(kind, known_names(stated), has_header(stated))
+    hints = Hints(kind, known_names(options), has_header(options))
     if not isinstance(data, Mapping):
-        return _open(data, hints, stated, labelled)
+        return _open(data, hints, options, labelled)
     if not data:
         raise InputError('The dict of data is empty. Give at least {"train": ...}.')
     sheets = []
     for split in sorted(data, key=lambda split: plain_name(str(split)) not in ("", "train")):
         given, name = data[split], split_name(str(split)) if split != "" else ""
         for table in given if isinstance(given, list | tuple) else [given]:
-            sheet = _open(table, hints, stated, labelled)
+            sheet = _open(table, hints, options, labelled)
             for part in sheet.parts:
                 part.name, part.split = f"{part.name} ({split})" if name else part.name, name
             sheets.append(sheet)
@@ -53,9 +53,9 @@ def open_manifest(
     return stacked(sheets)
 
 
-def _open(data: object, hints: Hints, stated: Statements, labelled: bool) -> Sheet:
+def _open(data: object, hints: Hints, options: DataOptions, labelled: bool) -> Sheet:
     if isinstance(data, str | os.PathLike):
-        return _open_path(os.fspath(data), hints, stated, labelled)
+        return _open_path(os.fspath(data), hints, options, labelled)
     if is_frame(data):
         return from_frame("frame", data)
     if hugging_face.is_dataset(data):
@@ -66,14 +66,14 @@ def _open(data: object, hints: Hints, stated: Statements, labelled: bool) -> She
     )
 
 
-def _open_path(data: str, hints: Hints, stated: Statements, labelled: bool) -> Sheet:
+def _open_path(data: str, hints: Hints, options: DataOptions, labelled: bool) -> Sheet:
     if data.startswith(hugging_face.HUB):
         return _from_object(data, hugging_face.load_from_hub(data))
     path = data_path(data)
     if path.is_dir():
         if any((path / name).is_file() for name in hugging_face.SAVED):
             return _from_object(path.name, hugging_face.load_saved(str(path)))
-        return read_folder(path, hints, stated, labelled)
+        return read_folder(path, hints, options, labelled)
     if path.exists():
         if hints.kind == "image" and not labelled and class_folders.is_of_kind(data, "image"):
             return class_folders.read_unlabelled(path.parent, [path.name], "image")

@@ -4,10 +4,10 @@ import numpy as np
 
 from mce.data.labels import EMPTY
 from mce.data.numbers import read_numbers
+from mce.data.options import DataOptions, pairs
 from mce.data.roles import Roles, named_columns
 from mce.data.sheet import Sheet, distinct, plain_name, some, texts, tidy
 from mce.data.splits import SPLIT_NUMBERS, SPLIT_WORDS
-from mce.data.statements import Statements, pairs
 from mce.errors import InputError
 
 # What data sets write for "no label", each with the labels beside which it may be a class.
@@ -15,18 +15,18 @@ MARKERS = {"-1": {"0", "1"}, "-": {"+", "0"}, "?": set[str]()}
 RARE = 0.1
 
 
-def relabel(sheet: Sheet, roles: Roles, stated: Statements) -> Sheet:
+def relabel(sheet: Sheet, roles: Roles, options: DataOptions) -> Sheet:
     """Without the rows that have no label, and with `--label-map` and `--threshold` applied."""
     sheet = _without_unlabelled_parts(sheet, roles)
     sheet.require([roles.label, *roles.inputs])
     values, codes = distinct(sheet.columns[roles.label], tidy)
-    mapping = {tidy(old): new for old, new in pairs(stated, "label-map", keys=values)}
+    mapping = {tidy(old): new for old, new in pairs(options, "label-map", keys=values)}
     for old in mapping.keys() - set(values):
         raise InputError(f"No label is {old!r}. --label-map takes: {some(sorted(values), 30)}.")
-    thresholds = _thresholds(sheet, roles.label, stated)
+    thresholds = _thresholds(sheet, roles.label, options)
     left_out = {old for old, new in mapping.items() if not new}
     if roles.label not in thresholds:
-        left_out |= _markers(sheet, roles.label, values, codes, stated=set(mapping))
+        left_out |= _markers(sheet, roles.label, values, codes, options=set(mapping))
     if mapping:
         sheet.columns[roles.label] = texts([mapping.get(value, value) for value in values], codes)
         sheet.types.pop(roles.label, None)
@@ -57,9 +57,9 @@ def _apply_threshold(sheet: Sheet, roles: Roles, column: str, least: float) -> N
         columns[:] = [name if each == column else each for each in columns]
 
 
-def _thresholds(sheet: Sheet, label: str, stated: Statements) -> dict[str, float]:
+def _thresholds(sheet: Sheet, label: str, options: DataOptions) -> dict[str, float]:
     found: dict[str, float] = {}
-    for item in stated.get("threshold", ()):
+    for item in options.get("threshold", ()):
         column, _, number = item.rpartition("=")
         try:
             least = float(number)
@@ -100,11 +100,11 @@ def _without_unlabelled_parts(sheet: Sheet, roles: Roles) -> Sheet:
 
 
 def _markers(
-    sheet: Sheet, column: str, values: list[str], codes: np.ndarray, stated: set[str]
+    sheet: Sheet, column: str, values: list[str], codes: np.ndarray, options: set[str]
 ) -> set[str]:
     """The labels that mean "none". Where one may just as well be a class, the user must say."""
     found = set()
-    for marker in MARKERS.keys() & set(values) - stated:
+    for marker in MARKERS.keys() & set(values) - options:
         others, share = set(values) - {marker}, np.mean(codes == values.index(marker))
         on_a_scale = others == MARKERS[marker]
         if column in sheet.meanings or (share < RARE and len(others) > 1 and not on_a_scale):

@@ -1,15 +1,16 @@
 """Which columns hold the inputs, the label, the split and the groups."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from mce.data import identifiers
+from mce.data.options import DataOptions, mentioned_columns, pairs
 from mce.data.sheet import IMAGES, Sheet, plain_name, some
 from mce.data.splits import SPLIT_WORDS, Holdout
-from mce.data.statements import Statements, mentioned_columns, pairs
 from mce.errors import InputError, unknown
 
 # The first that the manifest has is taken. `+` joins the two texts of a pair.
@@ -23,8 +24,6 @@ INPUT_NAMES = {
     "table": "",
 }
 MOST_INPUTS = {"image": 1, "text": 2}
-IDENTIFIER = re.compile(r"(.*_)?(id|uuid|guid)|idx|index|row|unnamed:_0|_index_level_0_|column_\d+")
-CAMEL_CASE_IDENTIFIER = re.compile(r".*[a-z](Id|ID)")
 FIELD = re.compile(r"\{([^{}]+)\}")
 
 
@@ -43,14 +42,16 @@ class Roles:
     guessed: set[str] = field(default_factory=set)
 
 
-def known_names(stated: Statements) -> set[str]:
-    given = {plain_name(name) for name in mentioned_columns(stated) if not name.isdecimal()}
+def known_names(options: DataOptions) -> set[str]:
+    given = {plain_name(name) for name in mentioned_columns(options) if not name.isdecimal()}
     inputs = re.split(r"[ +]", " ".join(INPUT_NAMES.values()).strip())
     return (given - {"", "none"}) | {*LABEL_NAMES, *SPLIT_NAMES, *GROUP_NAMES, *inputs}
 
 
-def find_roles(sheet: Sheet, kind: str, stated: Statements) -> Roles:
-    given = _given_columns(sheet, kind, stated)
+def find_roles(sheet: Sheet, kind: str, options: DataOptions) -> Roles:
+    given = _given_columns(sheet, kind, options)
+    declared = set(given.pop("categorical", ()))
+    sheet.categorical |= declared
     taken = {name for names in given.values() for name in names} | sheet.repeats.keys()
     free = dict.fromkeys(name for name in sheet.columns if name not in taken)
 
@@ -77,7 +78,9 @@ def find_roles(sheet: Sheet, kind: str, stated: Statements) -> Roles:
         usual = [name for name in INPUT_NAMES[kind].split() if name.split("+")[0] in trained_on]
         likely = _likely_input(sheet, kind, [name for name in free if name in trained_on])
         roles.inputs = take("input", usual, likely)
-    roles.identifiers = [name for name in free if _is_identifier(sheet, name)]
+    roles.identifiers = [
+        name for name in free if name not in declared and _is_identifier(sheet, kind, name)
+    ]
     for name in roles.identifiers:
         del free[name]
     if kind == "image" and not roles.inputs:
@@ -87,13 +90,26 @@ def find_roles(sheet: Sheet, kind: str, stated: Statements) -> Roles:
     if not label:
         raise _not_found(sheet, kind, "label")
     roles.label = label[0]
+    if "keep-together" not in given:
+        skipped = {*declared, *given.get("input", roles.inputs), roles.label, roles.split}
+        roles.together = _subjects(sheet, roles, given.get("drop", []), skipped)
+    for name in [*roles.identifiers, *given.get("input", ())] if kind == "table" else ():
+        if _is_category(sheet, roles, name):
+            sheet.categorical.add(name)
+            free[name] = None
 
     if kind == "table":
-        wanted = free.keys() | (set(roles.groups) - {"group", *roles.held_out, *roles.together})
+        wanted = {*free, *roles.groups} - {*roles.held_out, *roles.together}
+        wanted -= {"group"} & set(roles.groups)
         wanted = (wanted | set(roles.overlapping)) & trained_on - set(given.get("drop", ()))
         roles.inputs = given.get("input") or [name for name in sheet.columns if name in wanted]
-    if not roles.inputs and len(free) == 1:
+    elif not roles.inputs and len(free) == 1:
         roles.inputs = list(free)
+    if not roles.inputs and kind == "table" and roles.identifiers:
+        raise InputError(
+            f"{sheet.name} has no input, since identifiers are none: {some(roles.identifiers)}. "
+            f"If one is a measurement, give --input {roles.identifiers[0]}."
+        )
     if not roles.inputs:
         raise _not_found(sheet, kind, "input")
     _refuse_doubles(sheet, [*roles.inputs, roles.label, *roles.groups, roles.split or ""])
@@ -140,9 +156,9 @@ def named_columns(sheet: Sheet, names: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def holdouts(sheet: Sheet, stated: Statements) -> list[Holdout]:
+def holdouts(sheet: Sheet, options: DataOptions) -> list[Holdout]:
     """Each `--holdout`. A bare value is a domain's folder."""
-    items = [item if "=" in item else f"domain={item}" for item in stated.get("holdout", ())]
+    items = [item if "=" in item else f"domain={item}" for item in options.get("holdout", ())]
     found = []
     for left, value in pairs({"holdout": items}, "holdout"):
         split, _, column = left.partition(":")
@@ -152,10 +168,19 @@ def holdouts(sheet: Sheet, stated: Statements) -> list[Holdout]:
     return found
 
 
-def _given_columns(sheet: Sheet, kind: str, stated: Statements) -> dict[str, list[str]]:
-    flags = ("input", "label", "split", "group", "overlapping-groups", "drop", "keep-together")
-    given = {flag: named_columns(sheet, stated[flag]) for flag in flags if flag in stated}
-    given["holdout"] = list(dict.fromkeys(column for _, column, _ in holdouts(sheet, stated)))
+def _given_columns(sheet: Sheet, kind: str, options: DataOptions) -> dict[str, list[str]]:
+    flags = (
+        "input",
+        "label",
+        "split",
+        "group",
+        "overlapping-groups",
+        "drop",
+        "keep-together",
+        "categorical",
+    )
+    given = {flag: named_columns(sheet, options[flag]) for flag in flags if flag in options}
+    given["holdout"] = list(dict.fromkeys(column for _, column, _ in holdouts(sheet, options)))
     for flag, most in {"label": 1, "split": 1, "input": MOST_INPUTS.get(kind)}.items():
         if most and len(given.get(flag, ())) > most:
             raise InputError(f"--{flag} takes at most {most} column{'s' * (most > 1)} here.")
@@ -179,14 +204,45 @@ def _holds_splits(sheet: Sheet, name: str) -> bool:
     return set(map(plain_name, sheet.start(name))) <= SPLIT_WORDS.keys()
 
 
-def _is_identifier(sheet: Sheet, name: str) -> bool:
-    title, cells = sheet.titles.get(name, ""), sheet.columns[name]
-    if not sheet.has_header or name in LABEL_NAMES:
+def _is_identifier(sheet: Sheet, kind: str, name: str) -> bool:
+    if name in LABEL_NAMES:
         return False
-    if IDENTIFIER.fullmatch(name) or CAMEL_CASE_IDENTIFIER.fullmatch(title):
-        return True
-    never_repeats = name.endswith("id") and len(cells.unique()) == len(cells)
-    return never_repeats and not any("." in cell or "," in cell for cell in sheet.start(name))
+    return identifiers.has_identifier_name(sheet, name) or (
+        kind == "table" and identifiers.names_each_row(sheet, name)
+    )
+
+
+def _is_category(sheet: Sheet, roles: Roles, name: str) -> bool:
+    """Says whether a column with an identifier's name holds a few codes, such as five plans."""
+    return (
+        identifiers.has_identifier_name(sheet, name)
+        and name not in roles.together
+        and identifiers.holds_codes(sheet, name)
+        and not identifiers.is_renamed_copy(sheet, name, roles.label)
+    )
+
+
+def _subjects(
+    sheet: Sheet, roles: Roles, dropped: Sequence[str], skipped: Collection[str | None]
+) -> list[str]:
+    """Returns the columns of subjects. One that was dropped from the inputs is still one."""
+    named = [name for name in sheet.columns if identifiers.has_subject_name(sheet, name)]
+    ids = [
+        name
+        for name in (*roles.identifiers, *dropped)
+        if name.endswith("id")
+        and identifiers.has_identifier_name(sheet, name)
+        and not identifiers.holds_codes(sheet, name)
+    ]
+
+    def usable(names: list[str]) -> list[str]:
+        return [
+            name
+            for name in names
+            if name not in skipped and not identifiers.is_renamed_copy(sheet, name, roles.label)
+        ]
+
+    return identifiers.recognise_subjects(sheet, usable(named), usable(ids), roles.split)
 
 
 def _likely_input(sheet: Sheet, kind: str, free: list[str]) -> list[str]:

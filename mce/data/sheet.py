@@ -88,6 +88,8 @@ class Sheet:
     repeats: dict[str, str] = field(default_factory=dict)
     # What a format with types, such as Parquet, held as text or as floats.
     types: dict[str, Literal["text", "float"]] = field(default_factory=dict)
+    # The columns that hold categories, whatever their values look like.
+    categorical: set[str] = field(default_factory=set)
     # Image files inside the manifest. The column itself has their names.
     embedded: dict[str, pa.Array] = field(default_factory=dict)
     # What the numbers in a column stand for, where its file says so.
@@ -142,12 +144,14 @@ class Sheet:
         """The file whose columns the others should have: the one for training."""
         return self.parts[self.main_part]
 
-    def start(self, column: str) -> list[str]:
-        """The first cells of the main file, to guess from."""
+    def main_cells(self, column: str) -> pa.Array:
         bounds = np.array([self.main_part, self.main_part + 1], self.part_of.dtype)
         first, end = np.searchsorted(self.part_of, bounds).tolist()
-        cells: list[str] = self.columns[column][first : min(end, first + 200)].to_pylist()
-        return cells
+        return self.columns[column][first:end]
+
+    def start(self, column: str) -> list[str]:
+        """Returns the first cells of the main file, to guess from."""
+        return list(self.main_cells(column)[:200].to_pylist())
 
     def rename(self, old: Sequence[str], new: Sequence[str]) -> None:
         for by_column in (self.columns, self.embedded):

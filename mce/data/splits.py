@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mce.data.options import DataOptions, pairs
 from mce.data.sheet import Sheet, distinct, plain_name, some, tidy
-from mce.data.statements import Statements, pairs
 from mce.errors import InputError
 
 DEV_SPLITS = ("id_dev", "ood_dev")
@@ -39,7 +39,7 @@ def split_name(text: str) -> str:
 
 
 def given_splits(
-    sheet: Sheet, column: str | None, holdouts: Sequence[Holdout], stated: Statements
+    sheet: Sheet, column: str | None, holdouts: Sequence[Holdout], options: DataOptions
 ) -> Splits:
     """A holdout wins over a file's stated split, and that wins over the column."""
     names = np.array([part.split for part in sheet.parts], object)[sheet.part_of]
@@ -48,8 +48,8 @@ def given_splits(
         names[rows] = split
     if column is not None:
         has_column = np.array([column in part.columns for part in sheet.parts])[sheet.part_of]
-        _fill_from_column(names, (names == "") & has_column, sheet, column, stated)
-    elif "split-map" in stated:
+        _fill_from_column(names, (names == "") & has_column, sheet, column, options)
+    elif "split-map" in options:
         raise InputError("--split-map needs a column of splits. Name it with --split.")
     names[names == ""] = "train"
 
@@ -68,11 +68,11 @@ def in_order(splits: Splits) -> Splits:
 
 
 def _fill_from_column(
-    names: np.ndarray, rows: np.ndarray, sheet: Sheet, column: str, stated: Statements
+    names: np.ndarray, rows: np.ndarray, sheet: Sheet, column: str, options: DataOptions
 ) -> None:
     words, codes = distinct(sheet.columns[column], _word)
     meanings = {_word(name): split_name(name) for name in sheet.meanings.get(column, ())}
-    mapped = {_word(old): split_name(new) for old, new in pairs(stated, "split-map")}
+    mapped = {_word(old): split_name(new) for old, new in pairs(options, "split-map")}
     if {words[code] for code in np.unique(codes[rows])} == {"0", "1"} and len(mapped) < 2:
         raise InputError(
             f"The split is 0 or 1 in {column!r}. Say which is which, as in "

@@ -13,9 +13,9 @@ from torch import Tensor
 
 from mce.data.joining import join_files
 from mce.data.manifest import Manifest, open_manifest
+from mce.data.options import DataOptions, single
 from mce.data.roles import input_columns
 from mce.data.sheet import Sheet
-from mce.data.statements import Statements, single
 from mce.errors import InputError, first_line
 from mce.model.saved import SavedModel
 from mce.study.encoding import ON_A_CPU
@@ -30,7 +30,7 @@ class Labelled(NamedTuple):
     probabilities: Tensor
 
 
-def predict_own_data(model: SavedModel, data: Manifest, stated: Statements) -> Labelled:
+def predict_own_data(model: SavedModel, data: Manifest, stated: DataOptions) -> Labelled:
     """A user's new files or frame. Its inputs go by their names in training, or by `--input`."""
     task, given = model.own_task, stated.get("input", ())
     recipe = task.recipe

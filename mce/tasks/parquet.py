@@ -168,6 +168,11 @@ class ParquetExamples(ParquetTable, Examples):
         stored = "group" in self._open(0).schema_arrow.names
         return np.asarray(self.read(["group"])["group"]) if stored else super().groups()
 
+    def subjects(self) -> np.ndarray | None:
+        """Returns a number for each example, which those of one subject share, if there are any."""
+        stored = "subject" in self._open(0).schema_arrow.names
+        return np.asarray(self.read(["subject"])["subject"]) if stored else None
+
     def mean_scores(self, answers: int) -> np.ndarray:
         """From the list columns `answers` and `scores`, without decoding any input."""
         table = self.read(["answers", "scores"])

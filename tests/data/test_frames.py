@@ -72,7 +72,7 @@ def test_what_parquet_cannot_hold_reads_as_in_a_csv(tmp_path):
     ids=str,
 )
 def test_labels_keep_their_type(tmp_path, labels, in_a_csv):
-    frame = pd.DataFrame({"x": range(40), "y": labels * 20})
+    frame = pd.DataFrame({"x": np.arange(40) / 3, "y": labels * 20})
     frame.to_parquet(tmp_path / "a.parquet")
     frame.to_json(tmp_path / "a.jsonl", orient="records", lines=True)
     frame.to_csv(tmp_path / "a.csv", index=False)

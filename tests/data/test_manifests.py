@@ -158,7 +158,7 @@ def test_a_header_of_years_is_one_and_the_user_can_say_otherwise(tmp_path):
 
 
 def test_a_copied_column_is_read_once(tmp_path):
-    lines = [f"{n % 7},{n},{n % 7},{-n},{n % 2}" for n in range(40)]
+    lines = [f"{n % 7},{n / 3},{n % 7},{-n},{n % 2}" for n in range(40)]
     (tmp_path / "a.csv").write_text("\n".join(["age,score,age,score,y", *lines]))
     assert source(tmp_path / "a.csv", drop="score").recipe["inputs"] == ["age"]
     with pytest.raises(InputError, match="two columns called 'score', which differ"):

@@ -12,7 +12,7 @@ from mce.data.dataset import Dataset, read_dataset
 from mce.data.files import fingerprint
 from mce.data.labels import label_type
 from mce.data.manifest import Manifest
-from mce.data.statements import Statements
+from mce.data.options import DataOptions
 from mce.tasks.own.recipe import CommonRecipe, Recipe
 from mce.tasks.parts import TaskData
 from mce.tasks.source import Source
@@ -32,12 +32,12 @@ class OwnData(TaskData):
         self,
         preset: str,
         path: "Manifest | None",
-        stated: Statements | None = None,
+        options: DataOptions | None = None,
         cut_test: bool = False,
     ) -> Source:
-        """`stated` and `cut_test` are as for `read_dataset`."""
+        """`options` and `cut_test` are as for `read_dataset`."""
         kind = self.recipe_type.kind
-        data = read_dataset(path, kind, stated or {}, cut_test)
+        data = read_dataset(path, kind, options or {}, cut_test)
         sheet, roles, splits = data.sheet, data.roles, data.splits
         common = CommonRecipe(
             labels=data.classes,
@@ -50,6 +50,8 @@ class OwnData(TaskData):
         known = {"label": data.labels, "row": sheet.rows}
         if roles.groups:
             known["group"] = data.groups.codes
+        if data.subjects is not None:
+            known["subject"] = data.subjects
         if data.members is not None:
             known |= {f"member{k}": column for k, column in enumerate(data.members.T)}
 

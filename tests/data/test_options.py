@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from mce import InputError
+from mce.data.dataset import column_values
 from mce.storage import Folder
 from mce.study.store import Store
 from tests.data.reading import examples, sizes, source
@@ -86,8 +87,17 @@ def test_holdouts_take_exactly_their_rows():
 @pytest.mark.parametrize("subject", [np.arange(400) // 4, np.sqrt(np.arange(400) * 4).astype(int)])
 def test_a_subject_stays_in_one_split_and_the_shares_hold(subject):
     frame = patients(400, patient=subject)
-    assert "Give --keep-together patient" in " ".join(source(frame).notes)
-    found = source(frame, keep_together="patient")
+    found = source(frame)
+    assert examples(found) == examples(
+        source(frame.rename(columns={"patient": "who"}), keep_together="who")
+    )
+    stored = {
+        (subject[round(8 * r["values"][0])], r["subject"])
+        for part in examples(found).values()
+        for r in part
+    }
+    assert len(stored) == len(set(subject)) == len({number for _, number in stored})
+    assert "subject" not in examples(source(frame, keep_together="none"))["train"][0]
     assert found.recipe["inputs"] == ["dose", "site"] and "two splits" not in " ".join(found.notes)
     subjects = [set(subject[part]) for part in numbers(found).values()]
     assert sum(map(len, subjects)) == len(set(subject))
@@ -202,11 +212,50 @@ def test_what_is_implausible_or_ambiguous_stops_with_its_flag(kind, columns, opt
         source(patients(**columns), kind, **options)
 
 
-def test_identifiers_are_no_inputs_and_a_counter_gets_a_warning():
-    ids = {name: np.arange(120) + 7 for name in ("PassengerId", "customerID", "orderid", "uuid")}
-    found = source(patients(**ids, paid=[0, 0, 1] * 40, lipid=np.arange(120) / 9, no=range(120)))
-    assert found.recipe["inputs"] == ["dose", "site", "paid", "lipid", "no"]
-    assert "'no' counts the rows" in " ".join(found.notes)
+def test_identifiers_are_known_by_their_values_as_well_as_their_names():
+    n, shuffled = np.arange(120), np.random.RandomState(0).permutation(150)[:120]
+    ids = {name: 9 * n + 7 for name in ("PassengerId", "customerID", "orderid", "uuid")}
+    ids |= {"no": n + 1, "serial": shuffled, "name": [f"n{k}" for k in n], "y_id": n % 2 + 5}
+    inputs = {"paid": [0, 0, 1] * 40, "lipid": n / 9, "income": 37 * shuffled, "plan_id": n % 5}
+    found = source(patients(**ids, **inputs, subject=["art", "maths", "music"] * 40))
+    assert found.overview.columns["input, as numbers"] == ["dose", "paid", "lipid", "income"]
+    assert found.overview.columns["input, as categories"] == ["site", "plan_id", "subject"]
+    assert "no" in source(patients(**ids), input=["no", "dose"]).recipe["inputs"]
+
+
+@pytest.mark.parametrize(
+    ("columns", "options", "together"),
+    [
+        ({"device_id": np.arange(120) // 3}, {}, ["device_id"]),
+        ({"device_id": np.arange(120) // 3}, {"drop": "device_id"}, ["device_id"]),
+        ({"device_id": np.arange(120) // 3}, {"categorical": "device_id"}, None),
+        ({"item_id": np.arange(120) % 17, "user_id": np.arange(120) // 12}, {}, ["user_id"]),
+        ({"id": np.arange(120) % 60, "split": ["train"] * 60 + ["test"] * 60}, {}, None),
+    ],
+    ids=range(5),
+)
+def test_which_columns_are_subjects(columns, options, together):
+    assert source(patients(**columns), **options).overview.columns.get("kept together") == together
+
+
+def test_copies_of_a_row_stay_in_one_split_however_many_there_are():
+    found = numbers(source(pd.concat([patients()] * 3)))
+    assert [len(set(part)) for part in found.values()] == [84, 18, 18]
+
+
+def test_the_split_seed_draws_other_splits_of_the_same_sizes():
+    usual, zero, one = (
+        source(patients(), **seed) for seed in ({}, {"split_seed": 0}, {"split_seed": 1})
+    )
+    assert usual.fingerprint == zero.fingerprint != one.fingerprint
+    assert sizes(one) == sizes(usual) and numbers(one)["id_test"] != numbers(usual)["id_test"]
+
+
+def test_each_listed_value_of_a_column_can_be_held_out():
+    frame = patients(site=["VA", "va", "a=b", "a=b", "Paris, TX", "Paris, TX"] * 20)
+    values = column_values(frame, "table", {}, "Site")
+    assert values == ["a=b", "Paris, TX", "VA"]
+    assert [sizes(source(frame, holdout={"Site": v}))["ood_test"] for v in values] == [40] * 3
 
 
 def test_a_second_file_is_joined_on_its_key(tmp_path):

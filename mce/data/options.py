@@ -1,4 +1,4 @@
-"""What the user has stated about their data. Each statement is a flag, and wins over any guess."""
+"""The data options: the flags by which a user describes their data. They win over any guess."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 from mce.errors import InputError
 
 # By flag, the values that it was given.
-Statements: TypeAlias = Mapping[str, Sequence[str]]
+DataOptions: TypeAlias = Mapping[str, Sequence[str]]
 
 
 class Flag(NamedTuple):
@@ -23,10 +23,12 @@ FLAGS = {
     "group": Flag("COLUMN", "the attributes that make groups; none has no groups"),
     "overlapping-groups": Flag("COLUMN", "report a group for each yes-or-no column and label"),
     "drop": Flag("COLUMN", "columns to leave out"),
+    "categorical": Flag("COLUMN", "read these columns, or the label, as categories"),
     "holdout": Flag("COLUMN=VALUE", "rows for ood_test; SPLIT:COLUMN=VALUE for another split"),
-    "keep-together": Flag("COLUMN", "keep the rows of each subject in one split"),
+    "keep-together": Flag("COLUMN", "the subjects, each kept in one split; none has none"),
     "label-map": Flag("OLD=NEW", "rename or merge labels; OLD= leaves those rows out"),
     "split-map": Flag("OLD=SPLIT", "what the values of the split column stand for"),
+    "split-seed": Flag("N", "the seed of the splits that are drawn (default: 0)", many=False),
     "threshold": Flag("[COLUMN=]X", "make the label, or that column, 1 from X up and else 0"),
     "join": Flag("FILE", "add the columns of other files"),
     "on": Flag("COLUMN[=THEIRS]", "the key of --join", many=False),
@@ -35,15 +37,22 @@ FLAGS = {
 }
 
 
-def single(stated: Statements, flag: str) -> str | None:
-    values = stated.get(flag, ())
+def single(options: DataOptions, flag: str) -> str | None:
+    values = options.get(flag, ())
     if len(values) > 1:
         raise InputError(f"--{flag} takes one value, not {len(values)}.")
     return values[0] if values else None
 
 
-def has_header(stated: Statements) -> bool | None:
-    answer = single(stated, "header")
+def split_seed(options: DataOptions) -> int:
+    seed = single(options, "split-seed") or "0"
+    if not seed.isdecimal():
+        raise InputError(f"--split-seed takes a whole number from 0, not {seed!r}.")
+    return int(seed)
+
+
+def has_header(options: DataOptions) -> bool | None:
+    answer = single(options, "header")
     if answer is None:
         return None
     if answer.lower() not in ("yes", "no", "true", "false"):
@@ -51,14 +60,14 @@ def has_header(stated: Statements) -> bool | None:
     return answer.lower() in ("yes", "true")
 
 
-def pairs(stated: Statements, flag: str, keys: Collection[str] = ()) -> list[tuple[str, str]]:
+def pairs(options: DataOptions, flag: str, keys: Collection[str] = ()) -> list[tuple[str, str]]:
     """Each `A=B`. Where A or B holds `=` itself, A is the one of `keys` that it starts with.
 
     >>> pairs({"label-map": ["<=50K.=<=50K"]}, "label-map", keys=["<=50K."])
     [('<=50K.', '<=50K')]
     """
     found = []
-    for item in stated.get(flag, ()):
+    for item in options.get(flag, ()):
         cuts = [
             (item[: m.start()].strip(), item[m.end() :].strip()) for m in re.finditer("=", item)
         ]
@@ -68,10 +77,10 @@ def pairs(stated: Statements, flag: str, keys: Collection[str] = ()) -> list[tup
     return found
 
 
-def mentioned_columns(stated: Statements) -> list[str]:
+def mentioned_columns(options: DataOptions) -> list[str]:
     names = [
-        name for flag in FLAGS if FLAGS[flag].metavar == "COLUMN" for name in stated.get(flag, ())
+        name for flag in FLAGS if FLAGS[flag].metavar == "COLUMN" for name in options.get(flag, ())
     ]
-    for item in stated.get("holdout", ()):
+    for item in options.get("holdout", ()):
         names.append(item.partition("=")[0].rpartition(":")[2] if "=" in item else "domain")
     return names
