@@ -13,9 +13,8 @@ from mce.study.data import StoredData
 from mce.study.encoding import loaded_encoder
 from mce.study.features import SUMMARY, WEIGHTS, read_summary
 from mce.study.run import load_model
-from mce.study.spec import RunSpec
 from mce.study.store import Store
-from mce.tasks import get_task
+from mce.tasks import get_task, task_and_method_hash
 from mce.tasks.own.heads import FrozenHeads, on_features
 from mce.tasks.own.task import OwnModels, PreparedOwnTask
 from mce.tasks.parquet import ParquetTable
@@ -50,7 +49,10 @@ class SavedModel:
         if stored:
             data.check_tables()
         side_tables = data.prepared().side_tables if stored else _NoTables()
-        with tempfile.TemporaryDirectory() as saved, plugins.bound(_by_name(spec, functions or {})):
+        with (
+            tempfile.TemporaryDirectory() as saved,
+            plugins.bound(_checked_code(card, functions or {})),
+        ):
             for name, content in files.encoder.items():
                 Path(saved, Path(name).name).write_bytes(content)
             prepared = Prepared(side_tables, card.recipe, saved)
@@ -89,25 +91,45 @@ class _NoTables(dict[str, ParquetTable]):
         )
 
 
-def _by_name(
-    spec: RunSpec, functions: Mapping[str, Callable[..., object]]
+def _checked_code(
+    card: ModelCard, functions: Mapping[str, Callable[..., object]]
 ) -> dict[str, Callable[..., object]]:
-    """Each function under the name that the spec has for it."""
-    found = {}
+    """Compares the user's code with what was trained, and names `functions` as the spec does.
+
+    Edited files are refused. A function that the caller holds is used, with a warning.
+    """
+    spec, given = card.spec, {}
     for setting, function in functions.items():
         name = str(spec.settings.get(setting))
         if not plugins.is_import_path(name):
             raise InputError(f"The study was not given a function as {setting}. Leave that out.")
-        found[name] = function
+        given[name] = function
+    values = [spec.task, spec.method, *map(spec.settings.get, ("model", "low_model"))]
+    names = [str(value) for value in values if plugins.is_import_path(str(value))]
     # A function that this process has seen may since have had a constant or a class changed.
-    known = {
-        name: seen for name, seen in plugins.registered().items() if name in spec.settings.values()
-    }
-    for name, function in (known | found).items():
-        if plugins.differs(name, function):
-            warnings.warn(
-                f"The function for {name} is not the one that was trained, or what it uses has "
-                "changed. If it builds another network, the predictions will be wrong.",
-                stacklevel=4,
+    held = {name: seen for name, seen in plugins.registered().items() if name in names} | given
+    changed = [name for name, function in held.items() if plugins.differs(name, function)]
+    if not changed and not _files_match(card, given):
+        changed = names
+        if card.code_is_exact and not given:
+            raise InputError(
+                f"The code of {' or '.join(names)}, or a local module that it imports, has been "
+                "edited since this model was trained, so its predictions could be wrong. Restore "
+                "those files, or run the study's command again to train with the new code."
             )
-    return found
+    if changed:
+        verb = "is not" if card.code_is_exact else "may not be"
+        warnings.warn(
+            f"The code for {' or '.join(changed)} {verb} the one that was trained. If it builds "
+            "another network, the predictions will be wrong.",
+            stacklevel=4,
+        )
+    return given
+
+
+def _files_match(card: ModelCard, given: Mapping[str, Callable[..., object]]) -> bool:
+    """A spec's `code` ends with the hash of any pretrained folder, which a saved model replaces."""
+    spec, models = card.spec, get_task(card.spec.task).models
+    with plugins.bound(given):
+        functions = models.functions_hash(spec.settings) if isinstance(models, OwnModels) else ""
+    return spec.code.startswith(task_and_method_hash(spec.task, spec.method) + functions)

@@ -1,7 +1,14 @@
-"""Users' own code: finding it by name, hashing it for run keys, and reporting its failures."""
+"""Finds users' own code by name, hashes it for run keys, and reports its failures."""
 
 from mce.plugins.failures import UserCodeError, users_code
-from mce.plugins.files import code_hash, metrics_hash
+from mce.plugins.files import (
+    code_hash,
+    metrics_hash,
+    module_hash,
+    require_unedited,
+    uninstalled_code,
+)
+from mce.plugins.fingerprints import fingerprint
 from mce.plugins.loading import (
     adopt,
     bound,
@@ -15,7 +22,6 @@ from mce.plugins.loading import (
     registered,
     require_module,
 )
-from mce.plugins.modules import require_unedited, uninstalled_code
 
 __all__ = [
     "UserCodeError",
@@ -24,11 +30,13 @@ __all__ = [
     "build_model",
     "code_hash",
     "differs",
+    "fingerprint",
     "functions_hash",
     "is_import_path",
     "load_class",
     "load_function",
     "metrics_hash",
+    "module_hash",
     "register",
     "registered",
     "require_module",

@@ -1,4 +1,4 @@
-"""Users' classes and functions by name: an import path, or a name that `register` gave."""
+"""Loads users' classes and functions by an import path, or by a name that `register` gave."""
 
 import contextlib
 import importlib
@@ -14,9 +14,9 @@ from torch import nn
 
 from mce.errors import InputError
 from mce.plugins.failures import users_code
-from mce.plugins.files import code_hash
-from mce.plugins.modules import note_version, plug_in
-from mce.plugins.source import import_path, source_hash, unwrap_partial
+from mce.plugins.files import code_hash, note_version, unwrap_partial
+from mce.plugins.fingerprints import fingerprint, import_path
+from mce.plugins.modules import plug_in
 
 T = TypeVar("T")
 Function = Callable[..., object]
@@ -25,7 +25,7 @@ _functions: dict[str, Function] = {}
 
 
 def is_import_path(text: str) -> bool:
-    """Whether it has the form `package.module:name`, as a registered function's name has too."""
+    """Tells whether a text has the form `package.module:name`, as a registered name does too."""
     return re.fullmatch(r"[\w.]+:\w+", text) is not None
 
 
@@ -34,7 +34,7 @@ def is_registered_name(text: str) -> bool:
 
 
 def register(function: Function) -> str:
-    """The name by which settings refer to a function or a class.
+    """Returns the name by which settings refer to a function or a class.
 
     One that can be imported gets its import path. A notebook's, a closure or a `functools.partial`
     gets a name that ends in a hash of its source and of what that uses.
@@ -53,7 +53,7 @@ def register(function: Function) -> str:
 
 
 def registered() -> dict[str, Function]:
-    """The functions that another process cannot import, for it to `adopt`."""
+    """Returns the functions that another process cannot import, for it to `adopt`."""
     return dict(_functions)
 
 
@@ -63,7 +63,7 @@ def adopt(functions: Mapping[str, Function]) -> None:
 
 @contextlib.contextmanager
 def bound(functions: Mapping[str, Function]) -> Iterator[None]:
-    """For a while, these stored names stand for these functions, whatever their source."""
+    """Lets these stored names stand for these functions for a while, whatever their source."""
     before = {name: _functions[name] for name in functions if name in _functions}
     _functions.update(functions)
     try:
@@ -75,7 +75,7 @@ def bound(functions: Mapping[str, Function]) -> Iterator[None]:
 
 
 def differs(name: str, function: Function) -> bool:
-    """Whether the function, as it is now, is not the one that was given this name."""
+    """Tells whether the function, as it is now, is not the one that was given this name."""
     try:
         return _name_of(function) != name
     except InputError:
@@ -83,7 +83,7 @@ def differs(name: str, function: Function) -> bool:
 
 
 def load_class(path: str, base: type[T]) -> type[T]:
-    """The subclass of `base` at `package.module:Name`."""
+    """Imports the subclass of `base` at `package.module:Name`."""
     found = _import(path)
     if not (isinstance(found, type) and issubclass(found, base)):
         raise InputError(f"{path!r} must be a subclass of {base.__module__}.{base.__name__}.")
@@ -107,7 +107,7 @@ def load_function(name: str) -> Function:
 
 
 def build_model(name: str, inputs: int, classes: int) -> nn.Module:
-    """What the user's function of this name returns, which must be a module."""
+    """Calls the user's function of this name, which must return a module."""
     function = load_function(name)
     try:
         inspect.signature(function).bind(inputs, classes)
@@ -128,7 +128,7 @@ def require_module(found: object, builder: str) -> nn.Module:
 
 
 def functions_hash(*names: str) -> str:
-    """Of the files that define these. A registered function's hash is in its name already."""
+    """Hashes these functions' files. A registered function's hash is in its name already."""
     return code_hash(*(load_function(name) for name in names if not is_registered_name(name)))
 
 
@@ -143,7 +143,7 @@ def _name_of(function: Function) -> str:
         return path
     inner = unwrap_partial(function)
     title = re.sub(r"\W", "", getattr(inner, "__name__", type(inner).__name__))
-    return f"function:{title}_{source_hash(function, title)[:12]}"
+    return f"function:{title}_{fingerprint(function)[:12]}"
 
 
 def _import(path: str) -> object:

@@ -15,15 +15,19 @@ from mce.study.state import SearchState, Suggestion, Trial
 
 
 def sampler_name(given: object) -> str:
-    """As it is stored."""
+    """Names a sampler for a search's key. A hash at the end stands for its options or its code."""
     if isinstance(given, str):
-        return given
+        if not plugins.is_import_path(given):
+            return given
+        plugins.load_function(given)
+        code = plugins.module_hash(given.partition(":")[0])
+        return f"{given}_{code[:8]}" if code else given
     if not isinstance(given, BaseSampler):
         raise InputError(
             f"sampler must be a name or an Optuna sampler, not {given!r}. "
             "For example: sampler=optuna.samplers.QMCSampler(seed=0)"
         )
-    return f"{type(given).__module__}:{type(given).__name__}"
+    return f"{type(given).__module__}:{type(given).__name__}_{plugins.fingerprint(given)[:8]}"
 
 
 def fresh_sampler(given: object) -> BaseSampler | None:

@@ -22,7 +22,6 @@ from mce.study.checks import (
     check_search,
     check_softmax,
 )
-from mce.study.code import CodeHashes
 from mce.study.data_keys import DataKeys
 from mce.study.declaration import BASELINE, MAX_ID_LOSS, PRESETS, Audit, Auto, SingleRun, Study
 from mce.study.freezing import check_encoder_axes, frozen_by_default, why_not_frozen
@@ -57,23 +56,20 @@ from mce.study.state import Finalist, MethodNotes, SearchState, StudyState, Task
 from mce.study.store import Store
 from mce.study.tuning import tunes_equally
 from mce.study.tuning_split import tuning_split
-from mce.tasks import find_source, get_task
+from mce.tasks import find_source, get_task, task_and_method_hash
 from mce.tasks.base import SPLITS, Source
 from mce.training.config import TrainConfig
 
 
 class Plan:
-    """`without_data` lets a plan that is only shown do without files that were not given.
-
-    With the `store`, a task whose metrics alone have changed keeps the keys of its runs there.
-    """
+    """`without_data` lets a plan that is only shown do without files that were not given."""
 
     def __init__(
         self, study: Study, without_data: bool = False, store: Store | None = None
     ) -> None:
         check_choices(study)
         self.store = store
-        self.code, self.data_keys = CodeHashes(store), DataKeys(store)
+        self.data_keys = DataKeys(store)
         self.budget, self.warnings = PRESETS[study.preset], list[str]()
         self.tasks = _names(study.tasks, "task")
         self.sources: dict[str, Source] = {}
@@ -287,7 +283,7 @@ class Plan:
         return [own.metric(self.sources[task].labels) for own in self.metrics.own]
 
     def spec(self, task: str, method: str, settings: dict[str, object], seed: int) -> RunSpec:
-        data, code = self.sources[task].fingerprint, self.code.of(task, method)
+        data, code = self.sources[task].fingerprint, task_and_method_hash(task, method)
         code += get_task(task).models.weights_hash(settings)
         return RunSpec(
             task=task,

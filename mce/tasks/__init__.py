@@ -9,7 +9,8 @@ from collections.abc import Mapping, Sequence
 
 from mce.data.manifest import Manifest
 from mce.errors import InputError, unknown
-from mce.plugins import load_class, users_code
+from mce.methods import get_method
+from mce.plugins import code_hash, load_class, users_code
 from mce.tasks.base import Task, parts_of
 from mce.tasks.own.data import OwnData
 from mce.tasks.parts import TaskParts
@@ -35,6 +36,11 @@ def get_task(name: str) -> TaskParts:
     if name not in built_in_tasks():
         raise unknown("task", name, built_in_tasks())
     return built_in_tasks()[name]
+
+
+def task_and_method_hash(task: str, method: str) -> str:
+    """Hashes a user's task and method for run keys. It is empty if both are built in."""
+    return code_hash(type(get_task(task).models), get_method(method))
 
 
 def find_source(

@@ -155,10 +155,7 @@ def test_closures_partials_lambdas_and_classes_of_one_name_are_different_choices
     ("cell", "message"),
     [
         ("shared = nn.ReLU()\nbuild = lambda i, c: shared", "uses shared, a ReLU.*Build it inside"),
-        (
-            "import pandas\ndf = pandas.DataFrame()\ndef build(i, c): return df.shape",
-            "build uses df, a DataFrame.*Create it inside",
-        ),
+        ("import threading\nlock = threading.Lock()\nbuild = lambda i, c: lock", "a lock.*inside"),
         ("build = nn.Linear(3, 2)", "Give a function that builds the model, not a Linear"),
     ],
 )

@@ -162,10 +162,8 @@ def test_the_files_of_a_users_task_and_metric(cli, monkeypatch):
     metric = ("--metric", "sklearn.metrics:matthews_corrcoef")
     study = Study(cli, "train", *TOY, *metric, data=pd.DataFrame({"x": [[1, 2, 3]], "mark": 0}))
     study.run()
-    found = kinds(
-        "store/code/*", "store/data/*/*.png", "store/runs/*/*own*", "store/data/*/train/*"
-    )
-    assert len(found) == 5
+    found = kinds("store/data/*/*.png", "store/runs/*/*own*", "store/data/*/train/*")
+    assert len(found) == 4
     assert_all_survive(study, found, [study.open, study.report, study.run])
 
 

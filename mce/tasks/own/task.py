@@ -102,14 +102,19 @@ class OwnModels(TaskModels):
     @abstractmethod
     def bind(self, prepared: Prepared, settings: Mapping[str, object]) -> PreparedOwnTask: ...
 
-    def weights_hash(self, settings: Mapping[str, object]) -> str:
+    def functions_hash(self, settings: Mapping[str, object]) -> str:
+        """Hashes the files of any functions that the user gave as models."""
         config = self.Config.pick(settings)
         functions = [config.model] if is_import_path(config.model) else []
         if config.low_model is not None:
             if not is_import_path(config.low_model):
                 raise InputError(f"low_model={config.low_model} is not package.module:function.")
             functions.append(config.low_model)
-        return functions_hash(*functions) + encoders.folder_hash(config.model)
+        return functions_hash(*functions)
+
+    def weights_hash(self, settings: Mapping[str, object]) -> str:
+        folder = encoders.folder_hash(self.Config.pick(settings).model)
+        return self.functions_hash(settings) + folder
 
     def encoder_settings(self, settings: Mapping[str, object]) -> dict[str, object] | None:
         """All that shapes the features that such a run needs, or None if it needs none."""
