@@ -13,9 +13,8 @@ STUDY = Sweep(
     name="sweep_w",
     tasks=["mnist-background"],
     methods=["mce"],
-    space={"w": "log:0.01:2"},  # the paper's w = 0.2 is always tried first
+    space={"w": "log:0.01:2"},  # the paper's w = 0.2 first, then six points over the range
     preset="quick",
-    halving="quick",  # under that preset, only the best settings train to their end
 )
 
 if __name__ == "__main__":

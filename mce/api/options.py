@@ -44,6 +44,7 @@ class Options(TypedDict, total=False):
     low_model: str | Function
     out: str | os.PathLike[str]
     select: str | Function
+    positive: object
     metrics: str | Function | Sequence[str | Function] | Mapping[str, str | Function]
     input: Columns
     label: Columns

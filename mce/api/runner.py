@@ -96,9 +96,9 @@ def _run(
         results = Results(store, plan.state, schedule.runs, own)
         _resample(results)
         if isinstance(study, Auto) and plan.tasks[0] in OWN_DATA_TASKS:
-            _measure_cues(console, plan, results)
+            _measure_cues(console, plan, results, layout.device)
         if isinstance(study, Audit) and not results.failures():
-            _audit(console, plan, results, show_tables)
+            _audit(console, plan, results, show_tables, layout.device)
             wandb.finish(results, pictures=[])
         else:
             written = _publish(console, results, show_tables)
@@ -167,7 +167,7 @@ def _resample(results: Results) -> None:
         raise _RunLost(lost) from lost
 
 
-def _measure_cues(console: Console, plan: Plan, results: Results) -> None:
+def _measure_cues(console: Console, plan: Plan, results: Results, device: str | None) -> None:
     (task,), store = plan.tasks, results.store
     choice = results.choice(task)
     if choice is None:
@@ -179,9 +179,9 @@ def _measure_cues(console: Console, plan: Plan, results: Results) -> None:
         return
     console.print(f"{'Audit':<8}finding the cues in the data, and what the models make of them")
     with _retraining(results, [plain, chosen]):
-        models = [SavedModel.build(model_of(results, plain), store)]
+        models = [SavedModel.build(model_of(results, plain), store, device)]
         if chosen is not plain:
-            models.append(SavedModel.build(model_of(results, chosen), store))
+            models.append(SavedModel.build(model_of(results, chosen), store, device))
     cues = measure_reliance(models[0], models[-1], plan.sources[task].group_names)
     store_reliance(store, plan.state.id, Reliance(models=names, cues=cues))
 
@@ -226,10 +226,12 @@ def _save_model(console: Console, plan: Plan, results: Results, best: Run) -> Mo
     return model
 
 
-def _audit(console: Console, plan: Plan, results: Results, show_tables: bool) -> None:
+def _audit(
+    console: Console, plan: Plan, results: Results, show_tables: bool, device: str | None
+) -> None:
     (found,), out = results.runs.values(), results.store.out
     write_files(results)
-    model = SavedModel.build(_save_model(console, plan, results, found), results.store)
+    model = SavedModel.build(_save_model(console, plan, results, found), results.store, device)
     source = plan.sources[found.spec.task]
     summary = audit_report.write(results, audit(model, source.group_names), source.train_groups > 0)
     if show_tables:
@@ -243,7 +245,8 @@ def _print_estimate(console: Console, schedule: Schedule, layout: Layout) -> Non
     console.print("\n".join(describe_layout(schedule, layout)))
     missing = schedule.state.most_runs() - schedule.stored
     rounds = math.ceil(missing / layout.at_once)
-    seconds = estimate.remaining_seconds(schedule, layout.cpus) * rounds / max(missing, 1)
+    seconds = estimate.remaining_seconds(schedule, layout.cpus, layout.device)
+    seconds *= rounds / max(missing, 1)
     about = "if every run takes all its steps, at this machine's speed, plus Ray's start-up"
     if math.isnan(seconds):
         time = "unknown until each method has finished a run"

@@ -40,7 +40,8 @@ def add_study_flags(parser: argparse.ArgumentParser, study: Study) -> None:
         about = f"{'one name' if single else 'one or more'} (default: {' '.join(names)})"
         if auto and flag == "method":
             about = "the remedies to try (default: those that suit the data)"
-        about = about if names else "image, text or table"
+        if not names:
+            about = "image, text or table" if flag == "task" else "default: mce; on a table, none"
         add(f"--{flag}", action="extend", nargs="+", metavar="NAME", help=about)
     add("--preset", metavar="|".join(PRESETS), help=f"data and budgets (default: {study.preset})")
     add("--set", action="extend", nargs="+", default=[], metavar="KEY=VALUE",
@@ -53,6 +54,7 @@ def add_study_flags(parser: argparse.ArgumentParser, study: Study) -> None:
         f"or your own (default: {study.select or WITH_GROUPS})")  # fmt: skip
     add("--metric", dest="metrics", action="extend", nargs="+", metavar="MODULE:FUNCTION",
         help="a metric of your own, f(y_true, y_pred)")  # fmt: skip
+    add("--positive", metavar="LABEL", help="the class that a binary metric is about")
     add("--tune-on", metavar="ood_dev|inferred|id_dev",
         help="the dev split that picks it (default: ood_dev, or without one inferred)")  # fmt: skip
     if single:

@@ -12,6 +12,7 @@ from mce.study.run import execute, prepare_process
 from mce.study.schedule import Failure
 from mce.study.store import Store
 from mce.study.waiting import Job
+from mce.training.devices import usable_gpus
 
 WORKER_DIED = Failure("The worker died (out of memory, or its node was lost).", passing=True)
 
@@ -31,9 +32,9 @@ def run_here(jobs: Sequence[Job], store: Store, layout: Layout) -> Failure | Non
 
 def require_reserved_gpu(layout: Layout) -> None:
     """Ray only counts GPUs. Without this, a node with a broken driver would train on its CPU."""
-    if layout.gpus and not torch.cuda.is_available():
+    if layout.gpus and not usable_gpus():
         raise InputError(
-            f"The run reserved a GPU, but torch {torch.__version__} finds none on "
+            f"The run reserved a GPU, but torch {torch.__version__} can use none on "
             f"{socket.gethostname()}. Check that node's driver with nvidia-smi, "
             "or train on CPUs with --gpus-per-worker 0."
         )

@@ -5,8 +5,6 @@ import functools
 import os
 from collections.abc import Callable, Iterable, Sequence
 
-import torch
-
 from mce.engine.jobs import run_here
 from mce.engine.observer import Observer
 from mce.engine.resources import Capacity, Layout, Nodes
@@ -22,11 +20,12 @@ from mce.study.run import prepare_process
 from mce.study.schedule import Schedule
 from mce.study.store import Store
 from mce.tasks import get_task
+from mce.training.devices import usable_gpus
 
 
 def this_machine() -> Capacity:
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return Capacity(Nodes(cpus or 1, torch.cuda.device_count()))
+    return Capacity(Nodes(cpus or 1, usable_gpus()))
 
 
 def fit_layout(layout: Layout) -> Layout:
@@ -109,7 +108,7 @@ def train_missing(
         from mce.engine.feed import Feed
         from mce.engine.waiting import Waits, settle
 
-        cluster = Cluster()
+        cluster = Cluster(observer)
         fitted = settle(layout, cluster, observer)
         cluster.require_shared(schedule.store.out)
         on_start(fitted)

@@ -12,7 +12,9 @@ import threading
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from mce.errors import InputError
+import psutil
+
+from mce.errors import InputError, first_line
 from mce.plugins import uninstalled_code
 
 QUIET = {
@@ -30,7 +32,7 @@ PRIVATE = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     "RAY_worker_niceness": "0",
 }
-
+START_ATTEMPTS = 3
 
 _private_ray_is_up = False
 
@@ -99,7 +101,7 @@ def _environment_kept() -> Iterator[None]:
         os.environ.update(before)
 
 
-def _init(address: str, variables: dict[str, str], code: Sequence[str] = (), **more: bool) -> None:
+def _init(address: str, variables: dict[str, str], code: Sequence[str] = (), **more: int) -> None:
     """`ray.init`, quietly, with these variables and modules for the workers."""
     import ray
 
@@ -156,12 +158,36 @@ def _private_ray() -> Iterator[None]:
         _private_ray_is_up = True
         try:
             os.environ["HOME"] = home
-            _init("local", {"HOME": real_home}, include_dashboard=False)
+            _start({"HOME": real_home})
             os.environ["HOME"] = real_home
             yield
         finally:
             _private_ray_is_up = False
             ray.shutdown()
+
+
+def _start(variables: dict[str, str]) -> None:
+    """Start Ray on this machine. Ray gives itself 30 seconds, which a busy machine can exceed."""
+    import ray
+
+    from mce.training.devices import usable_gpus
+
+    for attempt in range(1, START_ATTEMPTS + 1):
+        before = set(psutil.Process().children())
+        try:
+            _init("local", dict(variables), include_dashboard=False, num_gpus=usable_gpus())
+            return
+        except Exception as error:  # Ray raises a bare Exception for this
+            ray.shutdown()
+            for started in set(psutil.Process().children()) - before:
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    started.kill()
+            if attempt == START_ATTEMPTS:
+                raise OSError(
+                    f"Ray did not start in {START_ATTEMPTS} attempts ({first_line(error)}). "
+                    "The machine may be too busy or short of memory: stop other work and try again"
+                ) from error
+            logging.getLogger("mce").warning("Ray is slow to start, so it is started again.")
 
 
 def _settle_token() -> None:

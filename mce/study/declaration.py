@@ -70,6 +70,7 @@ class Study:
     tune_on: str | None = None
     metrics: Sequence[GivenMetric] | Mapping[str, GivenMetric] = ()
     select: GivenMetric = "accuracy"
+    positive: object = None
     all_seeds: bool = False
     halving: bool | Literal["quick"] = False
     minutes: float | None = None
@@ -119,8 +120,11 @@ class Auto(Study):
 
 @dataclass(frozen=True, kw_only=True)
 class SingleRun(Study):
+    """One tested run. Without a method, a table trains plainly, and any other task with MCE."""
+
     kind = "run"
     name: str = "train"
+    methods: Sequence[str] = ()
     seed: int = 0
 
 
@@ -129,4 +133,5 @@ class Audit(SingleRun):
     """One run, and then a search of the data for cues that give the label away."""
 
     name: str = "audit"
+    methods: Sequence[str] = ("mce",)
     tasks: Sequence[str] = ()

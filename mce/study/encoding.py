@@ -106,6 +106,7 @@ def encode(encoding: Encoding, encode_parts: EncodeParts, log: Callable[[str], N
             total = sum(part.rows for part in parts)
             log(f"{name} reads {total:,} examples, once for all runs and later studies")
             _follow(encode_parts(encoding, parts), total, log)
+            torch.cuda.empty_cache()  # the runs may need the GPU, from other processes
         if SUMMARY not in features.stored_names():
             protocol = get_task(encoding.task).protocol
             assert isinstance(protocol, OwnProtocol)

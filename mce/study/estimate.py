@@ -13,7 +13,7 @@ from mce.study.state import Finalist
 from mce.study.stopwatch import Stopwatch
 
 
-def remaining_seconds(schedule: Schedule, threads: int) -> float:
+def remaining_seconds(schedule: Schedule, threads: int, device: str | None) -> float:
     """The missing runs' time and any encoder's, one after another. It errs high where runs stop.
 
     It leaves out the reference, the bias-only model and the twins that infer groups, which train
@@ -24,7 +24,7 @@ def remaining_seconds(schedule: Schedule, threads: int) -> float:
     if not missing:
         return 0.0
     prepare_process(threads)
-    watches = {task: Stopwatch(plan, task) for task in plan.tasks}
+    watches = {task: Stopwatch(plan, task, device) for task in plan.tasks}
     each = {(f.task, f.method): _seconds(schedule, f, watches[f.task]) for f in plan.defaults}
     specs = [job.spec for job in schedule.waiting.values() if job.spec.method != REFERENCE]
     known = [each[spec.task, spec.method] for spec in specs if spec.pause_at is None]

@@ -86,6 +86,7 @@ def own_objective(settings: Mapping[str, object], metrics: StudyMetrics) -> OwnO
                 code=str(code),
                 greater_is_better=own.greater_is_better,
                 probabilities=own.probabilities,
+                pos_label=None if own.pos_label is None else str(own.pos_label),
             )
     return None
 
@@ -109,6 +110,7 @@ def merit_of(
             name,
             greater_is_better=own.greater_is_better,
             probabilities=own.probabilities,
+            pos_label=own.pos_label,
         ).metric(task.labels())
 
     def merit(found: Predictions) -> float:

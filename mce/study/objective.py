@@ -1,6 +1,7 @@
 """From `--select` and `--metric` to the metrics of a study, and whether its tasks can give them."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 from mce.errors import InputError, unknown
@@ -43,7 +44,7 @@ class StudyMetrics(NamedTuple):
     def check(self, task: str, source: Source) -> None:
         """Refuse a metric that this task's runs would not have."""
         has_classes = get_task(task).models.likelihood == "softmax"
-        for metric in (self.selected, *(own.metric() for own in self.own)):
+        for metric in (self.selected, *(own.metric(source.labels) for own in self.own)):
             if metric.needs == "classes" and not has_classes:
                 usable = ", ".join(name for name, m in METRICS.items() if m.needs != "classes")
                 raise InputError(
@@ -57,6 +58,8 @@ class StudyMetrics(NamedTuple):
 
 def study_metrics(study: Study) -> StudyMetrics:
     given, select = study.metrics, study.select or "accuracy"
+    if select == "f1" and study.positive is not None:  # the standard one averages over the classes
+        select = make_metric("sklearn.metrics:f1_score", bounds=(0, 1))
     if isinstance(given, Mapping):
         own = [make_metric(function, name) for name, function in given.items()]
     elif isinstance(given, str) or callable(given):
@@ -70,6 +73,10 @@ def study_metrics(study: Study) -> StudyMetrics:
         chosen = listed[0] if listed else make_metric(select)
         own.append(chosen)
         select = chosen.name
+    own = [
+        replace(metric, pos_label=study.positive) if metric.pos_label is None else metric
+        for metric in own
+    ]
     own = [metric for place, metric in enumerate(own) if metric not in own[:place]]
 
     by_name = METRICS | {metric.name: metric for metric in METRICS.values()}

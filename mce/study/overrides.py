@@ -28,6 +28,8 @@ def check_names(keys: Iterable[str], tasks: Sequence[str], methods: Sequence[str
             raise unknown(f"method in {key!r}:", method, methods)
         among = [method] if method else methods
         known = {name for task in tasks for each in among for name in setting_fields(task, each)}
+        if name not in known and name in setting_fields(tasks[0], "mce"):
+            raise InputError(f"{name} is no setting of {' or '.join(among)}. Add --method mce.")
         if name not in known:
             raise unknown(f"setting for {' or '.join(among)}:", name, known)
 

@@ -1,5 +1,6 @@
 """From a declaration to checked settings, searches and run keys, before any long work."""
 
+import dataclasses
 import itertools
 import os
 import re
@@ -72,6 +73,11 @@ class Plan:
         self.data_keys = DataKeys(store)
         self.budget, self.warnings = PRESETS[study.preset], list[str]()
         self.tasks = _names(study.tasks, "task")
+        if isinstance(study, SingleRun) and not study.methods:
+            # On a table, the weak model can learn the real signal, and MCE would then drop it.
+            study = dataclasses.replace(
+                study, methods=[BASELINE if "table" in self.tasks else "mce"]
+            )
         self.sources: dict[str, Source] = {}
         self.tune_on = "id_dev"  # until the data says which dev splits it has
         self._references: dict[str, RunSpec] = {}

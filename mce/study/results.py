@@ -76,11 +76,11 @@ class Results:
             for index, run_id in enumerate(setting.runs):
                 self.phases[run_id] = state.phase if tested else searching
                 run = known.get(run_id)
-                if run is None and look_up:
+                if run is None and look_up and run_id not in state.errors:
                     run = store.find(run_id, tested, scorers[task])
                 if run is not None:
                     self.runs[run_id] = known[run_id] = run
-                elif training_key(run_id) in state.errors:
+                elif state.errors.keys() & {run_id, training_key(run_id)}:
                     self.runs[run_id] = self._crashed(task, setting, index)
 
     @classmethod
@@ -271,7 +271,8 @@ class Results:
             data=self.state.tasks[task].data,
             code="",
         )
-        cause = self.state.errors[training_key(setting.runs[index])]
+        run_id, errors = setting.runs[index], self.state.errors
+        cause = errors.get(run_id) or errors[training_key(run_id)]
         return Run(spec=spec, status="failed", cause=cause)
 
     def _all_scores(self, run: Run) -> Metrics:

@@ -11,6 +11,8 @@ from mce.study.nearby import nearby_points
 from mce.study.state import SearchState, Suggestion, Trial
 
 ATTEMPTS = 30
+# The places on a six-point grid that a search of one range tries first. The ends come late.
+SPREAD = (1, 4, 2, 5, 0, 3)
 
 
 def default_points(search: SearchState) -> list[Suggestion]:
@@ -31,6 +33,19 @@ def grid_points(search: SearchState, most: int) -> list[Suggestion]:
                     yield Suggestion(method=method, params=params, origin="grid")
 
     return list(itertools.islice(itertools.chain(default_points(search), rest()), most))
+
+
+def spread_points(search: SearchState) -> list[Suggestion]:
+    """List the defaults and, if one range alone is searched, points spread evenly over it."""
+    points = default_points(search)
+    axes = [(method, *axis) for method, own in search.spaces.items() for axis in own.items()]
+    if len(search.spaces) == len(axes) == 1 and not axes[0][2].choices:
+        ((method, name, axis),) = axes
+        grid = axis.model_copy(update={"points": len(SPREAD)}).grid()
+        for value in (grid[place] for place in SPREAD if place < len(grid)):
+            if value != search.defaults[method][name]:
+                points.append(Suggestion(method=method, params={name: value}, origin="grid"))
+    return points
 
 
 def as_optuna(search: SearchState, trial: Trial, mean: float | None, seeds: int) -> FrozenTrial:
@@ -73,13 +88,18 @@ class Sampler:
         self.given = default_points(search)
         if search.sampler == "grid":
             self.given = grid_points(search, search.budget)
+        elif search.sampler == "tpe":
+            self.given = spread_points(search)
         elif search.sampler == "nearby":
             self.given = nearby_points(search)
         # Optuna waits for ten results before it models them. That is more than a quick sweep has.
         self.startup = len(search.spaces) + 1 + max(map(len, search.spaces.values()))
 
     def uses_results(self, number: int) -> bool:
-        return self.search.sampler == "tpe" and number - self.search.lag + 1 >= self.startup
+        visible = number - self.search.lag + 1
+        return (
+            self.search.sampler == "tpe" and number >= len(self.given) and visible >= self.startup
+        )
 
     def tell(self, trial: Trial, merit: float | None, seeds: int) -> None:
         """`merit` is the trial's mean, signed so that more is better."""

@@ -8,8 +8,11 @@ from operator import attrgetter
 from statistics import fmean
 from typing import NamedTuple
 
+import numpy as np
+
 from mce.errors import InputError
 from mce.methods.reference import REFERENCE
+from mce.metrics.collapse import is_worse_than_chance
 from mce.metrics.evaluation import Evaluation
 from mce.metrics.inferred import INFERRED, MODELLED
 from mce.metrics.standard import METRICS
@@ -346,7 +349,7 @@ class Schedule:
         return run_id
 
     def _note(self, run_id: str, run: Run, trained_here: bool = False) -> None:
-        self.runs[run_id] = run
+        self.runs[run_id] = self._unless_worse_than_chance(run_id, run)
         if training_key(run_id) not in self._ended:
             self._ended.add(training_key(run_id))
             self.pace.count(run.spec.pause_at is not None, run.seconds if trained_here else None)
@@ -363,6 +366,21 @@ class Schedule:
                 "class. Choose another --select or --tune-on."
             )
         return run
+
+    def _unless_worse_than_chance(self, run_id: str, run: Run) -> Run:
+        """Fail a tested run that ranks dev examples backwards, so that it is never saved."""
+        auroc = run.metrics.get("id_dev", {}).get("auroc", 0.5)
+        if auroc >= 0.5 or run.spec.seed not in self.state.seeds:
+            return run
+        data = self.store.data(run.spec.data)
+        labels = data.tables(data.require().files)["id_dev"].read(["label"])["label"]
+        if not is_worse_than_chance(auroc, np.bincount(labels.to_numpy()).tolist()):
+            return run
+        cause = self.state.errors[run_id] = (
+            f"It is clearly worse than chance on id_dev (AUROC {auroc:.2f}). Check that the labels "
+            "mean the same in every split, train for longer, or try --method none."
+        )
+        return Run(spec=run.spec, status="failed", cause=cause)
 
     def _crashed(self, spec: RunSpec) -> Run:
         return Run(spec=spec, status="failed", cause=self.state.errors[spec.key])

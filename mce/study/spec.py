@@ -40,6 +40,7 @@ class OwnObjective(BaseModel):
     code: str
     greater_is_better: bool
     probabilities: bool
+    pos_label: str | None = None
 
 
 class RunSpec(BaseModel):

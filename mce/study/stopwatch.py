@@ -33,7 +33,8 @@ SMALL_BATCH = 16
 class Stopwatch:
     """For one task. `encoding_seconds` is set once a frozen run has been timed."""
 
-    def __init__(self, plan: Plan, task: str) -> None:
+    def __init__(self, plan: Plan, task: str, device: str | None) -> None:
+        self.device = device
         self.plan, self.task, self.source = plan, task, plan.sources[task]
         self.encoding_seconds = 0.0
         self._rows: pa.Table | None = None
@@ -65,7 +66,7 @@ class Stopwatch:
             train = BiasedExamples(train, torch.zeros(len(rows), source.classes), None)
         few = BiasedExamples(train, None, torch.arange(min(len(rows), max(8, 2 * source.classes))))
         times: list[float] = []
-        build_trainer(task, spec).fit(
+        build_trainer(task, spec, device=self.device).fit(
             train,
             dict.fromkeys(DEV_SPLITS, few),
             callback=lambda *_: times.append(time.monotonic()),
@@ -94,7 +95,7 @@ class Stopwatch:
 
     @torch.no_grad()
     def _time_encoder(self, task: PreparedOwnTask, rows: pa.Table) -> dict[str, torch.Tensor]:
-        device = choose_device(None)
+        device = choose_device(self.device)
         encoder, few = task.encoder().eval().to(device), rows.slice(0, ON_A_CPU)
         for _ in ("to warm up", "to time"):
             started = time.monotonic()

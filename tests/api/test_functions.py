@@ -43,7 +43,7 @@ def test_progress_is_shown_unless_turned_off(frame, capsys):
     mce.train(frame, **SMALL)
     assert capsys.readouterr().out == ""
     mce.train(frame, task="table", preset="smoke", seed=1)
-    assert "[1/1] fixed  mce w=0.2  seed 1" in capsys.readouterr().out
+    assert "[1/1] fixed  none  seed 1" in capsys.readouterr().out
 
 
 def test_a_dry_run_writes_nothing(frame, tmp_path, capsys):

@@ -9,6 +9,6 @@ SMOKE_SWEEP = (sys.executable, "studies/sweep_w.py", "--preset", "smoke")
 
 @pytest.fixture(scope="session")
 def unbroken(tmp_path_factory):
-    """The smoke sweep on an embedded Ray: its folder and what it printed."""
-    out = tmp_path_factory.mktemp("unbroken")
-    return out, run(*SMOKE_SWEEP, "--out", out)
+    """The smoke sweep on an embedded Ray, as on Apple silicon: its folder and what it printed."""
+    out, (python, *script) = tmp_path_factory.mktemp("unbroken"), SMOKE_SWEEP
+    return out, run(python, "tests/engine/apple_silicon.py", *script, "--out", out)

@@ -82,17 +82,17 @@ def keys(study):
 TABLE = "--task table --data table.csv --preset smoke --set hidden=4"
 IMAGE = "--task image --data image --preset smoke --set image_size=16"
 TEXT = "--task text --data text.csv --preset smoke"
-# By its --out, the command that wrote each store.
+# By its --out, the command that wrote each store. On a table, `--method mce` was the default.
 STORES = {
     "sweep": f"sweep {TABLE} --trials 2 --seeds 1 --confirm-seeds 2",
-    "pruned": f"train {TABLE} prune=rule",
+    "pruned": f"train {TABLE} prune=rule --method mce",
     "image": f"train {IMAGE}",
     "text": f"train {TEXT} --method no-ci",
     "own": "ablate --task photos:Photos --data photos --method own_methods:Product "
     "own_methods:Halved --seeds 1 --set max_steps=2",
 }
 # This one was stopped after its first checkpoint.
-INTERRUPTED = f"train {TABLE} checkpoint_every=4 --out interrupted"
+INTERRUPTED = f"train {TABLE} checkpoint_every=4 --method mce --out interrupted"
 # Of these only the model folder is kept.
 MODELS = {
     "vit": f"train {IMAGE} model=vit",

@@ -2,17 +2,22 @@
 
 import warnings
 
+import numpy as np
+import pandas as pd
 import pytest
 import torch
+from sklearn.metrics import roc_auc_score
 from torch import nn
 
 from mce import Trainer
+from mce.metrics.collapse import is_worse_than_chance
 from mce.report import verdict
 from mce.storage import Folder
 from mce.study import comparisons
 from mce.study.results import Results
 from mce.study.spec import resolve_settings
 from mce.study.store import Store
+from tests.processes import rows
 from tests.toy import ToyData, high_model
 
 QUICK = ("--task", "tests.toy:Toy", "--preset", "quick")
@@ -80,3 +85,32 @@ def test_mce_on_frozen_features_holds_its_inner_classifier_firmly():
         return resolve_settings("text", "mce", "quick", given)["alpha"]
 
     assert (alpha(freeze="true"), alpha(freeze=True, alpha=0.01), alpha()) == (0.2, 0.01, 0.002)
+
+
+def table(path, flipped):
+    x = np.random.default_rng(0).normal(size=400)
+    frame = pd.DataFrame({"x": x, "label": x > 0, "split": ["train"] * 200 + ["dev", "test"] * 100})
+    frame["label"] ^= flipped & (frame.split != "train")
+    frame.to_csv(path, index=False)
+    return ("--task", "table", "--data", path, "--set", "max_steps=60", "--out", path.parent)
+
+
+def test_a_table_trains_plainly_by_default(cli, tmp_path):
+    assert cli("train", *table(tmp_path / "rows.csv", flipped=False)) == 0
+    assert {row["method"] for row in rows(tmp_path)} == {"none"}
+
+
+def test_a_run_that_is_worse_than_chance_fails_and_is_not_saved(cli, tmp_path):
+    command = ("train", *table(tmp_path / "rows.csv", flipped=True))
+    for _ in ("trained", "stored"):
+        assert cli(*command) == 1 and "worse than chance" in cli.out
+        assert not (tmp_path / "model").exists()
+    assert cli("report", tmp_path) == 0
+    assert {row["status"] for row in rows(tmp_path)} == {"failed"}
+
+
+def test_guessing_is_seldom_taken_for_worse_than_chance():
+    rng, labels = np.random.default_rng(0), np.arange(60) < 6
+    areas = [roc_auc_score(labels, rng.normal(size=60)) for _ in range(300)]
+    assert min(areas) < 0.3 and sum(is_worse_than_chance(area, [54, 6]) for area in areas) <= 1
+    assert is_worse_than_chance(0.3, [500, 500])

@@ -67,7 +67,17 @@ def test_the_saved_model_and_its_export_keep_it(cli, no_figures, tmp_path):
     data, found = write_data(tmp_path, "table"), {}
     for weight in (0, 1, 0.5):
         out = tmp_path / "out"
-        assert cli("train", *flags("table", data, out), "--set", f"low_weight={weight}") == 0
+        assert (
+            cli(
+                "train",
+                *flags("table", data, out),
+                "--method",
+                "mce",
+                "--set",
+                f"low_weight={weight}",
+            )
+            == 0
+        )
         assert len(cli.trained) == (weight == 0)
         predicted = mce.load(out).predict_proba(pd.read_csv(data))
         assert cli("predict", out, "--export", tmp_path / f"{weight}.pt2") == 0

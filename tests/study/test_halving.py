@@ -10,7 +10,6 @@ import torch
 
 import mce
 from benchmarks.seeding import search_state
-from mce.cli import run_study
 from mce.storage import Folder
 from mce.study import pace
 from mce.study.halving import Halving
@@ -19,7 +18,6 @@ from mce.study.rungs import most_at_rungs
 from mce.study.space import Axis
 from mce.study.store import Store
 from mce.training.learner import Learner
-from studies.sweep_w import STUDY
 from tests.processes import rows, values
 from tests.toy import ToyData, flat, models
 
@@ -157,19 +155,6 @@ def test_more_trials_go_on_and_a_stored_promotion_is_replayed(cli, tmp_path):
     assert cli(*command, "--trials", 6) == 0
     assert [trial.params for trial in trials(tmp_path)][:4] == first
     assert sum(spec.pause_at == 0.25 for spec in cli.trained) == 2
-
-
-def test_the_script_halves_under_quick_unless_it_began_without(cli, tmp_path, capsys):
-    def halves(*flags):
-        flags = (*TOY, "--trials", 2, "--seeds", 1, "--out", tmp_path, *flags)
-        assert run_study(STUDY, argv=list(map(str, flags))) == 0
-        return "Halving:" in capsys.readouterr().out
-
-    assert halves("--dry-run")
-    assert not halves("--dry-run", "--preset", "smoke")
-    assert not halves("--no-halving")
-    assert not halves("--dry-run")
-    assert halves("--dry-run", "--halving")
 
 
 def test_a_time_budget_ends_the_search_and_that_is_replayed(cli, tmp_path, monkeypatch):

@@ -4,11 +4,14 @@ import csv
 import json
 import sys
 
+import numpy as np
 import optuna
 import pandas as pd
 import pytest
 from scipy import stats
+from sklearn.metrics import f1_score
 
+import mce
 from mce import InputError
 from mce.cli import run_study
 from mce.metrics.own import make_metric
@@ -75,7 +78,7 @@ def test_everything_follows_the_objective(cli, tmp_path, select, metric, sign, t
 
 
 def test_less_of_a_loss_beats_the_baseline(cli, tmp_path):
-    flags = ("--method", "class-balanced", "--set", "none.lr=1e-6", "class-balanced.max_steps=30")
+    flags = ("--method", "class-balanced", "--set", "class-balanced.max_steps=100")
     assert cli("ablate", *TOY, *flags, "--seeds", 3, "--select", "nll", "--out", tmp_path) == 0
     means = scores(tmp_path, "nll").groupby("method").value.mean()
     results = results_in(tmp_path)
@@ -227,3 +230,15 @@ def test_group_tables_have_sizes_and_weight_by_the_training_groups(cli, tmp_path
         "| 0, place=1 | 6 | 10 |" in report and f"| Weighted |  |  | {100 * expected:.1f}" in report
     )
     assert "in domain." in verdict_text(results_in(tmp_path))
+
+
+@pytest.mark.parametrize("positive", ["fraud", "ok"])
+def test_f1_is_about_the_positive_label(cli, tmp_path, positive):
+    x = np.random.default_rng(0).normal(size=(2, 400))
+    frame = pd.DataFrame({"x": x[0], "label": np.where(x.sum(0) > 1, "fraud", "ok")})
+    data = {"train": frame[:200], "dev": frame[200:300], "test": frame[300:]}
+    options = {"select": "f1", "positive": positive, "settings": {"max_steps": 40}}
+    result = mce.train(data, task="table", out=tmp_path, **options)
+    (found,) = result.results.query("split == 'id_test' and metric == 'f1_score'").value
+    predicted = result.model.predict(data["test"])
+    assert found == pytest.approx(f1_score(data["test"].label, predicted, pos_label=positive))

@@ -5,7 +5,8 @@ import pytest
 
 from benchmarks.seeding import World, chosen_w, compare, search_state
 from mce.metrics.base import Metric
-from mce.study.declaration import PRESETS
+from mce.study import Sweep
+from mce.study.plan import Plan
 from mce.study.search import Search
 from mce.study.space import Axis
 
@@ -15,14 +16,6 @@ def finished(state, outcome, **options):
     search.advance()
     assert search.finished
     return search
-
-
-def test_the_quick_sweep_tries_the_default_and_is_half_tpe():
-    quick = PRESETS["quick"]
-    state = search_state("tpe", quick.trials, quick.search_seeds, quick.lag)
-    finished(state, World(0).outcome)
-    assert state.trials[0].params == {"w": 0.2}
-    assert sum(trial.origin == "tpe" for trial in state.trials) >= quick.trials / 2
 
 
 def test_tpe_beats_random_search():
@@ -106,3 +99,11 @@ def test_in_a_joint_search_each_method_has_its_own_parameters():
     modelled = [trial for trial in state.trials if trial.origin == "tpe"]
     assert sum(trial.method == "wide" for trial in modelled) > len(modelled) / 2
     assert all(isinstance(trial.params.get("width", 0), int) for trial in modelled)
+
+
+def test_a_search_of_one_range_starts_with_points_spread_over_it():
+    (search,) = Plan(Sweep(tasks=["tests.toy:Toy"], space={"w": "log:0.01:1000"})).state.searches
+    Search(search, lambda trial, seed: {"ood_dev": 0.5}).advance()
+    tried = [trial.params["w"] for trial in search.trials]
+    assert tried[0] == 0.2 and sorted(tried[1:7]) == [0.01, 0.1, 1, 10, 100, 1000]
+    assert search.trials[7].origin == "tpe"
