@@ -97,6 +97,8 @@ class Method(nn.Module):
     softmax_only: ClassVar[bool] = False
     # Whether the low-capacity model is replaced by a second high-capacity one.
     twin: ClassVar[bool] = False
+    # Whether the models' last layers are set to zero before training.
+    starts_at_zero: ClassVar[bool] = False
     # Whether `calibrate` must see a training sample before `scores` can be used.
     calibrated: ClassVar[bool] = False
     # Whether the tasks' defaults for it were tuned on out-of-domain data. Tables mark that.

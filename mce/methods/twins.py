@@ -1,6 +1,7 @@
 """The twins of Cross-Risk Minimization (Pezeshki et al., 2024), whose errors are inferred groups.
 
-Each example belongs to one twin, which trains on it with the cross-entropy averaged per class.
+Each example belongs to one twin, which trains on it. The loss is the sum over the classes of their
+mean cross-entropies. Both last layers start at zero, so that no label flips by chance at first.
 After a step, its label becomes the other twin's choice with probability (max p − 1/C)·C/(C − 1).
 `mce.training.inferred_groups` trains them. They are no remedy, so no list of methods has them.
 """
@@ -29,7 +30,8 @@ class GroupsConfig(TwinsConfig):
 
 class Twins(Method):
     Config = TwinsConfig
-    twin = softmax_only = True
+    revision = 1
+    twin = softmax_only = starts_at_zero = True
 
     def begin(self, labels: Tensor, seed: int) -> None:
         self.seed, self.original = seed, labels
@@ -40,16 +42,10 @@ class Twins(Method):
     def loss(self, outputs: Outputs, targets: Targets) -> Tensor:
         first, second = outputs.both()
         labels = self.memory["labels"][targets.ids].to(first.device)
-        of_first = self.of_first[targets.ids].to(first.device)
-        loss = self._class_mean(first[of_first], labels[of_first])
-        loss = loss + self._class_mean(second[~of_first], labels[~of_first])
-        self._flip(targets.ids, second.where(of_first[:, None], first).detach())
-        return loss
-
-    def _class_mean(self, logits: Tensor, labels: Tensor) -> Tensor:
-        sizes = labels.bincount(minlength=logits.shape[1])
-        shares = self.likelihood.losses(logits, labels) / sizes[labels]
-        return shares.sum() / sizes.count_nonzero().clamp(min=1)
+        of_first = self.of_first[targets.ids, None].to(first.device)
+        losses = self.likelihood.losses(first.where(of_first, second), labels)
+        self._flip(targets.ids, second.where(of_first, first).detach())
+        return (losses / labels.bincount()[labels]).sum()
 
     def _flip(self, ids: Tensor, held_out: Tensor) -> None:
         """`held_out` has each example's logits from the twin that does not train on it."""

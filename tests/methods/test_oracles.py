@@ -1,4 +1,4 @@
-"""Each rival's loss and gradient against its paper's algorithm, written again without torch."""
+"""Each rival's loss and gradient against other libraries, or against its authors' code."""
 
 import numpy as np
 import pytest
@@ -93,42 +93,39 @@ def test_jtt_is_plain_training_with_the_errors_repeated():
     assert_matches(build("jtt", upweight=6), logits, oracle)
 
 
-def test_lff_weights_by_moving_averages_relative_to_their_class():
-    method, averages = build("lff"), np.zeros((2, 24))
-    for step in range(4):
+def loss_and_slopes(method, logits, ids):
+    """One step's loss, and its derivative along a fixed direction in each model's logits."""
+    given = torch.tensor(logits, requires_grad=True)
+    targets = Targets(*map(torch.tensor, (ids, LABELS[ids], np.ones(len(ids)))))
+    loss = method.loss(Outputs(*given), targets)
+    loss.backward()
+    return [loss.item(), *(given.grad.numpy() * random_logits(99, len(ids))).sum((1, 2))]
+
+
+def test_lff_gives_what_its_authors_code_does():
+    """The numbers are from running train.py's step in github.com/alinlab/LfF at e66796e."""
+    method = build("lff")
+    theirs = [
+        [1.033965, 0.08376, -0.069567],
+        [0.687062, 0.028299, 0.019161],
+        [1.312425, 0.207466, 0.160308],
+        [1.100277, -0.139291, 0.191473],
+    ]
+    for step, expected in enumerate(theirs):
         ids, logits = np.random.RandomState(step).permutation(24)[:14], random_logits(step, 14)
-        labels, relative = LABELS[ids], []
-        for past, head in zip(averages, logits, strict=True):
-            past[ids] = 0.7 * past[ids] + 0.3 * cross_entropies(head, labels)
-            relative.append(np.array([past[i] / past[LABELS[i] == LABELS].max() for i in ids]))
-        difficulty = relative[1] / (relative[0] + relative[1])
-
-        def oracle(logits, labels=labels, difficulty=difficulty):
-            right = softmax(logits[1], 1)[np.arange(14), labels]
-            generalised = (1 - right**0.7) / 0.7
-            return np.mean(difficulty * cross_entropies(logits[0], labels) + generalised)
-
-        assert_matches(method, logits, oracle, ids)
+        assert loss_and_slopes(method, logits, ids) == pytest.approx(expected, abs=2e-6)
 
 
-def test_each_twin_has_scikit_learns_balanced_loss_on_its_half_and_the_flipped_labels():
+def test_the_twins_give_what_their_authors_code_does_on_the_flipped_labels():
+    """The numbers are from running XRM.update in github.com/facebookresearch/XRM at 5e90815."""
     method = build("twins")
-    first = method.of_first.numpy()
-    assert first.sum() == 12
-    for step in range(2):
-        labels = method.memory["labels"].numpy().copy()
-        assert (labels == LABELS).all() == (step == 0)
-        halves = [
-            (half, compute_sample_weight("balanced", labels[half])) for half in (first, ~first)
-        ]
-
-        def oracle(logits, labels=labels, halves=halves):
-            return sum(
-                np.average(cross_entropies(head[half], labels[half]), weights=weights)
-                for head, (half, weights) in zip(logits, halves, strict=True)
-            )
-
-        assert_matches(method, random_logits(step), oracle)
+    assert method.of_first.sum() == 12
+    method.of_first = torch.arange(24) % 3 == 0
+    theirs = [[6.622218, 0.150906, 2.0976], [7.792748, -0.528405, 0.165773]]
+    for step, expected in enumerate(theirs):
+        method.memory["labels"] = torch.tensor(np.roll(LABELS, 5 * step))
+        found = loss_and_slopes(method, random_logits(step), ALL)
+        assert found == pytest.approx(expected, abs=2e-6)
 
 
 def test_a_label_flips_to_the_other_twins_choice_as_often_as_the_paper_says():

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from torch import nn
 
 from mce import DivergedError, InputError, Trainer
 from mce.methods import get_method
@@ -106,6 +107,15 @@ def test_the_twins_find_the_examples_that_contradict_the_shortcut():
         conflicts = data.labels != data.marks
         assert (inferred.groups[name] == conflicts).double().mean() > 0.98
     assert inferred.flipped == pytest.approx(0.05, abs=0.02)
+
+
+def test_the_twins_start_undecided_so_no_label_flips_at_the_first_step():
+    high = nn.Sequential(nn.Linear(3, 2), nn.Tanh(), nn.Linear(2, 2), nn.LogSoftmax(1))
+    high[2].weight.data *= 50
+    twins = Trainer(high, method="twins", max_steps=1, lr=1e-9).fit(BIASED)
+    found = twins.outputs(BIASED)
+    assert twins.summary["flipped"] == 0 and high[0].weight.abs().min() > 1e-6
+    torch.testing.assert_close(torch.cat([found.high, found.low]).exp(), torch.full((2000, 2), 0.5))
 
 
 def test_the_twins_that_flip_most_win_unless_they_collapse_or_diverge():
