@@ -1,6 +1,7 @@
 """A user's torch `Dataset` as a source of batches."""
 
 import contextlib
+import zlib
 from collections.abc import Generator, Iterable, Iterator, Mapping
 
 import numpy as np
@@ -10,7 +11,15 @@ from torch.utils.data import DataLoader, Dataset
 
 from mce.errors import InputError, first_line
 from mce.training.collate import CollateFunction, is_list_of_numbers
-from mce.training.examples import Batch, Examples, Request, best_answers, check_finite, map_tensors
+from mce.training.examples import (
+    Batch,
+    Examples,
+    Request,
+    best_answers,
+    check_finite,
+    map_tensors,
+    tensors_in,
+)
 from mce.training.labels import answer_scores, class_numbers
 from mce.training.user_data import UserData
 
@@ -35,6 +44,8 @@ class DatasetExamples(Examples, Dataset[Batch]):
         self.collate, self.workers, self.labelled = collate, workers, labelled
         self._read_labels = answer_scores if soft else class_numbers
         self._labels: np.ndarray | None = None
+        # A checksum of every input, once `labels` has read them.
+        self.checksum: int | None = None
         self._total = torch.zeros((), dtype=torch.float64)
         if labels is not None:
             given = self._read_labels(labels)
@@ -50,12 +61,15 @@ class DatasetExamples(Examples, Dataset[Batch]):
     def labels(self) -> np.ndarray:
         """Unless the labels were given, this reads and checks every example once."""
         if self._labels is None:
-            found, self._total = [], torch.zeros_like(self._total)
+            found, checksum, self._total = [], 0, torch.zeros_like(self._total)
             for ids, batch in self.scan():
                 check_finite(batch.inputs, ids)
+                for tensor in tensors_in(batch.inputs):
+                    values = tensor.detach().cpu().to_dense().contiguous().flatten()
+                    checksum = zlib.crc32(values.view(torch.uint8).numpy().data, checksum)
                 found.append(best_answers(batch.labels).numpy().copy())
                 self._total = self._total + batch.labels.double().sum(0)
-            self._labels = np.concatenate(found)
+            self._labels, self.checksum = np.concatenate(found), checksum
         return self._labels
 
     def mean_scores(self, answers: int) -> np.ndarray:
@@ -71,7 +85,13 @@ class DatasetExamples(Examples, Dataset[Batch]):
         def extra(name: str) -> Tensor | None:
             if name not in extras[0]:
                 return None
-            return torch.stack([torch.as_tensor(each[name]) for each in extras])
+            try:
+                return torch.stack([torch.as_tensor(each[name]).detach().cpu() for each in extras])
+            except (KeyError, RuntimeError, TypeError) as error:
+                raise InputError(
+                    f"Every example needs a {name!r} made of numbers, all of one shape. "
+                    "Map names to numbers."
+                ) from error
 
         read = self._read_labels(list(labels))
         return Batch(self.collate(list(inputs)), read, extra("group"), extra("bias"))

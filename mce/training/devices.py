@@ -4,6 +4,8 @@ import re
 
 import torch
 
+from mce.errors import InputError
+
 
 def usable_gpus() -> int:
     """Count the CUDA GPUs that torch can train on, without taking any of their memory.
@@ -17,6 +19,11 @@ def usable_gpus() -> int:
 def choose_device(device: str | torch.device | None) -> torch.device:
     """Return the given device, or else a usable GPU, or else the CPU."""
     if device is not None:
+        if torch.device(device).type == "mps":
+            raise InputError(
+                "The trainer needs float64, which MPS lacks. Pass device='cpu', or train on MPS "
+                "with mce.MCEHead in your own loop."
+            )
         return torch.device(device)
     usable = _usable_indices()
     if not usable:

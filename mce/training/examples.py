@@ -91,7 +91,7 @@ class Examples(ABC):
         return np.sum(totals, 0) / len(self)
 
     def groups(self) -> np.ndarray:
-        return np.concatenate([np.asarray(batch.groups) for _, batch in self.scan()])
+        return np.concatenate([torch.as_tensor(batch.groups).cpu() for _, batch in self.scan()])
 
     def scan(self) -> Iterator[tuple[np.ndarray, Batch]]:
         """Every example once, in order, as batches with their example numbers."""

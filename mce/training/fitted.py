@@ -144,7 +144,7 @@ class FittedModel(nn.Module):
 
         states, likelihood = saved["learner"], get_likelihood(saved.get("likelihood", "softmax"))
         method = _method_as_saved(get_method(method_name), config, saved, likelihood)
-        network = Network(network.high, network.low, network.features)
+        network = network.with_same_models()
         network.enter(method.stages[-1])
         progress = Progress(**saved["progress"])
         model = cls(

@@ -38,6 +38,10 @@ class Network(nn.Module):
             low = copy.deepcopy(high)
         return cls(high, low, method.needs_features(config))
 
+    def with_same_models(self) -> Self:
+        """Return a network that shares these models, but has a stage of its own."""
+        return type(self)(self.high, self.low, self.features)
+
     def without_low(self) -> Self:
         network = type(self)(self.high, None, self.features)
         network.enter(Stage(low="off"))

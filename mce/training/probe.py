@@ -1,17 +1,20 @@
 """Trying the models on a few examples, to find a mismatch before training does."""
 
+import contextlib
 import dataclasses
 import hashlib
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor, nn
 
 from mce.core.likelihood import SIGMOID, Likelihood
 from mce.errors import InputError
 from mce.methods import get_method
 from mce.methods.base import Outputs
 from mce.training.examples import Batch, Examples, Request, best_answers, tensors_in
+from mce.training.logits import could_be_probabilities, require_logits
 from mce.training.plan import check_label_range
 from mce.training.runner import BatchRunner
 
@@ -34,6 +37,12 @@ def check_outputs(runner: BatchRunner, batch: Batch, request: Request, name: str
             "Both models must return one logit for each of at least two classes, but the "
             f"shapes are {[tuple(part.shape) for part in outputs[:2] if part is not None]}."
         )
+    if any(part is not None and could_be_probabilities(part) for part in outputs[:2]):
+        with torch.enable_grad():
+            traced = runner.forward(batch, request)
+        for model, logits in ("high-capacity", traced.high), ("low-capacity", traced.low):
+            if logits is not None:
+                require_logits(logits, model)
     return outputs
 
 
@@ -61,6 +70,27 @@ def probe(runner: BatchRunner, examples: Examples, name: str, needs_groups: bool
         digest.update(tensor.detach().cpu().double().numpy().tobytes())
     features = 0 if outputs.features is None else outputs.features.shape[1]
     return Probe(classes, features, digest.hexdigest())
+
+
+@torch.no_grad()
+def zero_last_layers(runner: BatchRunner, examples: Examples) -> None:
+    """Set to zero each model's last linear layer or convolution with one output a class."""
+    request, network = Request(np.arange(min(2, len(examples))), 0), runner.network
+    calls: list[tuple[nn.Module, Tensor]] = []
+    with contextlib.ExitStack() as hooks:
+        for layer in network.modules():
+            if isinstance(layer, nn.Linear | nn.modules.conv._ConvNd):
+                hook = layer.register_forward_hook(lambda m, _, output: calls.append((m, output)))
+                hooks.callback(hook.remove)
+        outputs = runner.forward(examples[request], request)
+    for model, logits in (network.high, outputs.high), (network.low, outputs.low):
+        if model is None or logits is None:
+            continue
+        own = [(layer, output) for layer, output in calls if layer in set(model.modules())]
+        last = [layer for layer, output in own if output is logits]
+        last = last or [layer for layer, output in own if output.shape[:2] == logits.shape][-1:]
+        for parameter in nn.ModuleList(last).parameters():
+            parameter.zero_()
 
 
 def forward_and_backward(runner: BatchRunner, batch: Batch, request: Request, name: str) -> int:

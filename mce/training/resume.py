@@ -75,6 +75,8 @@ class Checkpoints:
         theirs = config.optional_defaults() | self.learner.method.Config.optional_defaults()
         theirs |= saved["identity"]
         changed = [key for key, value in self.identity.items() if theirs.get(key) != value]
+        if "inputs" in changed and ("data" in changed or "inputs" not in theirs):
+            changed.remove("inputs")  # a training that was given its labels never read them all
         if changed or progress.stage_step > config.max_steps:
             raise InputError(
                 f"The checkpoint in {folder} is of another training: it differs in "

@@ -1,4 +1,4 @@
-"""The logits and labels that `MCEHead` is given, and how they become the whole batch."""
+"""Holds the logits and labels that `MCEHead` is given, and gathers them from all processes."""
 
 from typing import NamedTuple
 
@@ -10,12 +10,23 @@ from mce.training.workers import Workers
 
 
 class Rows(NamedTuple):
-    """What the loss needs of some examples."""
+    """Holds what the loss needs of some examples."""
 
     high: Tensor
     low: Tensor
     labels: Tensor
     weights: Tensor
+
+
+def with_float64_support(tensor: Tensor) -> Tensor:
+    """Move a tensor from Apple's MPS, which has no float64, to the CPU. Gradients flow back."""
+    return tensor.cpu() if tensor.is_mps else tensor
+
+
+def ready_to_solve(rows: Rows) -> Rows:
+    """Give rows the device and the types that the solver needs."""
+    high, low, labels, weights = map(with_float64_support, rows)
+    return Rows(high, low, labels.long() if labels.ndim == 1 else labels, weights.double())
 
 
 def without_ignored(rows: Rows) -> Rows:

@@ -44,7 +44,7 @@ from mce.training.learner import Learner, OptimizerFactory, SchedulerFactory
 from mce.training.loop import Loop
 from mce.training.network import Network
 from mce.training.plan import check_label_range
-from mce.training.probe import check_labels, probe
+from mce.training.probe import check_labels, probe, zero_last_layers
 from mce.training.progress import Progress
 from mce.training.refit import Refit
 from mce.training.resume import Checkpoints, unless_begun_without
@@ -127,6 +127,7 @@ class Trainer:
         self._network.to(self._device)
         self._progress = Progress()
         self._refit: Refit | None = None
+        self._trained_on: tuple[str, int | None] | None = None
 
     def fit(
         self,
@@ -164,14 +165,25 @@ class Trainer:
         watched = {
             name: self._examples(data, None, columns) for name, data in (monitor or {}).items()
         }
+        one_module = self._network.low is None and self._method.uses_low()
+        if self._asked.low_lr and one_module and not isinstance(train, Examples):
+            raise InputError("low_lr needs two separate models. Pass an `optimizer` function.")
         self._config = self._asked.for_examples(len(examples))
-        runner = self._runner()
-        learner, data_hash = self._learner(runner, examples, watched)
+        runner = self._runner(self._network.with_same_models())
+        learner, fingerprint = self._learner(runner, examples, watched)
+        if self._trained_on not in (None, fingerprint):
+            raise InputError(
+                "These weights are already trained, on other data. To start again, as in "
+                "cross-validation, build new models and a new Trainer. To fine-tune them, give "
+                "the same models to a new Trainer."
+            )
         workers = runner.workers
         workers.copy_first(nn.ModuleList([learner.network, learner.method]))
+        if self._method.starts_at_zero and self._trained_on is None:
+            zero_last_layers(runner, examples)
         dev = DevUse.of(self._config, self._method, self._method_config, watched, merit)
         checkpoints = Checkpoints(
-            self._checkpoints, learner, self._identity(data_hash, dev, learner)
+            self._checkpoints, learner, self._identity(*fingerprint, dev, learner)
         )
         self._progress = checkpoints.resume()
 
@@ -191,6 +203,7 @@ class Trainer:
         best = dev.best_check(learner, groups, checkpoints.extras)
         loop = Loop(learner, examples, sampling, self._seed, watched, self._progress, best)
         loop.pause_at = pause_at or 1.0
+        self._trained_on, self._model = fingerprint, None
         several_gpus = workers.count > 1 and self._device.type == "cuda"
         with (
             synchronised(learner.network) if several_gpus else contextlib.nullcontext(),
@@ -210,7 +223,7 @@ class Trainer:
         elif sampling.held_out is not None:
             Refit(runner, examples, sampling.held_out, self._seed).fit(learner.method)
         self._model = FittedModel(
-            self._name, self._network, learner.method, self.evaluation, self._progress, columns
+            self._name, learner.network, learner.method, self.evaluation, self._progress, columns
         )
         for name, warning in self._method.problems.items():
             if self.summary.get(name):
@@ -229,7 +242,9 @@ class Trainer:
         model = self.model
         examples = self._examples(dataset, None, model.columns, labelled=False)
         ids = np.arange(len(examples))
-        parts = outputs_in_parts(self._runner(), model.method, examples, ids, self._seed)
+        parts = outputs_in_parts(
+            self._runner(model.network), model.method, examples, ids, self._seed
+        )
         with explaining_failures(examples):
             return torch.cat([model.probabilities(outputs).cpu() for outputs, _ in parts])
 
@@ -244,7 +259,7 @@ class Trainer:
             check_labels(examples, len(method.log_prior), SIGMOID)
         ids = np.arange(len(examples))
         with explaining_failures(examples):
-            found = predictions(self._runner(), method, examples, ids, self._seed)
+            found = predictions(self._runner(self.model.network), method, examples, ids, self._seed)
         if method.likelihood is not SIGMOID:
             check_label_range(found.labels.numpy(), len(method.log_prior))
         return found
@@ -322,12 +337,12 @@ class Trainer:
             read_file(path), source, self._network, self._name, self._method_config
         )
         model.evaluation = Evaluation.of({**self.evaluation.values, **model.evaluation.values})
-        self._model, self._network = model.to(self._device), model.network
+        self._model, self._trained_on = model.to(self._device), None
         self._likelihood, self._progress = model.method.likelihood, model.progress
         return self
 
-    def _runner(self) -> BatchRunner:
-        return BatchRunner(self._network, self._config, self._device)
+    def _runner(self, network: Network) -> BatchRunner:
+        return BatchRunner(network, self._config, self._device)
 
     def _examples(
         self,
@@ -345,7 +360,7 @@ class Trainer:
 
     def _learner(
         self, runner: BatchRunner, train: Examples, watched: Mapping[str, Examples]
-    ) -> tuple[Learner, str]:
+    ) -> tuple[Learner, tuple[str, int | None]]:
         """Check the models against the data, and build the method. Also gives the data's hash."""
         likelihood = self._likelihood
         told_groups = self._method.needs_groups and not self._infers
@@ -363,7 +378,8 @@ class Trainer:
         method.begin(torch.tensor(train.labels()), derive(self._seed, "begin"))
         for caution in method.cautions(config, classes, likelihood.name):
             warnings.warn(caution, RuntimeWarning, stacklevel=3)
-        return Learner(runner, method, *self._factories), data_hash
+        checksum = train.checksum if isinstance(train, DatasetExamples) else None
+        return Learner(runner, method, *self._factories), (data_hash, checksum)
 
     def _infer_groups(self, splits: Mapping[str, Examples]) -> InferredGroups:
         """The twins are copies of the high-capacity model as it was given."""
@@ -381,7 +397,9 @@ class Trainer:
             train_twins, learning_rates(twins.twin_lr or self._config.lr, count), splits
         )
 
-    def _identity(self, data_hash: str, dev: DevUse, learner: Learner) -> dict[str, object]:
+    def _identity(
+        self, data_hash: str, checksum: int | None, dev: DevUse, learner: Learner
+    ) -> dict[str, object]:
         """What a checkpoint must share with this training. Its length may be free to grow."""
         may_grow = len(self._method.stages) == 1 and not self._config.scheduled
         free = {"checkpoint_every", "epochs"} | ({"max_steps"} if may_grow else set())
@@ -389,6 +407,7 @@ class Trainer:
             "method": self._name,
             "seed": self._seed,
             "data": data_hash + dev.labels_hash(),
+            **({} if checksum is None else {"inputs": checksum}),
             "models": [list(p.shape) for p in self._network.parameters()],
             "custom optimiser or scheduler": [factory is not None for factory in self._factories],
             **self._config.model_dump(exclude=free),

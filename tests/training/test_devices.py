@@ -73,6 +73,17 @@ def test_a_mixed_checkpoint_resumes_on_another_device(tmp_path, first, second):
     assert found.isfinite().all() and not torch.equal(found, halfway)
 
 
+@pytest.mark.gpu
+def test_groups_may_be_on_the_gpu():
+    data = ToyData()
+    data.inputs, data.labels, data.marks = data.inputs.cuda(), data.labels.cuda(), data.marks.cuda()
+    found, expected = (
+        Trainer(*models(), method="group-dro", max_steps=3).fit(given).evaluate(given)
+        for given in (data, ToyData())
+    )
+    assert found == pytest.approx(expected)
+
+
 class Doubled(nn.BatchNorm2d):
     def forward(self, images):
         return 2 * super().forward(images)

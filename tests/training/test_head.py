@@ -8,6 +8,7 @@ import pytest
 import safetensors.torch
 import torch
 from torch import nn
+from torch.optim import swa_utils
 from torch.utils.data import DataLoader
 from transformers import BertConfig, BertModel, BertPreTrainedModel
 
@@ -135,7 +136,7 @@ def test_half_precision_and_autocast_leave_the_state_whole():
     torch.testing.assert_close(found, expected)
 
 
-@pytest.mark.filterwarnings("ignore:.*(too small|unequal)")
+@pytest.mark.filterwarnings("ignore:.*too small")
 def test_a_class_is_predicted_once_any_recent_batch_has_held_it():
     high, low, labels = batch()
     head = MCEHead(3)
@@ -188,16 +189,99 @@ def test_from_pretrained_gives_a_new_head_or_the_saved_one(tmp_path):
     assert_same_state(loaded.head, trained(log_prior=prior).state_dict())
 
 
-def test_it_warns_of_what_would_go_wrong_unseen():
+class Ensemble(nn.Module):
+    def __init__(self):
+        super().__init__()
+        (self.high, self.low), self.head = models(), MCEHead(2)
+
+    def accuracy(self, data):
+        predicted = self.head.predict(self.high(data.inputs)).argmax(1)
+        return (predicted == data.labels).float().mean().item()
+
+
+def test_it_survives_weight_averaging():
+    """The oracle is a new head that is fitted to the averaged models."""
+    model, data, fair = Ensemble(), ToyData(1000), ToyData(1000, 0.5, seed=1)
+    ema = {"multi_avg_fn": swa_utils.get_ema_multi_avg_fn(0.9)}
+    kinds = [{}, {"use_buffers": True}, {"use_buffers": True, **ema}]
+    averages = [swa_utils.AveragedModel(model, **kind) for kind in kinds]
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.03, momentum=0.9)
+    for step in range(100):
+        rows = torch.randperm(1000)[:250]
+        optimizer.zero_grad()
+        x, y = data.inputs[rows], data.labels[rows]
+        model.head(model.high(x), model.low(x), y).backward()
+        optimizer.step()
+        for average in averages if step >= 50 else ():
+            average.update_parameters(model)
+    for average in averages:
+        averaged, loaded = average.module.eval(), Ensemble()
+        loaded.load_state_dict(averaged.state_dict())
+        found = averaged.accuracy(fair)
+        assert found == loaded.accuracy(fair) > 0.75
+        for head in (loaded.head, MCEHead(2)):  # the first trains on from the averaged state
+            loaded.head = head
+            head(loaded.high(x), loaded.low(x), y)
+            assert found == pytest.approx(loaded.accuracy(fair), abs=0.03)
+
+
+class OnMPS(torch.Tensor):
+    """Stands in for a tensor on Apple's GPU, where nothing may be float64."""
+
+    is_mps = True
+
+    @classmethod
+    def __torch_function__(cls, function, types, arguments=(), keywords=None):
+        result = super().__torch_function__(function, types, arguments, keywords)
+        if function is torch.Tensor.cpu:
+            return result.as_subclass(torch.Tensor)
+        with torch._C.DisableTorchFunctionSubclass():
+            assert not isinstance(result, cls) or result.dtype != torch.float64
+        return result
+
+
+def test_it_puts_no_float64_on_mps():
+    head, plain = MCEHead(3, log_prior=[-1.0, -1.0, -2.0]), MCEHead(3, log_prior=[-1.0, -1.0, -2.0])
+    assert {buffer.dtype for buffer in head.buffers()} == {torch.float32}
+    tensors = batch()
+    on_mps = [tensor.as_subclass(OnMPS) for tensor in tensors]
+    found, expected = head(*on_mps), plain(*tensors)
+    torch.testing.assert_close(*(torch.autograd.grad(v, tensors[0]) for v in (found, expected)))
+    assert torch.equal(head.predict(on_mps[0]), plain.predict(tensors[0]))
+    assert head.eval()(*on_mps) == plain.eval()(*tensors)
+
+
+def test_many_classes_get_safe_defaults_and_a_state_with_the_papers_still_loads():
+    tensors = batch(300, classes=30)
+    with warnings.catch_warnings(action="error"):
+        found = MCEHead(30)(*tensors)
+    torch.testing.assert_close(found, MCELoss(30, alpha=0.5, diagonal=True)(*tensors))
+
+    papers, head = MCEHead(30, alpha=0.002, diagonal=False), MCEHead(30)
+    with pytest.warns(RuntimeWarning):
+        papers(*tensors)
+    kinds = {"classifiers": torch.float64, "log_prior": torch.float64, "has_prior": torch.bool}
+    kinds |= dict.fromkeys(["seen", "fitted_at", "recent_labels"], torch.long)
+    head.load_state_dict({k: v.to(kinds.get(k, v.dtype)) for k, v in papers.state_dict().items()})
+    assert torch.equal(head.predict(tensors[0]), papers.predict(tensors[0]))
+    torch.testing.assert_close(head(*tensors), papers(*tensors), rtol=0, atol=1e-3)
+
+
+def test_without_a_prior_unequal_classes_give_their_own():
     high, low, labels = batch()
+    labels = labels.where(torch.arange(90) < 15, 0)
+    expected = MCELoss(3, log_prior=torch.tensor([80.0, 5, 5]).log())(high, low, labels)
+    torch.testing.assert_close(MCEHead(3)(high, low, labels), expected)
+
+
+def test_it_warns_of_what_would_go_wrong_unseen():
+    high = batch()[0]
     with pytest.warns(RuntimeWarning, match="no training batch"):
         MCEHead(3).predict(high)
     with pytest.warns(RuntimeWarning, match="batch of 9 is too small"):
         MCEHead(3)(*batch(9))
-    with pytest.warns(RuntimeWarning, match="log_prior=sampler.log_prior"):
-        MCEHead(3)(high, low, labels.where(torch.arange(90) < 15, 0))
     with pytest.warns(RuntimeWarning, match="30 classes"):
-        MCEHead(30)(*batch(classes=30))
+        MCEHead(30, alpha=0.002)(*batch(classes=30))
     with warnings.catch_warnings(action="error"):
         trained()(*batch(9))  # an epoch's last batch
 
@@ -228,6 +312,7 @@ def test_each_epoch_has_a_new_order_that_set_epoch_brings_back():
         (lambda: MCEHead(4)(*batch()), r"must have shape \(90, 4\)"),
         (lambda: MCEHead(3)(*batch()[:2], [0] * 90), "labels must be a tensor"),
         (lambda: MCEHead(3)(*batch()[:2], batch()[2] - 1), "label -1 is out of range"),
+        (lambda: MCEHead(3)(batch()[0].softmax(1), *batch()[1:]), "returns probabilities"),
         (lambda: trained().predict(torch.zeros(3)), r"shape \(examples, 3\)"),
     ],
 )

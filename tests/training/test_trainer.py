@@ -132,6 +132,39 @@ def test_a_checkpoint_of_another_training_is_refused_and_kept(tmp_path):
     assert (tmp_path / "checkpoint.safetensors").read_bytes() == saved
 
 
+def test_a_second_fit_on_other_data_is_refused_and_changes_nothing():
+    data, other = ToyData(), ToyData()
+    other.inputs[1] += 1
+    fitted = Trainer(*models(), method="frozen-low", max_steps=2).fit(data).fit(data)
+    before = fitted.predict(data)
+    with pytest.raises(InputError, match="already trained"):
+        fitted.fit(other)
+    assert torch.equal(fitted.predict(data), before)
+
+
+def test_a_checkpoint_is_refused_if_any_input_has_changed(tmp_path):
+    data = ToyData()
+    Trainer(*models(), max_steps=2, checkpoint_dir=tmp_path).fit(data)
+    data.inputs[1] += 1
+    with pytest.raises(InputError, match="differs in inputs"):
+        Trainer(*models(), max_steps=4, checkpoint_dir=tmp_path).fit(data)
+
+
+@pytest.mark.parametrize("ending", [nn.Softmax(1), nn.Sigmoid()])
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+def test_a_model_that_returns_probabilities_is_refused(ending, precision):
+    high, low = models()
+    for pair in (nn.Sequential(high, ending), low), (high, nn.Sequential(low, ending)):
+        with pytest.raises(InputError, match="returns probabilities"):
+            Trainer(*pair, precision=precision).fit(ToyData())
+
+
+def test_logits_between_zero_and_one_are_not_taken_for_probabilities():
+    model = nn.Linear(3, 2)
+    model.weight.data, model.bias.data = torch.full((2, 3), 0.01), torch.full((2,), 0.5)
+    assert Trainer(model, method="none", max_steps=1).fit(ToyData()).summary["steps"] == 1
+
+
 def test_a_pickle_is_never_loaded(tmp_path):
     (tmp_path / "model").write_bytes(pickle.dumps({"method": "mce"}))
     with pytest.raises(InputError, match="not written by mce"):
@@ -222,6 +255,8 @@ def test_bad_data_is_refused_before_the_first_step(data, message):
     ("call", "message"),
     [
         (lambda: Trainer(*models(), w=-1), "w=-1 is not allowed"),
+        (lambda: Trainer(*models(), device="mps"), "MPS lacks"),
+        (lambda: Trainer(*models()).fit([(INPUTS[0], 0, {"group": "a"})]), "Map names"),
         (lambda: Trainer(*models(), alhpa=1), "Did you mean 'alpha'"),
         (lambda: Trainer(*models(), method="mec"), "Unknown method 'mec'"),
         (lambda: Trainer(*models()).predict(ToyData()), "Call fit"),
