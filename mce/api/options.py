@@ -62,7 +62,7 @@ class Options(TypedDict, total=False):
     join: File | Sequence[File]
     on: str | int
     images: File
-    header: bool | str
+    header: bool | int | str
     tune_on: str
     workers: int
     gpus_per_worker: float

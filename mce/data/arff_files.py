@@ -5,7 +5,7 @@ import re
 import arff
 
 from mce.data.records import from_records
-from mce.data.sheet import Sheet
+from mce.data.sheet import Sheet, plain_name
 from mce.errors import InputError
 
 
@@ -16,14 +16,16 @@ def is_arff(text: str) -> bool:
 def read_arff(name: str, text: str) -> Sheet:
     """Its rows count from 1."""
     try:
-        found = arff.loads(text)
+        relation = arff.loads(text)
     except arff.ArffException as error:
         raise InputError(
             f"Cannot read {name} as ARFF. {error} Mend it, or save it as CSV."
         ) from None
-    names = [title for title, _ in found["attributes"]]
+    names = [title for title, _ in relation["attributes"]]
     sheet = from_records(
-        name, enumerate((dict(zip(names, row, strict=True)) for row in found["data"]), 1)
+        name, enumerate((dict(zip(names, row, strict=True)) for row in relation["data"]), 1)
     )
     sheet.types = {}  # its categories are bare words, as in a CSV
+    nominal = (title for title, kind in relation["attributes"] if isinstance(kind, list))
+    sheet.categorical = set(map(plain_name, nominal))
     return sheet

@@ -35,18 +35,36 @@ def from_arrow(name: str, table: pa.Table) -> Sheet:
         if files is not None:
             embedded[plain_name(title)] = files
     sheet = Sheet.build(name, names, columns, np.arange(1, len(table) + 1))
-    sheet.notes, sheet.embedded, sheet.meanings = notes, embedded, _class_names(table.schema)
+    sheet.notes, sheet.embedded, sheet.class_names = notes, embedded, _class_names(table.schema)
+    sheet.categorical = set(sheet.class_names)
+    for column in (table.schema.pandas_metadata or {}).get("columns", ()):
+        if column["pandas_type"] == "categorical":  # Parquet itself keeps that only of strings
+            sheet.categorical.add(plain_name(str(column["name"])))
     for field in table.schema:
+        if pa.types.is_dictionary(field.type):
+            sheet.categorical.add(plain_name(field.name))
         kind = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
         if pa.types.is_floating(kind):
             sheet.types[plain_name(field.name)] = "float"
         elif kind in (pa.string(), pa.large_string(), pa.string_view()):
             sheet.types[plain_name(field.name)] = "text"
+        elif is_list(kind):
+            sheet.types[plain_name(field.name)] = "list"
     return sheet
+
+
+def is_list(kind: pa.DataType) -> bool:
+    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
 
 
 def _cells(name: str, column: pa.ChunkedArray) -> tuple[pa.Array, pa.Array | None]:
     """The column as text. If it holds files, their names and the files."""
+    if is_list(column.type):
+        items = column.cast(pa.large_list(pa.large_string())).combine_chunks()
+        filled = pa.LargeListArray.from_arrays(items.offsets, items.values.fill_null("nan"))
+        start, comma, end, nothing = pa.array(["[", ", ", "]", ""], pa.large_string())
+        cells = pc.binary_join_element_wise(start, pc.binary_join(filled, comma), end, nothing)
+        return pc.if_else(items.is_valid(), cells, None), None
     if pa.types.is_struct(column.type) and {"bytes", "path"} <= set(column.type.names):
         paths = _as(pa.large_string(), pc.struct_field(column, "path"))
         files = _as(pa.large_binary(), pc.struct_field(column, "bytes"))

@@ -3,18 +3,27 @@
 import math
 import re
 import unicodedata
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BaseModel
 
-from mce.data.numbers import MISSING, possible_readings, refuse_as_ambiguous, usual_reading
-from mce.data.sheet import NUMBER, Sheet, distinct, some, tidy
-from mce.errors import InputError
+from mce.data.identifiers import is_fraction
+from mce.data.numbers import (
+    MISSING,
+    Readings,
+    possible_readings,
+    refuse_as_ambiguous,
+    usual_reading,
+)
+from mce.data.sheet import NUMBER, Sheet, distinct, some, texts, tidy
 
-MOST_LEVELS, MOST_DEVIATIONS = 100, 10
+MOST_LEVELS, MOST_DEVIATIONS = 10_000, 10
 THOUSANDS = r"^[-+]?[1-9]\d{0,2}\.\d{3}$"
+DATE = re.compile(r"y\W+[9a]\W+9|[9a]\W+[9a]\W+y|9/9/9")  # of what `_form` returns
 YES_OR_NO = dict.fromkeys(("true", "t", "yes", "y", "1"), "1")
 YES_OR_NO |= dict.fromkeys(("false", "f", "no", "n", "0"), "0")
 
@@ -39,125 +48,148 @@ class Spelling(BaseModel, frozen=True):
 
 
 class Numbers(BaseModel, frozen=True):
-    """A model of format 1 has no `spelling`."""
+    """A column of numbers. Without a `spelling`, only its mean and deviation are known."""
 
     mean: float
     deviation: float
     spelling: Spelling | None = None
 
     def read_new(self, sheet: Sheet, name: str) -> Read:
-        was = self.spelling
-        if was is not None and was.whole and (was.low, was.high) == (0, 1):
-            found, codes = distinct(
-                sheet.columns[name], lambda cell: _meaning(_category(cell), True)
-            )
-            if set(found) <= {"", "0", "1"}:
-                values = np.array([float(value or "nan") for value in found])[codes]
-                return Read(values, int(np.isnan(values).sum()))
-        readings = possible_readings(sheet, name)
+        """Reads new values. Whatever is settled by the training values is settled row by row."""
+        was, cells = self.spelling, sheet.columns[name]
+        whole = was is not None and was.whole
+        if was is not None and whole and (was.low, was.high) == (0, 1):
+            cells = texts(*distinct(cells, lambda cell: _meaning(_category(cell), True)))
+        readings = possible_readings(sheet.with_column(name, cells), name)
         assert readings is not None
         values, grouped = readings.values, readings.grouped
         if grouped is not None:
-            whole = was is not None and was.whole
-            if self._distance(grouped) < self._distance(values):
-                values, settled = grouped, whole or readings.usual is grouped
-            else:
-                settled = not whole
-            if not settled:
-                refuse_as_ambiguous(sheet, name, readings)
-        has_points = pc.any(pc.match_substring_regex(sheet.columns[name], THOUSANDS)).as_py()
-        respelt = was is not None and (
-            was.doubtful or was.percent != _has_percent(sheet, name) or (was.whole and has_points)
-        )
-        if respelt and self._distance(values) > 1:
-            raise InputError(
-                f"{name!r} is not spelt as in training, where it was about {self.mean:.3g}: here "
-                f"it starts with {sheet.start(name)[0]!r}. Write its % or its thousands as there."
-            )
-        if was is None:
-            far = np.abs(values - self.mean) > MOST_DEVIATIONS * self.deviation
-        else:
-            far = np.abs(values - (was.low + was.high) / 2) > was.high - was.low
+            differ = np.abs(values - grouped) > 0
+            as_decimal = ~self._is_far(values) & ((values == values.round()) | (not whole))
+            as_grouped = ~self._is_far(grouped) | (whole & (values != values.round()))
+            unsettled = differ & (as_decimal == as_grouped)
+            # Where both readings fit, or neither, the file's delimiter says which mark is usual.
+            has_points_only = sheet.delimiter in ("", ",")
+            if not has_points_only and not (was is not None and was.doubtful):
+                unusual = _matches(cells, ",") != (sheet.delimiter == ";")
+                refuse_as_ambiguous(sheet, name, unsettled & unusual)
+            values = np.where(np.where(unsettled, has_points_only, as_grouped), grouped, values)
+        far = self._is_far(values)
+        if was is not None:
+            percent, is_off = _matches(cells, "%"), self._distance(values) > 1
+            if was.percent:  # 0.45 for 45%
+                respelt = ~percent & is_off & (np.abs(values) <= 1)
+            else:  # 45% for 0.45
+                respelt = percent & (is_off | (was.high <= 1))
+            respelt |= was.doubtful & far & is_off
+            respelt |= whole & is_off & _matches(cells, THOUSANDS) & (values != values.round())
+            problem = f"{name!r} is not spelt as in training, where it was about {self.mean:.3g}"
+            sheet.refuse(respelt, name, problem, "Write its % or its thousands as there.")
         return Read(values, int(np.isnan(values).sum()), far=int(far.sum()))
 
-    def _distance(self, values: np.ndarray) -> float:
-        """By how many powers of ten their size differs from the training values'."""
-        known = values[np.abs(values) > 0]
-        if not len(known):
-            return 0.0
-        size = math.sqrt(np.square(known).mean())
-        return abs(math.log10(size / math.hypot(self.mean, self.deviation)))
+    def _is_far(self, values: np.ndarray) -> np.ndarray:
+        if self.spelling is None:
+            return np.asarray(np.abs(values - self.mean) > MOST_DEVIATIONS * self.deviation)
+        low, high = self.spelling.low, self.spelling.high
+        return np.asarray(np.abs(values - (low + high) / 2) > high - low)
+
+    def _distance(self, values: np.ndarray) -> np.ndarray:
+        """Returns by how many powers of ten each value's size differs from the training values'."""
+        size = math.hypot(self.mean, self.deviation)
+        return np.asarray(np.abs(np.log10(np.where(values == 0, size, np.abs(values)) / size)))
 
 
 class Categories(BaseModel, frozen=True):
-    """A category is stored as its place among the `levels`, from 1, and any other as 0."""
+    """A category is stored as its place among the `levels`, from 1, and any other as 0.
+
+    If the levels are numbers that the training file had names for, those are the `class_names`.
+    """
 
     levels: list[str]
-
-    def read(self, sheet: Sheet, name: str) -> np.ndarray:
-        found, codes = distinct(sheet.columns[name], _category)
-        places = {level: place for place, level in enumerate(self.levels, 1)}
-        return np.asarray(np.array([places.get(value, 0) for value in found])[codes])
+    class_names: list[str] | None = None
 
     def read_new(self, sheet: Sheet, name: str) -> Read:
-        """A value that is no level is taken for the one level of which it is another spelling."""
-        found, codes = distinct(sheet.columns[name], _category)
+        """Reads new values. One that is another spelling of a level is taken for that level."""
+        cells, their_names = sheet.columns[name], map(_category, sheet.class_names.get(name, ()))
+        if self.class_names or not set(self.levels).isdisjoint(their_names):
+            cells = sheet.renumbered(name, self.class_names or ())
+        values, codes = distinct(cells, _category)
         yes_or_no = set(self.levels) - {""} <= YES_OR_NO.keys()
         keys = [_meaning(level, yes_or_no) for level in self.levels]
-        by_meaning = {key: place for place, key in enumerate(keys, 1) if keys.count(key) == 1}
+        counts = Counter(keys)
+        by_meaning = {key: place for place, key in enumerate(keys, 1) if counts[key] == 1}
         exact = {level: place for place, level in enumerate(self.levels, 1)}
         places = np.array(
-            [exact.get(v) or by_meaning.get(_meaning(v, yes_or_no), 0) for v in found]
+            [exact.get(v) or by_meaning.get(_meaning(v, yes_or_no), 0) for v in values]
         )
-        is_missing = np.array([not value for value in found])
+        is_missing = np.array([not value for value in values])
         is_unseen = (places == 0) & ~is_missing
-        if not places[~is_missing].any():
-            self._refuse_another_form(name, [value for value in found if value], yes_or_no)
+        sheet.refuse(
+            (is_unseen & self._have_another_form(values))[codes],
+            name,
+            f"{name!r} is not spelt as in training, which had {some(self.levels, 3)}",
+            "Write it as it was there.",
+        )
         return Read(places[codes], int(is_missing[codes].sum()), unseen=int(is_unseen[codes].sum()))
 
-    def _refuse_another_form(self, name: str, unseen: list[str], yes_or_no: bool) -> None:
-        """Dates in another order, or codes where training had words, are no new categories."""
-        levels = [level for level in self.levels if level not in MISSING]
-        if not (levels and unseen):
-            return
+    def _have_another_form(self, values: list[str]) -> np.ndarray:
+        """Finds what is no new category, such as a date in another order or a code for a word."""
+        levels = {level for level in self.levels if level not in MISSING}
         forms = set(map(_form, levels))
-        have_digits = all(re.search(r"\d", level) for level in levels)
-        are_codes = all(map(NUMBER.fullmatch, unseen))
-        if yes_or_no or ((have_digits or are_codes) and forms.isdisjoint(map(_form, unseen))):
-            raise InputError(
-                f"{name!r} is not spelt as in training: it has {some(unseen, 3)}, where that had "
-                f"{some(levels, 3)}. Write it as it was there."
+        if levels == {"true", "false"}:
+            return np.array([value not in MISSING for value in values])
+        if levels and all(DATE.match(form) for form in forms):
+            return np.array(
+                [bool(re.search("[9y]", f)) and f not in forms for f in map(_form, values)]
             )
+        are_words = bool(levels) and not any(re.search("[9y]", form) for form in forms)
+        return np.array([are_words and _form(value) == "9" for value in values])
 
 
 def learn_column(
     sheet: Sheet, name: str, train: np.ndarray
 ) -> tuple[Numbers | Categories, np.ndarray]:
-    """The column's type, from its `train` rows, and all its values."""
-    readings = None if name in sheet.categorical else possible_readings(sheet, name, False)
-    if readings is not None:
-        values = usual_reading(sheet, name, readings)
-        known = values[train][~np.isnan(values[train])]
-        if len(known):
-            spelling = Spelling(
-                low=known.min(),
-                high=known.max(),
-                whole=bool((known == known.round()).all()),
-                percent=_has_percent(sheet, name),
-                doubtful=readings.grouped is not None,
-            )
-            mean, deviation = float(known.mean()), float(known.std()) or 1.0
-            return Numbers(mean=mean, deviation=deviation, spelling=spelling), values
-    found, codes = distinct(sheet.columns[name], _category)
-    counts = np.bincount(codes[train], minlength=len(found))
-    commonest = np.argsort(-counts, kind="stable")[:MOST_LEVELS]
-    kept = commonest[counts[commonest] > 1]
+    """Returns the column's type, from what is declared and its `train` rows, and all its values."""
+    is_declared = name in sheet.categorical
+    if not is_declared and sheet.types.get(name) != "text":
+        readings = possible_readings(sheet, name, required=False)
+        if readings is not None and not np.isnan(readings.values[train]).all():
+            return _learn_numbers(sheet, name, train, readings)
+    values, codes = distinct(sheet.columns[name], _category)
+    counts = np.bincount(codes[train], minlength=len(values))
+    kept = np.argsort(-counts, kind="stable")[:MOST_LEVELS]
+    kept = kept[counts[kept] > 1]
     if counts[kept].sum() < len(train) / 2:
+        start = sheet.start(name)
+        if not is_declared and 2 * sum(map(is_fraction, start)) > len(start):
+            # Measurements that were saved as text, or with words among them, are no categories.
+            readings = possible_readings(sheet, name)
+            assert readings is not None
+            return _learn_numbers(sheet, name, train, readings)
         sheet.notes.append(
-            f"Warning: {name!r} is read as categories, and most are too rare to use."
+            f"Warning: {name!r} is read as categories, and most occur too rarely to learn from."
         )
-    column = Categories(levels=sorted(found[index] for index in kept))
-    return column, column.read(sheet, name)
+    column = Categories(
+        levels=sorted(values[index] for index in kept), class_names=sheet.class_names.get(name)
+    )
+    places = {level: place for place, level in enumerate(column.levels, 1)}
+    return column, np.array([places.get(value, 0) for value in values])[codes]
+
+
+def _learn_numbers(
+    sheet: Sheet, name: str, train: np.ndarray, readings: Readings
+) -> tuple[Numbers, np.ndarray]:
+    values = usual_reading(sheet, name, readings)
+    known = values[train][~np.isnan(values[train])]
+    spelling = Spelling(
+        low=known.min(),
+        high=known.max(),
+        whole=bool((known == known.round()).all()),
+        percent=bool(_matches(sheet.columns[name], "%").any()),
+        doubtful=readings.grouped is not None,
+    )
+    mean, deviation = float(known.mean()), float(known.std()) or 1.0
+    return Numbers(mean=mean, deviation=deviation, spelling=spelling), values
 
 
 def oddities(read: dict[str, Read]) -> list[str]:
@@ -176,8 +208,8 @@ def oddities(read: dict[str, Read]) -> list[str]:
     return notes
 
 
-def _has_percent(sheet: Sheet, name: str) -> bool:
-    return bool(pc.any(pc.match_substring(sheet.columns[name], "%")).as_py())
+def _matches(cells: pa.Array, pattern: str) -> np.ndarray:
+    return np.asarray(pc.match_substring_regex(cells, pattern))
 
 
 def _category(text: str) -> str:

@@ -1,5 +1,6 @@
 """A user's labelled data, read whole: its rows, their roles, classes, groups and splits."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 
@@ -76,12 +77,12 @@ class Dataset:
         }
         used = {name for names in columns.values() for name in names}
         used |= {plain_name(field) for field in FIELD.findall(roles.inputs[0])}
-        used |= {name.partition("≥")[0] for name in used}
+        used |= {re.sub(r"≥.*|\[\d+\]$", "", name) for name in used}
         columns["identifier, not used"] = [name for name in roles.identifiers if name not in used]
         used |= set(roles.identifiers)
         columns["not used"] = [name for name in self.sheet.columns if name not in used]
 
-        meanings = dict(enumerate(self.sheet.meanings.get(roles.label, ())))
+        meanings = dict(enumerate(self.sheet.class_names.get(roles.label, ())))
         classes = [
             f"{name} ({meanings[int(name)]})"
             if name.isdecimal() and int(name) in meanings
@@ -166,7 +167,10 @@ def _labelled_rows(data: "Manifest | None", kind: str, options: DataOptions) -> 
     join_files(sheet, options)
     join_published_splits(sheet, kind, options)
     roles = find_roles(sheet, kind, options)
-    return relabel(sheet, roles, options), roles
+    sheet = relabel(sheet, roles, options)
+    used = [roles.label, *roles.inputs, *roles.groups, *roles.overlapping, *roles.together]
+    sheet.refuse_errors(used)
+    return sheet, roles
 
 
 def _repeats_are_natural(

@@ -23,18 +23,19 @@ def read_delimited(file: str, text: str, hints: Hints) -> Sheet:
         delimiter, text = declared[1], text[declared.end() - 1 :]
     else:
         delimiter = _delimiter(text[: 1 << 22], hints)
+    text = text.rstrip("\n")
     if delimiter == " ":
         text = re.sub(r" +$", "", text, flags=re.MULTILINE)
     return from_rows(file, _rows(file, text, delimiter), hints, delimiter)
 
 
-def _parse(text: str, delimiter: str, **options: int) -> Iterator[Row]:
-    """Rows that are not empty, each with the line on which it starts."""
+def _parse(text: str, delimiter: str, blank: bool = False, **options: int) -> Iterator[Row]:
+    """Yields each row with the line on which it starts. Empty ones come only with `blank`."""
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, **options)  # type: ignore[arg-type]
     start = 1
     try:
         for cells in reader:
-            if "".join(cells).strip():
+            if blank or "".join(cells).strip():
                 yield start, cells
             start = reader.line_num + 1
     except csv.Error as error:
@@ -45,7 +46,7 @@ def _rows(file: str, text: str, delimiter: str) -> Iterator[Row]:
     """Quotes are CSV's where that reading is sound, and otherwise part of the text."""
     try:
         quoting = csv.QUOTE_MINIMAL if '"' not in text else _quoting(text, delimiter)
-        yield from _parse(text, delimiter, quoting=quoting)
+        yield from _parse(text, delimiter, blank=True, quoting=quoting)
     except csv.Error as error:
         raise InputError(
             f"{file} row {error.args[0]} has a quote that is not closed, or a cell of over "
@@ -60,7 +61,7 @@ def _quoting(text: str, delimiter: str) -> int:
             return csv.QUOTE_MINIMAL
 
     def lines(**options: int) -> list[int]:
-        return [number for number, _ in _parse(text, delimiter, **options)]
+        return [number for number, _ in _parse(text, delimiter, False, **options)]
 
     try:
         strict: list[int] | csv.Error = lines(strict=True)

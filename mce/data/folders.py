@@ -10,7 +10,6 @@ from mce.data import class_folders
 from mce.data.files import visible
 from mce.data.formats import SUFFIXES, read_file
 from mce.data.grid import Hints
-from mce.data.hugging_face import files_by_split
 from mce.data.listing import walk
 from mce.data.options import DataOptions
 from mce.data.roles import LABEL_NAMES
@@ -19,6 +18,10 @@ from mce.data.splits import SPLIT_WORDS
 from mce.errors import InputError, MissingDataError
 from mce.ownership import written_by_mce
 from mce.remote import DataPath
+
+HUB_SPLITS = dict.fromkeys(("train", "training"), "train")
+HUB_SPLITS |= dict.fromkeys(("validation", "valid", "dev", "val"), "validation")
+HUB_SPLITS |= dict.fromkeys(("test", "testing", "eval", "evaluation"), "test")
 
 
 def read_folder(folder: DataPath, hints: Hints, options: DataOptions, labelled: bool) -> Sheet:
@@ -51,7 +54,7 @@ def _read_whole_tree(folder: DataPath, hints: Hints, options: DataOptions, label
     if folders_could_say and class_folders.has_classes(loose):
         return _noting(class_folders.read_classes(folder, loose, kind, options), others)
 
-    by_split = files_by_split(tables) if tables else {}
+    by_split = _files_by_split(tables)
     if len(by_split) > 1 or any(len(shards) > 1 for shards in by_split.values()):
         for shards in by_split.values():
             if len({re.sub(r"\d+", "", name) for name in shards}) > 1:
@@ -73,6 +76,26 @@ def _read_whole_tree(folder: DataPath, hints: Hints, options: DataOptions, label
     )
 
 
+def _files_by_split(names: Sequence[str]) -> dict[str, list[str]]:
+    """Groups paths by the split that they name, in the layouts of the Hugging Face Hub.
+
+    A shard such as `extra-00000-of-00002.parquet` may name any split. Otherwise a usual split is
+    a word in the name of a folder, or else of the file.
+    """
+    words = "|".join(sorted(HUB_SPLITS, key=len, reverse=True))
+    word = rf"(?:^|[-._ 0-9/])({words})"
+    shard = r"^(?:data/)?(\w+)-\d{5}-of-\d{5}"
+    for pattern in (shard, rf"{word}(?:[-._ 0-9][^/]*)?/", rf"{word}[-._ 0-9][^/]*$"):
+        by_split: dict[str, list[str]] = {}
+        for name in names:
+            if match := re.search(pattern, name):
+                by_split.setdefault(HUB_SPLITS.get(match[1], match[1]), []).append(name)
+        if by_split:
+            order = [split for split in ("train", "validation", "test") if split in by_split]
+            return {split: by_split[split] for split in (*order, *sorted(by_split))}
+    return {}
+
+
 def _read_splits(folder: DataPath, by_split: Mapping[str, Sequence[str]], hints: Hints) -> Sheet:
     """The training files are read first, since their header says what the others' may hold."""
     splits = {name: split for split, names in by_split.items() for name in names}
@@ -80,7 +103,7 @@ def _read_splits(folder: DataPath, by_split: Mapping[str, Sequence[str]], hints:
     for name in sorted(splits, key=lambda name: SPLIT_WORDS.get(splits[name]) != "train"):
         sheet = sheets[name] = read_file(folder / name, hints, name)
         sheet.add("split", texts([splits[name]], np.zeros(len(sheet), np.int64)))
-        sheet.meanings["split"] = list(by_split)
+        sheet.split_names = [splits[name]]
         hints = hints.knowing(sheet)
     return stacked([sheets[name] for name in splits], main=list(splits).index(next(iter(sheets))))
 
@@ -88,12 +111,12 @@ def _read_splits(folder: DataPath, by_split: Mapping[str, Sequence[str]], hints:
 def _with_a_label(
     folder: DataPath, tables: Sequence[str], hints: Hints, names: Sequence[str]
 ) -> list[str]:
-    found = []
+    labelled = []
     for table in tables:
         with contextlib.suppress(InputError):  # such as a README.txt
             if read_file(folder / table, hints).columns.keys() & set(names):
-                found.append(table)
-    return found
+                labelled.append(table)
+    return labelled
 
 
 def _is_table(name: str) -> bool:

@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import itertools
 import re
 from collections.abc import Iterator
 
@@ -9,9 +10,9 @@ from mce.data.arff_files import is_arff, read_arff
 from mce.data.arrow import read_parquet
 from mce.data.decoding import decode
 from mce.data.delimited import read_delimited
-from mce.data.files import DataFile
+from mce.data.files import CHUNK, DataFile
 from mce.data.grid import Hints
-from mce.data.records import is_json, read_json
+from mce.data.records import is_json, read_fasttext, read_json
 from mce.data.sheet import MOST_ROWS, Sheet, check_size
 from mce.data.workbooks import read_workbook
 from mce.errors import InputError
@@ -39,7 +40,9 @@ def read_file(path: DataPath, hints: Hints, name: str = "", tab: str | None = No
     name = name or path.name
     try:
         with DataFile(path).binary() as file:
-            content = file.read(MOST_BYTES + 1) if path.stat().st_size <= MOST_BYTES else None
+            # One read of the limit would reserve that much memory, however small the file.
+            parts = itertools.islice(iter(lambda: file.read(CHUNK), b""), MOST_BYTES // CHUNK + 1)
+            content = b"".join(parts) if path.stat().st_size <= MOST_BYTES else None
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}. Check --data.") from error
     if content is None or len(content) > MOST_BYTES:
@@ -61,6 +64,8 @@ def read_file(path: DataPath, hints: Hints, name: str = "", tab: str | None = No
 def _read_text(name: str, text: str, hints: Hints) -> Sheet:
     if is_json(text):
         return read_json(name, text)
+    if re.match(r"\s*__label__\S+[ \t]", text):
+        return read_fasttext(name, text)
     if is_arff(text):
         return read_arff(name, text)
     if '"' not in text and text.count("\n") > MOST_ROWS + 100:  # refuse without parsing

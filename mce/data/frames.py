@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, TypeGuard
 
 import pyarrow as pa
 
-from mce.data.arrow import from_arrow
-from mce.data.sheet import Sheet, check_size
+from mce.data.arrow import from_arrow, is_list
+from mce.data.sheet import Sheet, check_size, plain_name
 from mce.errors import InputError
 
 if TYPE_CHECKING:
@@ -26,20 +26,29 @@ def from_frame(name: str, frame: "DataFrame") -> Sheet:
         columns = [_column(series) for _, series in frame.items()]
     except UnicodeError as error:
         raise InputError(f"{name} holds half a character ({error}). Mend that text.") from error
-    return from_arrow(name, pa.table(columns, names=[str(title) for title in frame.columns]))
+    titles = [str(title) for title in frame.columns]
+    sheet = from_arrow(name, pa.table([column for column, _ in columns], names=titles))
+    for title, dtype, (_, is_typed) in zip(titles, frame.dtypes, columns, strict=True):
+        if not is_typed:
+            sheet.types.pop(plain_name(title), None)
+        if dtype == "category":
+            sheet.categorical.add(plain_name(title))
+    return sheet
 
 
-def _column(series: "Series") -> pa.Array:
-    """What Arrow cannot write as text, such as paths, bins or mixed types, is as in a CSV."""
+def _column(series: "Series") -> tuple[pa.Array, bool]:
+    """Returns the column, and whether it kept its type. Paths or mixed types are as in a CSV."""
     from pandas.api.types import is_scalar
 
     try:
         column = pa.array(series, from_pandas=True)
-        column[:1].cast(pa.large_string())
-        return column
+        if not is_list(column.type):
+            column[:1].cast(pa.large_string())
+        return column, True
     except (pa.ArrowException, OverflowError, TypeError):
         pass
     if not all(is_scalar(cell) or isinstance(cell, os.PathLike) for cell in series):
-        return pa.nulls(len(series), pa.struct([]))  # which is noted, and not read
+        return pa.nulls(len(series), pa.struct([])), False  # which is noted, and not read
     cells = zip(series, series.isna(), strict=True)
-    return pa.array([None if missing else str(cell) for cell, missing in cells], pa.large_string())
+    spelt = [None if missing else str(cell) for cell, missing in cells]
+    return pa.array(spelt, pa.large_string()), False

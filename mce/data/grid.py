@@ -17,11 +17,15 @@ Row = tuple[int, list[str]]
 
 
 class Hints(NamedTuple):
-    """`known` holds names that only a header would have. `header` is what the user stated."""
+    """`known` holds names that only a header would have. `header` is `--header`.
+
+    With `keep_rows`, which is for prediction, every row below the header is data, even if empty.
+    """
 
     kind: str
     known: Collection[str]
-    header: bool | None = None
+    header: bool | int | None = None
+    keep_rows: bool = False
 
     def names_any(self, cells: list[str]) -> bool:
         return any(plain_name(cell).strip('"') in self.known for cell in cells)
@@ -33,27 +37,31 @@ class Hints(NamedTuple):
 
 
 def from_rows(file: str, rows: Iterator[Row], hints: Hints, delimiter: str = "") -> Sheet:
-    sample, notes = list(itertools.islice(rows, SAMPLE_ROWS)), list[str]()
-    width = usual_width([cells for _, cells in sample])[0]
-    while sample:
-        top, *below = (cells for _, cells in sample)
-        if _lacks_a_name_for_the_rows(top, below, width, hints, delimiter):
-            top.insert(0, "")
-        elif _is_title(top, width, hints):
-            notes.append(f"{file} row {sample.pop(0)[0]} is read as a title, not as data.")
-            continue
-        break
-    names = None
-    if sample and _is_header([cells for _, cells in sample], hints):
-        names = sample.pop(0)[1]
+    rows, ahead = itertools.tee(rows)
+    sample = list(itertools.islice(filter(_is_filled, ahead), SAMPLE_ROWS))
+    del ahead  # or it would hold on to every row
+    titles, header, width = _layout(sample, hints, delimiter)
+    notes = [f"{file} row {number} is read as a title, not as data." for number in titles]
+    names, last_above = None, max(titles, default=0)
+    if header is not None:
+        last_above, names = header
         width = max(width, max(index for index, name in enumerate(names, 1) if name.strip()))
+    body: Iterator[Row] = itertools.dropwhile(lambda row: row[0] <= last_above, rows)
+    if hints.keep_rows:  # a blank line is a row only where that is how an empty cell is written
+        body = (
+            (n, cells or [""])
+            for n, cells in body
+            if width == 1 or len(cells) > 1 or "".join(cells).strip()
+        )
+    else:
+        body = filter(_is_filled, body)
+    repeated = None if hints.keep_rows and width == 1 else names
 
     numbers, parts = list[int](), [list[pa.Array]() for _ in range(width)]
-    body = itertools.chain(sample, rows)
     while chunk := list(itertools.islice(body, SAMPLE_ROWS + CELLS_AT_ONCE // width)):
-        kept = [cells[:width] for _, cells in chunk if cells != names]
+        kept = [cells[:width] for _, cells in chunk if cells != repeated]
         for number, cells in chunk:
-            if cells == names:
+            if cells == repeated:
                 notes.append(f"{file} row {number} repeats the header, and is not read as data.")
             elif len(cells) == width or (len(cells) > width and not "".join(cells[width:]).strip()):
                 numbers.append(number)
@@ -74,6 +82,44 @@ def from_rows(file: str, rows: Iterator[Row], hints: Hints, delimiter: str = "")
         )
     sheet.delimiter, sheet.notes = delimiter, notes
     return sheet
+
+
+def _is_filled(row: Row) -> bool:
+    return bool("".join(row[1]).strip())
+
+
+def _layout(sample: list[Row], hints: Hints, delimiter: str) -> tuple[list[int], Row | None, int]:
+    """Returns the numbers of the rows that are titles, the header if any, and the usual width."""
+    rows = [cells for _, cells in sample]
+    width = usual_width(rows)[0]
+    if type(hints.header) is int:
+        start = sum(number < hints.header for number, _ in sample)
+    else:
+        lower = [n for n in range(1, min(5, len(rows))) if _is_lower_header(rows[n:], hints)]
+        start = max(lower, default=0)
+        while start < len(rows):
+            if _lacks_a_name_for_the_rows(rows[start], rows[start + 1 :], width, hints, delimiter):
+                rows[start].insert(0, "")
+            elif _is_title(rows[start], width, hints):
+                start += 1
+                continue
+            break
+    has_header = start < len(rows) and _is_header(rows[start:], hints)
+    titles = [number for number, _ in sample[:start]] if has_header or not hints.keep_rows else []
+    return titles, sample[start] if has_header else None, width
+
+
+def _is_lower_header(rows: list[list[str]], hints: Hints) -> bool:
+    """Says whether a row below another names the columns, as under codes or merged headings."""
+    first, *below = rows
+    if hints.header is False or len(below) < 10 or not hints.names_any(first):
+        return False
+    columns = list(zip(*below, strict=False))
+    return (
+        not any(map(NUMBER.fullmatch, first))
+        and not any(cell in column for cell, column in zip(first, columns, strict=False))
+        and any(all(map(NUMBER.fullmatch, column)) for column in columns)
+    )
 
 
 def usual_width(rows: list[list[str]]) -> tuple[int, float]:
@@ -104,7 +150,7 @@ def _is_title(cells: list[str], width: int, hints: Hints) -> bool:
 def _is_header(rows: list[list[str]], hints: Hints) -> bool:
     """A first row is data if it is like the rest: a cell of it occurs again, or is a number."""
     if hints.header is not None:
-        return hints.header
+        return bool(hints.header)
     first = [cell.strip() for cell in rows[0]]
     below = [row for row in rows[1:] if row != rows[0] and len(row) >= len(first)]
     columns = [{row[index].strip() for row in below} for index in range(len(first))]

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow.compute as pc
 
 from mce.data.labels import are_scores, categories, is_empty
 from mce.data.numbers import read_numbers
-from mce.data.sheet import Sheet, distinct, texts
+from mce.data.sheet import Sheet, distinct, some, texts
 from mce.data.splits import Splits
 from mce.errors import InputError
 
@@ -26,25 +27,20 @@ class Groups(NamedTuple):
 def read_groups(
     sheet: Sheet, columns: Sequence[str], classes: Sequence[str], labels: np.ndarray, given: Splits
 ) -> Groups:
-    """A column may be empty in the whole of a split, but not in a part of one."""
+    """Combines the labels with each column's values. An empty cell is a value too."""
     names, groups, known = list(classes), labels, bool(columns)
     for column in columns:
         empty = is_empty(sheet, column)
-        stray = empty.copy()
-        for rows in given.values():
-            stray[rows] &= empty.all() or not empty[rows].all()
-        sheet.refuse(stray, column, "The group is empty", "Fill it in, or remove the row.")
-        known &= not empty[given["train"]].any()
-
-        values, codes = categories(sheet, column, "group", MOST_GROUPS)
-        if are_scores(values):
-            sheet.notes.append(
-                f"Warning: {column!r} holds fractions, and each makes groups of its own. Give "
-                f"--threshold {column}=X, or --overlapping-groups."
+        known &= not empty[given["train"]].all()
+        alike = sheet.with_column(column, pc.if_else(empty, "", sheet.columns[column]))
+        values, codes = categories(alike, column, "group", MOST_GROUPS)
+        if are_scores(values) and column not in sheet.categorical:
+            raise InputError(
+                f"The group {column!r} holds measurements ({some(values, 3)}). Give --threshold "
+                f"{column}=X to make two groups, --overlapping-groups {column} if they are shares, "
+                f"or --categorical {column} to make a group of each."
             )
-        titles = [f"{column}={value}" for value in values]
-        for code in np.unique(codes[empty]):
-            titles[code] = f"no {column}"
+        titles = [f"{column}={value}" if value else f"no {column}" for value in values]
         pairs, groups = np.unique(groups * len(values) + codes, return_inverse=True)
         if len(pairs) > MOST_GROUPS:
             raise InputError(

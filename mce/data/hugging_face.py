@@ -1,8 +1,8 @@
-"""What the `datasets` library resolves: its layout of files, its data sets, and the Hub's."""
+"""Reads data sets of the `datasets` library, in memory, on disk or on the Hugging Face Hub."""
 
 import sys
-import uuid
-from collections.abc import Sequence
+from pathlib import Path
+from urllib.parse import unquote
 
 from mce.data.arrow import from_arrow
 from mce.data.sheet import Sheet
@@ -35,6 +35,24 @@ def load_from_hub(uri: str) -> object:
         ) from error
 
 
+def download_from_hub(uri: str) -> Path:
+    """Fetches `hf://datasets/OWNER/NAME[@REVISION]/FILE` into the Hub's cache."""
+    from huggingface_hub import hf_hub_download
+
+    try:
+        owner, name, file = uri.removeprefix(HUB).removeprefix("datasets/").split("/", 2)
+        name, _, revision = name.partition("@")
+        return Path(
+            hf_hub_download(
+                f"{owner}/{name}", file, repo_type="dataset", revision=unquote(revision) or None
+            )
+        )
+    except Exception as error:  # as in `load_from_hub`
+        raise MissingDataError(
+            f"Cannot download {uri} ({first_line(error)}). Write {HUB}datasets/OWNER/NAME/FILE."
+        ) from error
+
+
 def load_saved(folder: str) -> object:
     """What `save_to_disk` wrote: a data set, or a dict of them by split."""
     import datasets
@@ -43,34 +61,3 @@ def load_saved(folder: str) -> object:
         return datasets.load_from_disk(folder)
     except (OSError, ValueError, KeyError, ImportError) as error:
         raise InputError(f"Cannot load {folder} ({first_line(error)}). Save it again.") from error
-
-
-def files_by_split(names: Sequence[str]) -> dict[str, list[str]]:
-    """The split that each of these paths stands for. Empty if they name none.
-
-    The library looks at empty files of the same names, so that a bucket resolves as a disk does.
-
-    >>> files_by_split(["train-00000-of-00001.parquet", "notes.csv", "a-00000-of-00001.parquet"])
-    {'train': ['train-00000-of-00001.parquet'], 'a': ['a-00000-of-00001.parquet']}
-    """
-    import fsspec
-    from datasets.data_files import DEFAULT_PATTERNS_ALL, DataFilesPatternsDict, get_data_patterns
-
-    memory, root = fsspec.filesystem("memory"), f"memory:///{uuid.uuid4().hex}"
-    # It knows shards with any name for their split only in a folder called data.
-    mirror = {name if "/" in name else f"data/{name}": name for name in names}
-    memory.pipe({f"{root}/{name}": b"" for name in mirror})
-    try:
-        patterns = get_data_patterns(root)
-        if patterns == DEFAULT_PATTERNS_ALL:
-            return {}
-        found = DataFilesPatternsDict.from_patterns(patterns).resolve(root)
-    except (FileNotFoundError, ValueError):
-        return {}
-    finally:
-        memory.rm(root, recursive=True)
-    folder = root.rpartition("/")[2]
-    return {
-        str(split): [mirror[path.partition(f"{folder}/")[2]] for path in paths]
-        for split, paths in found.items()
-    }

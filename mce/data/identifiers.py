@@ -25,7 +25,7 @@ LARGEST_SUBJECT = 0.1
 def has_identifier_name(sheet: Sheet, name: str) -> bool:
     """Says whether the header calls the column an identifier, and its values are no fractions."""
     cells = sheet.columns[name]
-    if not sheet.has_header or any(map(_is_fraction, sheet.start(name))):
+    if not sheet.has_header or any(map(is_fraction, sheet.start(name))):
         return False
     if IDENTIFIER.fullmatch(name) or CAMEL_CASE_IDENTIFIER.fullmatch(sheet.titles.get(name, "")):
         return True
@@ -123,5 +123,5 @@ def first_with(keys: np.ndarray) -> np.ndarray:
     return np.asarray(first[inverse])
 
 
-def _is_fraction(cell: str) -> bool:
+def is_fraction(cell: str) -> bool:
     return re.fullmatch(r"[-+]?\d*[.,]\d*[1-9]\d*", cell) is not None

@@ -92,13 +92,13 @@ def _places(sheet: Sheet, ours: str, other: Sheet, theirs: str) -> np.ndarray:
     for spelling in (tidy, lambda cell: PurePosixPath(cell.replace("\\", "/")).stem):
         keys, codes = distinct(other.columns[theirs], spelling)
         wanted = texts(*distinct(sheet.columns[ours], spelling))
-        found = pc.index_in(wanted, pa.array(keys, pa.large_string()))
-        if found.null_count < len(found):
+        places = pc.index_in(wanted, pa.array(keys, pa.large_string()))
+        if places.null_count < len(places):
             again = np.ones(len(other), bool)
             again[np.unique(codes, return_index=True)[1]] = False
             other.refuse(again, theirs, "A key occurs twice", "Keep one row, or check --on.")
             break
-    return np.asarray(found.fill_null(-1))
+    return np.asarray(places.fill_null(-1))
 
 
 def _add(sheet: Sheet, other: Sheet, key: str, places: np.ndarray) -> None:
@@ -113,4 +113,6 @@ def _add(sheet: Sheet, other: Sheet, key: str, places: np.ndarray) -> None:
         sheet.titles[ours] = other.titles[name]
         if name in other.types:
             sheet.types[ours] = other.types[name]
+        if name in other.categorical:
+            sheet.categorical.add(ours)
     sheet.unread = [name for name in sheet.unread if name not in other.files]

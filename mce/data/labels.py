@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from mce.data.sheet import Sheet, distinct, plain_name, some, tidy
+from mce.data.sheet import ColumnType, Sheet, distinct, plain_name, some, tidy
 from mce.data.splits import SPLIT_WORDS
 from mce.errors import InputError
 
@@ -19,11 +19,16 @@ LabelType = Literal["text", "integer", "float", "boolean"]
 
 
 def read_labels(sheet: Sheet, column: str, mapped: bool = False) -> tuple[list[str], np.ndarray]:
-    """Labels that the user has `mapped` are classes, however they look."""
-    if not mapped:
+    """Returns the classes and each row's. Mapped or categorical labels are never doubted."""
+    empty = is_empty(sheet, column)
+    marker = sheet.columns[column][int(empty.argmax())].as_py()
+    fix = (
+        f"Fill it in, or give --label-map {marker}= to leave such rows out. If {column!r} is not "
+        "the label, give --label."
+    )
+    sheet.refuse(empty, column, "The label is empty", fix)
+    if not mapped and column not in sheet.categorical:
         _require_classes(sheet, column)
-    fix = f"Fill it in or remove the row; or if {column!r} is not the label, give --label."
-    sheet.refuse(is_empty(sheet, column), column, "The label is empty", fix)
     names, labels = categories(sheet, column, "label", MOST_CLASSES)
     if len(names) < 2:
         raise InputError(f"Every label in {column!r} is {names[0]!r}. Check --label.")
@@ -55,25 +60,49 @@ def _require_classes(sheet: Sheet, column: str) -> None:
     if are_scores(values):
         raise InputError(
             f"{start} are {len(values):,} different scores, not classes. Give --threshold X to "
-            "make two classes of them, or another --label."
+            f"make two classes of them, --categorical {column} if each is a class, or "
+            "another --label."
+        )
+    if sheet.types.get(column) == "list" or _are_tag_lists(values):
+        raise InputError(
+            f"{start} are lists of tags, but an example has one class. Give --label a column that "
+            f"says yes or no for one tag, or --categorical {column} if each list is a class."
         )
     if len(values) > 1 and set(map(plain_name, values)) <= SPLIT_WORDS.keys():
         raise InputError(f"{start} are splits, not classes. Give another --label.")
     if MOST_GRADES < len(values) <= MOST_CLASSES and np.median(np.bincount(codes)) == 1:
-        raise InputError(f"{start} are not classes: most occur once. Give another --label.")
-    whole = [int(value) for value in values if re.fullmatch(WHOLE, value)]
-    if len(whole) == len(values) > MOST_GRADES and min(whole) > 1:
-        sheet.notes.append(
-            f"Warning: each number from {min(whole)} to {max(whole)} in {column!r} is a class of "
-            "its own. If they are amounts, give --threshold X."
+        raise InputError(
+            f"{start} are not classes: most occur once. Give another --label, or "
+            f"--categorical {column} if they are."
         )
+    are_whole = all(re.fullmatch(WHOLE, value) for value in values)
+    if are_whole and len(values) > MOST_GRADES and sheet.types.get(column) != "text":
+        # Numbered classes start at 0 or 1, skip no number, and have no thin tail.
+        numbers, counts = sorted(map(int, values)), np.bincount(codes)
+        are_consecutive = numbers[0] in (0, 1) and numbers[-1] - numbers[0] < len(numbers)
+        if not are_consecutive or counts.max() > 10 * counts.min():
+            raise InputError(
+                f"{start} look like a quantity, from {numbers[0]} to {numbers[-1]}. Give "
+                f"--threshold X to make two classes, or --categorical {column} if each number is "
+                "a class."
+            )
 
 
-def label_type(names: Sequence[str], declared: LabelType | None) -> LabelType | None:
+def _are_tag_lists(values: Sequence[str]) -> bool:
+    """Says whether the labels are combinations, of different lengths, of fewer tags."""
+    for separator, combinations_a_tag in (("[|;,]", 1), (" ", 2)):
+        lists = [{tag.strip("[]'\" ") for tag in re.split(separator, value)} for value in values]
+        tags = set().union(*lists)
+        if len(set(map(len, lists))) > 1 and combinations_a_tag * len(tags) < len(values):
+            return True
+    return False
+
+
+def label_type(names: Sequence[str], declared: ColumnType | None) -> LabelType | None:
     """The type that the data declared, if the labels' text would suggest another."""
     if declared == "float" and not all(map(_is_float, names)):  # some rows are of another type
         return None
-    return None if declared == _apparent_type(names) else declared
+    return None if declared == "list" or declared == _apparent_type(names) else declared
 
 
 def typed_labels(names: Sequence[str], kind: LabelType | None) -> list[Label]:

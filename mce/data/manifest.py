@@ -11,10 +11,10 @@ import pyarrow as pa
 from mce.data import class_folders, hugging_face
 from mce.data.arrow import from_arrow
 from mce.data.folders import read_folder
-from mce.data.formats import read_file
+from mce.data.formats import SUFFIXES, read_file
 from mce.data.frames import from_frame, is_frame
 from mce.data.grid import Hints
-from mce.data.options import DataOptions, has_header
+from mce.data.options import DataOptions, header_row
 from mce.data.records import from_records
 from mce.data.roles import known_names
 from mce.data.sheet import Sheet, plain_name, stacked, texts
@@ -36,7 +36,7 @@ def open_manifest(
 ) -> Sheet:
     if data is None:
         raise InputError(f"--task {kind} needs --data: a manifest file, a folder, or a frame.")
-    hints = Hints(kind, known_names(options), has_header(options))
+    hints = Hints(kind, known_names(options), header_row(options), keep_rows=not labelled)
     if not isinstance(data, Mapping):
         return _open(data, hints, options, labelled)
     if not data:
@@ -68,6 +68,8 @@ def _open(data: object, hints: Hints, options: DataOptions, labelled: bool) -> S
 
 def _open_path(data: str, hints: Hints, options: DataOptions, labelled: bool) -> Sheet:
     if data.startswith(hugging_face.HUB):
+        if data.lower().removesuffix(".gz").endswith((*SUFFIXES, ".txt")):
+            return read_file(hugging_face.download_from_hub(data), hints)
         return _from_object(data, hugging_face.load_from_hub(data))
     path = data_path(data)
     if path.is_dir():
@@ -99,7 +101,7 @@ def _from_object(name: str, rows: object) -> Sheet:
         sheets = [hugging_face.from_dataset(f"{name} ({key})", part) for key, part in rows.items()]
         for split, sheet in zip(rows, sheets, strict=True):
             sheet.add("split", texts([str(split)], np.zeros(len(sheet), np.int64)))
-            sheet.meanings["split"] = list(map(str, rows))
+            sheet.split_names = [str(split)]
         return stacked(sheets)
     try:
         if isinstance(rows, Mapping) or hasattr(rows, "columns"):

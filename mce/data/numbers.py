@@ -1,5 +1,6 @@
 """Numbers as people write them: with decimal commas, grouped digits or marks for missing."""
 
+import contextlib
 from typing import NamedTuple
 
 import numpy as np
@@ -32,31 +33,34 @@ class Readings(NamedTuple):
 def read_numbers(sheet: Sheet, name: str) -> np.ndarray:
     readings = possible_readings(sheet, name)
     assert readings is not None
+    if readings.grouped is not None and readings.usual is readings.values:
+        # Here the size matters, and is not standardised away.
+        commas = np.asarray(pc.match_substring(sheet.columns[name], ","))
+        differ = np.abs(readings.values - readings.grouped) > 0
+        refuse_as_ambiguous(sheet, name, differ & (commas != (sheet.delimiter == ";")))
     return usual_reading(sheet, name, readings)
 
 
 def usual_reading(sheet: Sheet, name: str, readings: Readings) -> np.ndarray:
     if readings.grouped is not None and readings.usual is None:
-        refuse_as_ambiguous(sheet, name, readings)
-    if sheet.delimiter == ";" and readings.usual is readings.values and "." in sheet.start(name)[0]:
-        sheet.notes.append(
-            f"Warning: in {name!r}, the point of {sheet.start(name)[0]} is read as decimal. If it "
-            "marks thousands, save the file without it."
-        )
+        refuse_as_ambiguous(sheet, name, np.abs(readings.values - readings.grouped) > 0)
     return readings.values if readings.usual is None else readings.usual
 
 
-def refuse_as_ambiguous(sheet: Sheet, name: str, readings: Readings) -> None:
-    marked = (readings.values != readings.grouped) & ~np.isnan(readings.values)
+def refuse_as_ambiguous(sheet: Sheet, name: str, rows: np.ndarray) -> None:
     question = f"In {name!r}, is the mark decimal, or for thousands"
-    sheet.refuse(marked, name, question, "Save it as a CSV, with decimal points and no thousands.")
+    sheet.refuse(rows, name, question, "Save it as a CSV, with decimal points and no thousands.")
 
 
 def possible_readings(sheet: Sheet, name: str, required: bool = True) -> Readings | None:
     """Unless numbers are `required`, None for a column that is not mostly numbers."""
-    cells = pc.utf8_lower(sheet.columns[name])
+    cells, has_points_only = sheet.columns[name], sheet.delimiter in ("", ",")
     if not (required or pc.any(pc.match_substring_regex(cells, r"\d")).as_py()):
         return None
+    if has_points_only:
+        with contextlib.suppress(pa.ArrowInvalid):  # most columns are plain, and this is quick
+            return Readings(_floats(sheet, name, pc.if_else(pc.equal(cells, ""), None, cells)))
+    cells = pc.utf8_lower(cells)
     missing = np.asarray(pc.is_in(cells, pa.array(MISSING, cells.type)))
     for pattern, plain in (("\u202f", " "), ("−", "-"), ("’", "'"), (" ?[%$€£] ?", "")):
         cells = pc.replace_substring_regex(cells, pattern, plain)
@@ -64,18 +68,21 @@ def possible_readings(sheet: Sheet, name: str, required: bool = True) -> Reading
     if not required and (fits["."] | fits[","]).sum() <= 0.9 * (~missing).sum():
         return None
     point = max(fits, key=lambda mark: fits[mark].sum())
+    odd = ~(fits[point] | missing)
     fix = "Write it as the others are, or leave it empty."
-    sheet.refuse(~(fits[point] | missing), name, f"Among numbers, {name!r} holds", fix)
+    if not required:
+        fix += f" If the column holds codes, give --categorical {name}."
+        if odd[0] and odd.sum() == 1:
+            fix += f" If that row names the columns, give --header {sheet.rows[0]}."
+    sheet.refuse(odd, name, f"Among numbers, {name!r} holds", fix)
 
     def parsed(point: str) -> np.ndarray:
         digits = pc.replace_substring_regex(cells, f"[^0-9e+{point}-]", "")
-        plain = pc.if_else(missing, None, pc.replace_substring(digits, ",", "."))
-        values: np.ndarray = plain.cast(pa.float64()).to_numpy(zero_copy_only=False)
-        sheet.refuse(np.abs(values) > 1e30, name, f"{name!r} is too large", "Scale it down.")
-        return values
+        return _floats(
+            sheet, name, pc.if_else(missing, None, pc.replace_substring(digits, ",", "."))
+        )
 
     commas, points = (np.asarray(pc.match_substring(cells, mark)) for mark in ",.")
-    has_points_only = sheet.delimiter in ("", ",")
     if (fits["."] != fits[","]).any() or not (
         commas.any() or (points.any() and not has_points_only)
     ):
@@ -86,3 +93,9 @@ def possible_readings(sheet: Sheet, name: str, required: bool = True) -> Reading
     # If every value has the mark, both readings differ by one factor, which standardising removes.
     is_decimal = ((commas | points) | missing).all() or (sheet.delimiter == ";") == commas.any()
     return Readings(decimal, grouped, decimal if is_decimal else None)
+
+
+def _floats(sheet: Sheet, name: str, cells: pa.Array) -> np.ndarray:
+    values: np.ndarray = cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    sheet.refuse(np.abs(values) > 1e30, name, f"{name!r} is too large", "Scale it down.")
+    return values

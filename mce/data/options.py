@@ -33,7 +33,7 @@ FLAGS = {
     "join": Flag("FILE", "add the columns of other files"),
     "on": Flag("COLUMN[=THEIRS]", "the key of --join", many=False),
     "images": Flag("FOLDER", "where the images are", many=False),
-    "header": Flag("yes|no", "whether the first row names the columns", many=False),
+    "header": Flag("yes|no|ROW", "whether a row names the columns, or which one does", many=False),
 }
 
 
@@ -51,12 +51,15 @@ def split_seed(options: DataOptions) -> int:
     return int(seed)
 
 
-def has_header(options: DataOptions) -> bool | None:
+def header_row(options: DataOptions) -> bool | int | None:
+    """Returns whether the files have a header, or its row from 1, if the user has said."""
     answer = single(options, "header")
     if answer is None:
         return None
+    if answer.isdecimal() and int(answer) > 0:
+        return int(answer)
     if answer.lower() not in ("yes", "no", "true", "false"):
-        raise InputError(f"--header takes yes or no, not {answer!r}.")
+        raise InputError(f"--header takes yes, no or a row's number from 1, not {answer!r}.")
     return answer.lower() in ("yes", "true")
 
 
@@ -66,15 +69,15 @@ def pairs(options: DataOptions, flag: str, keys: Collection[str] = ()) -> list[t
     >>> pairs({"label-map": ["<=50K.=<=50K"]}, "label-map", keys=["<=50K."])
     [('<=50K.', '<=50K')]
     """
-    found = []
+    split = []
     for item in options.get(flag, ()):
         cuts = [
             (item[: m.start()].strip(), item[m.end() :].strip()) for m in re.finditer("=", item)
         ]
         if not cuts:
             raise InputError(f"--{flag} takes {FLAGS[flag].metavar}, not {item!r}.")
-        found.append(next((cut for cut in reversed(cuts) if cut[0] in keys), cuts[0]))
-    return found
+        split.append(next((cut for cut in reversed(cuts) if cut[0] in keys), cuts[0]))
+    return split
 
 
 def mentioned_columns(options: DataOptions) -> list[str]:

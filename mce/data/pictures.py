@@ -82,7 +82,10 @@ class Pictures:
         """Returns warnings. Training images that nearly all come out blank are refused."""
         shades, clipped = dict[int, int](), []
         for row, facts in enumerate(self.facts):
-            low, high = levels.get(facts.depth, (0, 256))
+            own = (
+                pixels.full_scale(facts.depth, facts.least, facts.most) if facts.depth else (0, 256)
+            )
+            low, high = levels.get(facts.depth, own)
             least, most = (
                 256 * (value - low) / (high - low) for value in (facts.least, facts.most)
             )

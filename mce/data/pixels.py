@@ -52,9 +52,12 @@ def depth(image: Image.Image) -> str:
 
 
 def as_seen(image: Image.Image, levels: Levels) -> Image.Image:
+    """Returns the image with 8 bits a colour. Deep pixels that have no `levels` get their own."""
     if depth(image):
-        low, high = levels[depth(image)]
-        scaled = (np.nan_to_num(np.asarray(image, np.float64), nan=low) - low) / (high - low)
+        values = np.asarray(image, np.float64)
+        finite = np.nan_to_num(values, posinf=0, neginf=0)
+        low, high = levels.get(depth(image)) or full_scale(depth(image), finite.min(), finite.max())
+        scaled = (np.nan_to_num(values, nan=low) - low) / (high - low)
         return Image.fromarray((256 * scaled).clip(0, 255).astype(np.uint8))
     if not image.has_transparency_data:
         return image

@@ -3,8 +3,8 @@
 import json
 import math
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Literal
 
 import pyarrow as pa
 
@@ -12,6 +12,7 @@ from mce.data.sheet import MOST_ROWS, Sheet, check_size, plain_name
 from mce.errors import InputError
 
 COMMENTS = re.compile(r"(\s*(//|#).*\n)*")
+FASTTEXT_LABEL = re.compile(r"__label__(\S+)")
 
 
 def is_json(text: str) -> bool:
@@ -27,10 +28,26 @@ def read_json(name: str, text: str) -> Sheet:
     return sheet
 
 
+def read_fasttext(name: str, text: str) -> Sheet:
+    """Reads lines of the form `__label__NAME text`."""
+    records = []
+    for number, line in enumerate(text.split("\n"), 1):
+        labels = FASTTEXT_LABEL.findall(line)
+        if len(labels) > 1:
+            raise InputError(f"{name} row {number} has several labels. Keep one for each text.")
+        if line.strip():
+            records.append(
+                (number, {"label": "".join(labels), "text": FASTTEXT_LABEL.sub("", line)})
+            )
+    sheet = from_records(name, records)
+    sheet.types.pop("label", None)
+    return sheet
+
+
 def from_records(name: str, records: Iterable[tuple[int, object]]) -> Sheet:
     columns, spelt, numbers = dict[str, list[str]](), dict[object, list[str]](), list[int]()
     titles: dict[str, str] = {}
-    types: dict[str, Literal["text", "float"]] = {}
+    kinds = defaultdict[object, set[type]](set)
     for number, record in records:
         if not isinstance(record, Mapping):
             raise InputError(f"{name} row {number} is not an object of named fields. Mend it.")
@@ -41,12 +58,12 @@ def from_records(name: str, records: Iterable[tuple[int, object]]) -> Sheet:
                 cells = spelt[key] = columns.setdefault(plain, [])
                 titles.setdefault(plain, str(key))
                 check_size(name, 0, len(columns))
-                if isinstance(value, str | float):
-                    types[plain] = "text" if isinstance(value, str) else "float"
             if len(cells) > len(numbers):
                 raise InputError(f"{name} row {number} has two fields called {key!r}. Rename one.")
             cells += [""] * (len(numbers) - len(cells))
             cells.append(value if type(value) is str else cell_text(value))
+            if cells[-1]:
+                kinds[key].add(type(value))
         numbers.append(number)
         if len(numbers) > MOST_ROWS:
             check_size(name, len(numbers))
@@ -55,7 +72,11 @@ def from_records(name: str, records: Iterable[tuple[int, object]]) -> Sheet:
         sheet = Sheet.build(name, list(titles.values()), map(pa.array, padded), numbers)
     except UnicodeError as error:
         raise InputError(f"{name} holds half a character ({error}). Mend that text.") from error
-    sheet.types = types
+    for key, held in kinds.items():
+        if list in held:
+            sheet.types[plain_name(str(key))] = "list"
+        elif held == {str} or (float in held and str not in held):
+            sheet.types[plain_name(str(key))] = "text" if str in held else "float"
     return sheet
 
 
@@ -66,8 +87,8 @@ def cell_text(value: object) -> str:
 
 
 def _after_comments(text: str) -> int:
-    found = COMMENTS.match(text)
-    return found.end() if found else 0
+    comments = COMMENTS.match(text)
+    return comments.end() if comments else 0
 
 
 def _records(name: str, text: str) -> Iterator[tuple[int, object]]:

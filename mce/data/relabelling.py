@@ -30,15 +30,16 @@ def relabel(sheet: Sheet, roles: Roles, options: DataOptions) -> Sheet:
     if mapping:
         sheet.columns[roles.label] = texts([mapping.get(value, value) for value in values], codes)
         sheet.types.pop(roles.label, None)
-        sheet.meanings.pop(roles.label, None)
+        sheet.class_names.pop(roles.label, None)
     if left_out:
         kept = ~np.array([value in left_out for value in values])[codes]
         if not kept.any():
             raise InputError("--label-map leaves out every row. Give some label a new name.")
-        sheet.notes.append(
-            f"{len(kept) - kept.sum():,} rows with the label {some(sorted(left_out))} are left "
-            f"out as unlabelled. To keep them, give --label-map {min(left_out)}={min(left_out)}."
-        )
+        labels = some([label or "(empty)" for label in sorted(left_out)])
+        note = f"Rows with the label {labels} are left out ({len(kept) - kept.sum():,})."
+        for marker in sorted(left_out - mapping.keys()):
+            note += f" If {marker} is a class, give --label-map {marker}={marker}."
+        sheet.notes.append(note)
         sheet = sheet.take(np.flatnonzero(kept))
     for column, least in thresholds.items():
         _apply_threshold(sheet, roles, column, least)
@@ -54,11 +55,11 @@ def _apply_threshold(sheet: Sheet, roles: Roles, column: str, least: float) -> N
     if column == roles.label:
         roles.label = name
     for columns in (roles.groups, roles.overlapping):
-        columns[:] = [name if each == column else each for each in columns]
+        columns[:] = [name if other == column else other for other in columns]
 
 
 def _thresholds(sheet: Sheet, label: str, options: DataOptions) -> dict[str, float]:
-    found: dict[str, float] = {}
+    thresholds: dict[str, float] = {}
     for item in options.get("threshold", ()):
         column, _, number = item.rpartition("=")
         try:
@@ -67,8 +68,8 @@ def _thresholds(sheet: Sheet, label: str, options: DataOptions) -> dict[str, flo
             raise InputError(
                 f"--threshold takes a number, or COLUMN=NUMBER, not {item!r}."
             ) from None
-        found |= dict.fromkeys(named_columns(sheet, [column]) if column else [label], least)
-    return found
+        thresholds |= dict.fromkeys(named_columns(sheet, [column]) if column else [label], least)
+    return thresholds
 
 
 def _without_unlabelled_parts(sheet: Sheet, roles: Roles) -> Sheet:
@@ -103,17 +104,17 @@ def _markers(
     sheet: Sheet, column: str, values: list[str], codes: np.ndarray, options: set[str]
 ) -> set[str]:
     """The labels that mean "none". Where one may just as well be a class, the user must say."""
-    found = set()
+    markers = set()
     for marker in MARKERS.keys() & set(values) - options:
         others, share = set(values) - {marker}, np.mean(codes == values.index(marker))
         on_a_scale = others == MARKERS[marker]
-        if column in sheet.meanings or (share < RARE and len(others) > 1 and not on_a_scale):
+        if column in sheet.class_names or (share < RARE and len(others) > 1 and not on_a_scale):
             if "-2" not in others:
-                found.add(marker)
+                markers.add(marker)
         elif len(others) > 1 and "-2" not in others and not (on_a_scale and share >= RARE):
             raise InputError(
                 f"Is {marker!r} a class of {column!r}, or does it mark {share:.0%} of the rows as "
                 f"unlabelled? Give --label-map {marker}= to leave them out, or --label-map "
                 f"{marker}={marker} to keep them."
             )
-    return found
+    return markers

@@ -9,8 +9,9 @@ import pyarrow.compute as pc
 
 from mce.data import identifiers
 from mce.data.options import DataOptions, mentioned_columns, pairs
-from mce.data.sheet import IMAGES, Sheet, plain_name, some
+from mce.data.sheet import IMAGES, NUMBER, Sheet, plain_name, some
 from mce.data.splits import SPLIT_WORDS, Holdout
+from mce.data.vectors import holds_vectors, spread
 from mce.errors import InputError, unknown
 
 # The first that the manifest has is taken. `+` joins the two texts of a pair.
@@ -53,12 +54,14 @@ def find_roles(sheet: Sheet, kind: str, options: DataOptions) -> Roles:
     declared = set(given.pop("categorical", ()))
     sheet.categorical |= declared
     taken = {name for names in given.values() for name in names} | sheet.repeats.keys()
+    if kind != "table":  # such as a text's tokens
+        taken |= {name for name in sheet.types if sheet.types[name] == "list"} - set(LABEL_NAMES)
     free = dict.fromkeys(name for name in sheet.columns if name not in taken)
 
     def take(role: str, usual: Sequence[str], guess: Sequence[str] = ()) -> list[str]:
-        options = (option.split("+") for option in usual)
-        found = next((names for names in options if set(names) <= free.keys()), list(guess))
-        chosen = given.get(role, found)
+        choices = (choice.split("+") for choice in usual)
+        guessed = next((names for names in choices if set(names) <= free.keys()), list(guess))
+        chosen = given.get(role, guessed)
         for name in chosen:
             free.pop(name, None)
         return chosen
@@ -113,6 +116,12 @@ def find_roles(sheet: Sheet, kind: str, options: DataOptions) -> Roles:
     if not roles.inputs:
         raise _not_found(sheet, kind, "input")
     _refuse_doubles(sheet, [*roles.inputs, roles.label, *roles.groups, roles.split or ""])
+    if kind == "table":
+        roles.inputs = [
+            column
+            for name in roles.inputs
+            for column in (spread(sheet, name) if holds_vectors(sheet, name) else [name])
+        ]
     return roles
 
 
@@ -121,6 +130,15 @@ def input_columns(
 ) -> list[str]:
     """In new data, the columns that stand for those that a model was trained on."""
     for name in trained:
+        vector = name.removesuffix("[0]")
+        if name not in sheet.columns and vector in sheet.columns:
+            added, width = spread(sheet, vector), sum(n.startswith(f"{vector}[") for n in trained)
+            if len(added) not in (0, width):
+                raise InputError(
+                    f"{vector!r} has {len(added)} numbers a row, and had {width} in training."
+                )
+            for column in () if added else (f"{vector}[{place}]" for place in range(width)):
+                sheet.add(column, sheet.columns[vector])  # every cell is empty
         if kind == "image" and set(map(plain_name, FIELD.findall(name))) <= sheet.columns.keys():
             _fill_pattern(sheet, name)
     options = [list(trained), *(option.split("+") for option in INPUT_NAMES[kind].split())]
@@ -129,6 +147,7 @@ def input_columns(
     for names in [named_columns(sheet, given)] if given else options:
         if len(names) == len(trained) and set(names) <= sheet.columns.keys():
             sheet.require(names)
+            sheet.refuse_errors(names)
             _refuse_doubles(sheet, names)
             return names
     missing = [name for name in trained if name not in sheet.columns] or trained
@@ -140,7 +159,7 @@ def input_columns(
 
 def named_columns(sheet: Sheet, names: Sequence[str]) -> list[str]:
     """By name, by number from 1, or by a pattern such as `{id}.png`. `none` names no column."""
-    found, columns = [], list(sheet.columns)
+    chosen, columns = [], list(sheet.columns)
     for given in names:
         name = plain_name(given)
         if name not in sheet.columns and FIELD.search(given):
@@ -149,23 +168,23 @@ def named_columns(sheet: Sheet, names: Sequence[str]) -> list[str]:
         if name not in sheet.columns and name.isdecimal() and 1 <= int(name) <= len(columns):
             name = columns[int(name) - 1]
         if name in sheet.columns:
-            found.append(name)
+            chosen.append(name)
         elif name != "none":
             error = unknown(f"column of {sheet.name}:", name, columns[:100])
             raise InputError(" ".join([str(error), *_what_was_not_read(sheet)]))
-    return list(dict.fromkeys(found))
+    return list(dict.fromkeys(chosen))
 
 
 def holdouts(sheet: Sheet, options: DataOptions) -> list[Holdout]:
     """Each `--holdout`. A bare value is a domain's folder."""
     items = [item if "=" in item else f"domain={item}" for item in options.get("holdout", ())]
-    found = []
+    held = []
     for left, value in pairs({"holdout": items}, "holdout"):
         split, _, column = left.partition(":")
         if not column or plain_name(left) in sheet.columns:
             split, column = "ood_test", left
-        found += [Holdout(split, name, value) for name in named_columns(sheet, [column])]
-    return found
+        held += [Holdout(split, name, value) for name in named_columns(sheet, [column])]
+    return held
 
 
 def _given_columns(sheet: Sheet, kind: str, options: DataOptions) -> dict[str, list[str]]:
@@ -208,7 +227,9 @@ def _is_identifier(sheet: Sheet, kind: str, name: str) -> bool:
     if name in LABEL_NAMES:
         return False
     return identifiers.has_identifier_name(sheet, name) or (
-        kind == "table" and identifiers.names_each_row(sheet, name)
+        kind == "table"
+        and not holds_vectors(sheet, name)
+        and identifiers.names_each_row(sheet, name)
     )
 
 
@@ -252,7 +273,14 @@ def _likely_input(sheet: Sheet, kind: str, free: list[str]) -> list[str]:
     if sheet.has_header:
         return []
     unnamed = [name for name in free if not sheet.titles.get(name)]
-    return sorted(unnamed, key=lambda name: len("".join(sheet.start(name))))[-1:]
+    longest = sorted(unnamed, key=lambda name: len("".join(sheet.start(name))))[::-1]
+    # A second text, such as a title, is an input too.
+    chosen = longest[:1] + [name for name in longest[1:] if _is_prose(sheet.start(name))][:1]
+    return [name for name in unnamed if name in chosen]
+
+
+def _is_prose(cells: list[str]) -> bool:
+    return 2 * len({cell for cell in cells if " " in cell}) > len(cells)
 
 
 def _likely_label(sheet: Sheet, kind: str, free: list[str], has_input: bool) -> list[str]:
@@ -280,6 +308,10 @@ def _refuse_doubles(sheet: Sheet, used: Sequence[str]) -> None:
 
 def _what_was_not_read(sheet: Sheet) -> list[str]:
     notes = [note for note in sheet.notes if "is not read" in note or "has no header" in note]
+    starts = [sheet.start(name) for name in sheet.columns]
+    first, last = ([NUMBER.fullmatch(cells[row]) for cells in starts] for row in (0, -1))
+    if any(last) and not any(first):
+        notes.append(f"If row {sheet.rows[0]} names the columns, give --header {sheet.rows[0]}.")
     if sheet.unread:
         notes.append(f"Not read: {some(sheet.unread)}. --join adds a file's columns.")
     return notes

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +18,9 @@ from mce.remote import DataPath
 MOST_ROWS, MOST_COLUMNS, ROWS_NAMED = 5_000_000, 10_000, 10
 IMAGES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
 NUMBER = re.compile(r"[-+]?[\d.,]*\d(e[-+]?\d+)?", re.IGNORECASE)
+UNCOMPUTED = "#UNCOMPUTED!"  # stands for a formula that was saved without its value
+CELL_ERRORS = ["#DIV/0!", "#REF!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"]
+ColumnType = Literal["text", "float", "list"]
 
 
 def plain_name(name: str) -> str:
@@ -86,14 +89,16 @@ class Sheet:
     titles: dict[str, str] = field(default_factory=dict)
     # For a column whose name had already occurred, the first of that name.
     repeats: dict[str, str] = field(default_factory=dict)
-    # What a format with types, such as Parquet, held as text or as floats.
-    types: dict[str, Literal["text", "float"]] = field(default_factory=dict)
+    # What a format with types, such as Parquet, held as text, as floats or as lists.
+    types: dict[str, ColumnType] = field(default_factory=dict)
     # The columns that hold categories, whatever their values look like.
     categorical: set[str] = field(default_factory=set)
     # Image files inside the manifest. The column itself has their names.
     embedded: dict[str, pa.Array] = field(default_factory=dict)
     # What the numbers in a column stand for, where its file says so.
-    meanings: dict[str, list[str]] = field(default_factory=dict)
+    class_names: dict[str, list[str]] = field(default_factory=dict)
+    # The names of the splits, where the files or data sets were named after them.
+    split_names: list[str] = field(default_factory=list)
 
     @classmethod
     def build(
@@ -154,9 +159,21 @@ class Sheet:
         return list(self.main_cells(column)[:200].to_pylist())
 
     def rename(self, old: Sequence[str], new: Sequence[str]) -> None:
-        for by_column in (self.columns, self.embedded):
+        by_column: dict[str, Any]
+        for by_column in (self.columns, self.embedded, self.class_names):
             pairs = zip(old, new, strict=True)
             by_column.update({to: by_column[name] for name, to in pairs if name in by_column})
+
+    def renumbered(self, column: str, class_names: Sequence[str]) -> pa.Array:
+        """Returns a column with each class numbered as in `class_names`, or else by its name."""
+        ours = {str(number): name for number, name in enumerate(self.class_names.get(column, ()))}
+        theirs = {name: str(number) for number, name in enumerate(class_names)}
+
+        def renumber(cell: str) -> str:
+            name = ours.get(cell, cell)
+            return theirs.get(name, name)
+
+        return texts(*distinct(self.columns[column], renumber))
 
     def with_column(self, name: str, cells: pa.Array) -> "Sheet":
         return dataclasses.replace(self, columns=self.columns | {name: cells})
@@ -175,13 +192,24 @@ class Sheet:
         )
 
     def require(self, columns: Iterable[str]) -> None:
-        """Refuse a column that some file lacks."""
+        """Refuses a column that some file lacks."""
         for name in columns:
             for part in self.parts:
                 if name not in part.columns:
                     raise InputError(
                         f"{part.name} lacks the column {name!r}. Add it, or leave that file out."
                     )
+
+    def refuse_errors(self, columns: Iterable[str]) -> None:
+        """Refuses the cells in which a spreadsheet's formula failed, or was never computed."""
+        errors = pa.array([*CELL_ERRORS, UNCOMPUTED], pa.large_string())
+        for name in columns:
+            fix = (
+                "Mend the formula, or open and save the file in a spreadsheet program, which "
+                f"computes it. If the column is not needed, give --drop {name}."
+            )
+            failed = np.asarray(pc.is_in(self.columns[name], errors))
+            self.refuse(failed, name, f"A formula in {name!r} has no value", fix)
 
     def where(self, index: int) -> str:
         return f"{self.parts[self.part_of[index]].name} row {self.rows[index]}"
@@ -205,9 +233,9 @@ def stacked(sheets: Sequence[Sheet], main: int = 0) -> Sheet:
     first = sheets[main]
     check_size(first.name, sum(map(len, sheets)))
 
-    def column(found: list[pa.Array | None], kind: pa.DataType) -> pa.Array:
+    def column(pieces: list[pa.Array | None], kind: pa.DataType) -> pa.Array:
         empty = (pa.nulls(len(sheet), kind) for sheet in sheets)
-        return pa.concat_arrays([b if a is None else a for a, b in zip(found, empty, strict=True)])
+        return pa.concat_arrays([b if a is None else a for a, b in zip(pieces, empty, strict=True)])
 
     whole = Sheet({}, np.concatenate([sheet.rows for sheet in sheets]), [], np.zeros(0))
     whole.has_header, whole.delimiter, part_of = first.has_header, first.delimiter, []
@@ -219,10 +247,21 @@ def stacked(sheets: Sequence[Sheet], main: int = 0) -> Sheet:
         whole.notes += sheet.notes
         whole.unread += sheet.unread
         whole.titles, whole.repeats = sheet.titles | whole.titles, sheet.repeats | whole.repeats
-        whole.types, whole.meanings = sheet.types | whole.types, sheet.meanings | whole.meanings
+        whole.split_names += sheet.split_names
     whole.part_of = np.concatenate(part_of)
     for name in dict.fromkeys(name for sheet in (first, *sheets) for name in sheet.columns):
+        # The first file to have a column, which is the main one if it can be, says what it holds.
+        leader = next(sheet for sheet in (first, *sheets) if name in sheet.columns)
         cells = [sheet.columns.get(name) for sheet in sheets]
+        class_names = leader.class_names.get(name, [])
+        for place, sheet in enumerate(sheets):
+            if name in sheet.columns and sheet.class_names.get(name, []) != class_names:
+                if not class_names and all(map(NUMBER.fullmatch, leader.start(name))):
+                    continue  # bare numbers have no names to match
+                cells[place] = sheet.renumbered(name, class_names)
+        whole.class_names |= {name: class_names} if class_names else {}
+        whole.types |= {name: leader.types[name]} if name in leader.types else {}
+        whole.categorical |= leader.categorical & {name}
         whole.columns[name] = column(cells, pa.large_string()).fill_null("")
     for name in {name for sheet in sheets for name in sheet.embedded}:
         whole.embedded[name] = column([s.embedded.get(name) for s in sheets], pa.large_binary())

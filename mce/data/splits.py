@@ -43,7 +43,7 @@ def given_splits(
 ) -> Splits:
     """A holdout wins over a file's stated split, and that wins over the column."""
     names = np.array([part.split for part in sheet.parts], object)[sheet.part_of]
-    held = [(split_name(each.split), _rows_with(sheet, each)) for each in holdouts]
+    held = [(split_name(holdout.split), _rows_with(sheet, holdout)) for holdout in holdouts]
     for split, rows in held:
         names[rows] = split
     if column is not None:
@@ -71,25 +71,28 @@ def _fill_from_column(
     names: np.ndarray, rows: np.ndarray, sheet: Sheet, column: str, options: DataOptions
 ) -> None:
     words, codes = distinct(sheet.columns[column], _word)
-    meanings = {_word(name): split_name(name) for name in sheet.meanings.get(column, ())}
+    meanings = {_word(name): split_name(name) for name in sheet.split_names}
+    meanings |= {
+        str(n): split_name(name) for n, name in enumerate(sheet.class_names.get(column, ()))
+    }
     mapped = {_word(old): split_name(new) for old, new in pairs(options, "split-map")}
     if {words[code] for code in np.unique(codes[rows])} == {"0", "1"} and len(mapped) < 2:
         raise InputError(
             f"The split is 0 or 1 in {column!r}. Say which is which, as in "
             "--split-map 0=train 1=val, or use --split none."
         )
-    found = [(SPLIT_WORDS | SPLIT_NUMBERS | meanings | mapped).get(word, "") for word in words]
+    splits = [(SPLIT_WORDS | SPLIT_NUMBERS | meanings | mapped).get(word, "") for word in words]
     fix = (
         "Write train, val or test; or id_dev, ood_dev, id_test or ood_test. Or give --split-map "
         f"VALUE=SPLIT, --holdout {column}=VALUE, or --split none."
     )
-    sheet.refuse(rows & (np.array(found) == "")[codes], column, "Unknown split", fix)
+    sheet.refuse(rows & (np.array(splits) == "")[codes], column, "Unknown split", fix)
     # In WILDS, val and test are out of domain wherever there are id_ splits beside them.
-    domain = "ood_" if any(name.startswith("id_") for name in found) else "id_"
-    for place, name in enumerate(found):
-        if name in ("dev", "test") and domain + name not in found:
-            found[place] = domain + name
-    names[rows] = np.array(found, object)[codes[rows]]
+    domain = "ood_" if any(name.startswith("id_") for name in splits) else "id_"
+    for place, name in enumerate(splits):
+        if name in ("dev", "test") and domain + name not in splits:
+            splits[place] = domain + name
+    names[rows] = np.array(splits, object)[codes[rows]]
 
 
 def _word(text: str) -> str:

@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from tqdm import tqdm
+from rich.console import Console
+from rich.progress import track
 
 from mce.data import pixels
 from mce.data.files import cache_folder
@@ -22,6 +23,7 @@ from mce.remote import DataPath, reader_pool
 VERSION = 1
 # A file system's clock may not tell apart two writes that are closer than this.
 SETTLED_NS = 2_000_000_000
+MANY_IMAGES = 2_000
 
 
 class Facts(NamedTuple):
@@ -74,7 +76,16 @@ def survey(root: DataPath, stamps: Sequence[str], read: Callable[[int], bytes]) 
             return Facts(b"", problem=error.strerror or str(error))
 
     with reader_pool(root) as pool:
-        looks = tqdm(pool.map(look, new), "Checking images", len(new), False, disable=None, delay=3)
+        console = Console(stderr=True)
+        quiet = len(new) < MANY_IMAGES or not console.is_terminal
+        looks = track(
+            pool.map(look, new),
+            "Checking images",
+            len(new),
+            console=console,
+            transient=True,
+            disable=quiet,
+        )
         fresh = dict(zip(new, looks, strict=True))
     facts = [fresh.get(row) or known[key] for row, key in enumerate(keys)]
     if any(keys[row] for row in new):

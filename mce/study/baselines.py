@@ -68,19 +68,30 @@ def _stored_trees(
 
 def _trees(tables: Mapping[str, ParquetTable], recipe: TableRecipe) -> dict[str, Tensor]:
     """scikit-learn's, at its defaults. The `smoke` preset has fewer rounds."""
+    from sklearn.compose import make_column_transformer
     from sklearn.ensemble import HistGradientBoostingClassifier
+    from sklearn.model_selection import KFold
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import TargetEncoder
     from threadpoolctl import threadpool_limits
 
     train = tables["train"].read(["values", "label"])
     train = train.take(np.sort(generator(0, "trees").permutation(len(train))[:MOST_ROWS]))
     values, labels = _values(train), train["label"].to_numpy()
     measured = ~np.isnan(values).all(0)
-    is_category = np.array([isinstance(column, Categories) for column in recipe.columns])
-    model = HistGradientBoostingClassifier(
-        max_iter=min(MOST_ROUNDS, recipe.weak_steps),
-        categorical_features=is_category[measured],
-        early_stopping=False,
-        random_state=0,
+    levels = np.array([len(c.levels) if isinstance(c, Categories) else -1 for c in recipe.columns])[
+        measured
+    ]
+    many = levels >= 255  # the trees take no more, so such a column goes by its levels' mean labels
+    means = TargetEncoder(cv=KFold(5, shuffle=True, random_state=0))
+    model = make_pipeline(
+        make_column_transformer(("passthrough", ~many), (means, many)),
+        HistGradientBoostingClassifier(
+            max_iter=min(MOST_ROUNDS, recipe.weak_steps),
+            categorical_features=np.flatnonzero(levels[~many] >= 0),
+            early_stopping=False,
+            random_state=0,
+        ),
     )
     log_q = {}
     with threadpool_limits(1, "openmp"):  # more threads stall on a busy machine

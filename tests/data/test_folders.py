@@ -8,6 +8,7 @@ import sys
 import threading
 
 import datasets
+import huggingface_hub
 import pandas as pd
 import pytest
 from PIL import Image
@@ -133,7 +134,7 @@ class Hub(http.server.BaseHTTPRequestHandler):
         pass
 
 
-def test_a_data_set_on_the_hub_goes_by_name(tmp_path):
+def test_a_data_set_on_the_hub_goes_by_name(tmp_path, monkeypatch):
     from tests.processes import run
 
     # Else the library would ask a second host for a Parquet copy.
@@ -151,7 +152,12 @@ def test_a_data_set_on_the_hub_goes_by_name(tmp_path):
             HF_HOME=str(tmp_path / "hub"),
             HF_UPDATE_DOWNLOAD_COUNTS="0",
         )
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "files"))
+        download = functools.partial(huggingface_hub.hf_hub_download, endpoint=address)
+        monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+        one_file = source("hf://datasets/some/reviews/train.csv", "text")
         server.shutdown()
+    assert sizes(one_file) == {"train": 28, "id_dev": 6, "id_test": 6}
     assert "34 train, 6 id_dev, 10 id_test" in output
     with pytest.raises(InputError, match="write hf://some/reviews"):
         source("some/reviews", "text")

@@ -52,9 +52,9 @@ def test_what_parquet_cannot_hold_reads_as_in_a_csv(tmp_path):
     frame = pd.DataFrame({"bin": pd.cut(n, 3), "mixed": [1, "two", None] * 20, "label": n % 2})
     frame["sparse"] = pd.arrays.SparseArray(n % 3 / 2)
     frame.to_csv(tmp_path / "a.csv", index=False)
-    found = source(frame.assign(lists=[[1, 2]] * 60))
+    found = source(frame.assign(nested=[{"a": 1}] * 60))
     assert examples(found) == examples(source(tmp_path / "a.csv"))
-    assert "'lists' is not read" in found.notes[0]
+    assert "'nested' is not read" in found.notes[0]
 
 
 @pytest.mark.parametrize(

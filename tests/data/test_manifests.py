@@ -2,6 +2,7 @@ import gzip
 import io
 import json
 import pickle
+import tracemalloc
 
 import numpy as np
 import openpyxl
@@ -16,6 +17,7 @@ from PIL import Image
 from mce import InputError
 from mce.data import sheet
 from mce.data.decoding import decode
+from mce.data.manifest import open_manifest
 from tests.data.reading import examples, source
 from tests.tasks.own_files import write_csv, write_data
 
@@ -86,6 +88,7 @@ SAVED = {
     "a JSON list": json.dumps(ROWS, indent=1).encode(),
     "Parquet": parquet(),
     "Excel, with a title": workbook({"Empty": [], "Data": [["Survey"], [], *GRID]}),
+    "codes above the names": f"X1,X2,Y\n{text()}".encode(),
     "ARFF": arff().encode(),
     "R's names for the rows": r_table().encode(),
     "JSON Lines after a comment": "\n".join(["// today", *map(json.dumps, ROWS)]).encode(),
@@ -144,6 +147,68 @@ def test_a_workbooks_sheets_can_be_splits(tmp_path):
     (tmp_path / "a.xlsx").write_bytes(workbook({"Old": GRID[:31], "New": [GRID[0], *GRID[31:]]}))
     found = source({"train": f"{tmp_path}/a.xlsx#Old", "test": f"{tmp_path}/a.xlsx#New"})
     assert [row["values"][0] for row in examples(found)["id_test"]] == [r[0] for r in GRID[31:]]
+
+
+def edited_workbook(path, cells=None, merged=()):
+    book = openpyxl.load_workbook(io.BytesIO(workbook({"Data": GRID, "Lists": [["a"], ["b"]]})))
+    book["Lists"].sheet_state = "hidden"
+    for place, value in (cells or {}).items():
+        book["Data"][place] = value
+    for cells_merged in merged:
+        book["Data"].merge_cells(cells_merged)
+    book.save(path)
+    return path
+
+
+def test_a_merged_range_has_its_value_in_each_row_and_a_hidden_sheet_is_no_choice(tmp_path):
+    merged = edited_workbook(tmp_path / "a.xlsx", merged=["B3:B4", "B6:B7"])
+    assert examples(source(merged)) == examples(source(pd.DataFrame(ROWS)))
+
+
+@pytest.mark.parametrize("value", ["#DIV/0!", "=A2*2"])
+def test_a_formula_without_a_value_is_refused_where_it_is_used(tmp_path, value):
+    path = edited_workbook(tmp_path / "a.xlsx", {"B5": value, "A7": "#N/A"})
+    with pytest.raises(InputError, match=r"'town' has no value: a\.xlsx row 5.*--drop town"):
+        source(path)
+    sizes = [
+        row["values"][0] for part in examples(source(path, drop="town")).values() for row in part
+    ]
+    assert (len(sizes), np.isnan(sizes).sum()) == (40, 1)
+
+
+def test_a_small_file_needs_little_memory(tmp_path):
+    (tmp_path / "a.csv").write_text(text())
+    tracemalloc.start()
+    open_manifest(tmp_path / "a.csv", "table", {})
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 50e6
+
+
+def test_texts_without_a_header(tmp_path):
+    rows = [("ab"[n % 2], f"title {n}", f"the longer body of {n}") for n in range(40)]
+    (tmp_path / "a.csv").write_text("\n".join(map(",".join, rows)))
+    (tmp_path / "a.train").write_text("\n".join(f"__label__{y} {body}" for y, _, body in rows))
+    for file, columns in (("a.csv", (1, 2)), ("a.train", (2,))):
+        read = [r for part in examples(source(tmp_path / file, "text")).values() for r in part]
+        texts = {("ab"[r["label"]], *(r[f"text{n}"] for n in range(len(columns)))) for r in read}
+        assert texts == {(row[0], *(row[n] for n in columns)) for row in rows}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "flag", "option"),
+    [
+        ("-2.75,", "M40,", "--categorical size", {"categorical": "size"}),
+        ("6.5,Köln,a", "Total,,", "--label-map = ", {"label_map": "="}),
+        ("Size,Town,Label", "a,b,y\nSize,Town,Kind", "--header 2", {"header": 2, "label": 3}),
+    ],
+)
+def test_the_flag_that_a_refusal_names_works(tmp_path, old, new, flag, option):
+    (tmp_path / "a.csv").write_text(text().replace(old, new))
+    with pytest.raises(InputError, match=flag):
+        source(tmp_path / "a.csv")
+    found = source(tmp_path / "a.csv", **option)
+    assert (found.recipe["inputs"], found.labels) == (["size", "town"], ["a", "b"])
 
 
 def test_a_header_of_years_is_one_and_the_user_can_say_otherwise(tmp_path):

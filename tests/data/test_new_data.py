@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import mce
-from mce.tasks import get_task
+from mce.data.manifest import open_manifest
+from tests.data.reading import source
 
 RNG = np.random.RandomState(0)
 TABLE = pd.DataFrame(
@@ -159,8 +160,33 @@ def test_new_images_go_by_any_header_and_keep_the_training_scale(cli, tmp_path):
     np.testing.assert_allclose(found[["p(0)", "p(1)"]], among_all, atol=1e-5)
 
 
-def test_points_that_may_mark_thousands_in_a_file_of_semicolons_are_named(tmp_path):
+def test_a_threshold_is_refused_on_points_that_may_mark_thousands(tmp_path):
     rows = [f"{n + 1}.{n % 10}25;{n % 2}" for n in range(40)]
-    (tmp_path / "rows.csv").write_text("\n".join(["income;label", *rows]))
-    notes = get_task("table").data.source("smoke", tmp_path / "rows.csv").notes
-    assert any("'income', the point of 1.025 is read as decimal" in note for note in notes)
+    (tmp_path / "rows.csv").write_text("\n".join(["income;age", *rows]))
+    with pytest.raises(mce.InputError, match="is the mark decimal, or for thousands"):
+        source(tmp_path / "rows.csv", label="income", threshold=20_000)
+
+
+def test_a_row_is_predicted_alone_as_it_is_among_others(tmp_path):
+    frame = TABLE.assign(kind=["a1", "b2"] * 100, agreed=["yes", "yes", "no", "no"] * 50)
+    frame["vector"] = list(RNG.randn(200, 3))
+    model = trained(frame, tmp_path)
+    new = frame[:4].assign(kind=["NEW", "a1", "b2", None], agreed=["yes", "maybe", "no", "no"])
+    new["income"], new["vector"] = [3, 5000, 1e6, None], [None, *new["vector"][1:]]
+    alone = [probabilities(model, new[row : row + 1])[0] for row in range(4)]
+    np.testing.assert_allclose(probabilities(model, new), alone, atol=1e-6)
+    for rows in (new[:1], new):
+        with pytest.raises(mce.InputError, match="'city' is not spelt as in training"):
+            model.predict(rows.assign(city=["3", "Köln", "Köln", ""][: len(rows)]))
+
+
+def test_empty_rows_are_predicted_too(model, folder):
+    rows = TABLE[:5].astype(object)
+    rows.iloc[[0, 2, 4]] = None
+    rows.to_csv(folder / "gaps.csv", index=False)
+    np.testing.assert_array_equal(
+        probabilities(model, folder / "gaps.csv"), probabilities(model, rows)
+    )
+    (folder / "texts.csv").write_text('text\none\n""\n\ntext\nfive\n\n')
+    texts = open_manifest(folder / "texts.csv", "text", {}, labelled=False).columns["text"]
+    assert texts.to_pylist() == ["one", "", "", "text", "five"]

@@ -193,7 +193,7 @@ def test_an_unlabelled_test_file_is_left_out(tmp_path, test):
         ("table", {"y": [0, 1] * 58 + [-1] * 4}, {}, "Is '-1' a class.*--label-map -1= "),
         ("table", {"y": [-1, 0, 1, 2] * 30}, {}, "Is '-1' a class"),
         ("table", {"split": [0, 0, 1] * 40}, {}, "--split-map 0=train 1=val"),
-        ("table", {"group": ["a"] * 119 + [None]}, {}, "The group is empty: frame row 120"),
+        ("table", {}, {"group": "dose"}, "holds measurements.*--threshold dose=X"),
         ("text", {"text": range(120)}, {}, "'text' is no text.*--input"),
         ("text", {"text": [f"{n}.jpg" for n in range(120)]}, {}, "is no text"),
         ("image", {}, {}, "None of them names image files"),

@@ -97,14 +97,13 @@ class ImageRecipe(Recipe):
         )
         if self.levels is None:
             return _encoder(pictures, self.side, None)
-        levels = pictures.levels(np.arange(len(sheet))) | self.levels
-        for kind in levels.keys() - self.levels.keys():
+        for kind in {facts.depth for facts in pictures.facts} - {"", *self.levels}:
             sheet.notes.append(
-                f"Warning: no training image had {kind} pixels of over 8 bits. They are read as "
-                "black at {:g} and white at {:g}.".format(*levels[kind])
+                f"Warning: no training image had {kind} pixels of over 8 bits, so each such image "
+                "is scaled by the usual range that holds its own values."
             )
-        sheet.notes += pictures.check_pixels(levels, for_training=False)
-        return _encoder(pictures, self.side, levels)
+        sheet.notes += pictures.check_pixels(self.levels, for_training=False)
+        return _encoder(pictures, self.side, self.levels)
 
     def trained_on_in_format_1(self, data: Dataset) -> dict[str, object]:
         assert data.pictures is not None

@@ -54,17 +54,19 @@ class TableRecipe(Recipe):
         columns = zip(self.inputs, self.columns, strict=True)
         read = {name: column.read_new(sheet, name) for name, column in columns}
         sheet.notes += oddities(read)
-        return _encoder(np.stack([each.values for each in read.values()], 1).astype(np.float32))
+        return _encoder(np.stack([column.values for column in read.values()], 1).astype(np.float32))
 
     def trained_on(self) -> dict[str, object]:
-        columns = [column.model_dump(exclude={"spelling"}) for column in self.columns]
+        columns = [
+            column.model_dump(exclude={"spelling", "class_names"}) for column in self.columns
+        ]
         return super().trained_on() | {"columns": columns}
 
     def inputs_by_type(self) -> dict[str, list[str]]:
-        found: dict[str, list[str]] = {"input, as numbers": [], "input, as categories": []}
+        names: dict[str, list[str]] = {"input, as numbers": [], "input, as categories": []}
         for name, column in zip(self.inputs, self.columns, strict=True):
-            found[f"input, as {type(column).__name__.lower()}"].append(name)
-        return found
+            names[f"input, as {type(column).__name__.lower()}"].append(name)
+        return names
 
 
 class Features(nn.Module):
