@@ -57,26 +57,19 @@ class Pictures:
         """Of every byte of every file."""
         return hashlib.sha256(b"".join(facts.digest for facts in self.facts)).hexdigest()[:20]
 
-    def sampled_digest(self) -> str:
-        """Of some of the files, and the sizes of all. A store of format 1 has its keys from it."""
-        digest = hashlib.sha256(b"".join(map(self._read, self._sample())))
-        sizes = [file_at(*place).stat().st_size if place else 0 for place in self.places]
-        digest.update(np.array(sizes).tobytes())
-        return digest.hexdigest()[:20]
-
     def side(self) -> int:
         """At which to store all of them."""
         return min(MOST_SIDE, max(8, *(self.facts[row].side for row in self._sample())))
 
     def levels(self, rows: np.ndarray) -> dict[str, tuple[float, float]]:
         """For each kind of deep pixels: from those of `rows` that have it, or else from all."""
-        found = {}
+        levels = {}
         for kind in sorted({facts.depth for facts in self.facts} - {""}):
             deep = [self.facts[row] for row in rows if self.facts[row].depth == kind]
             deep = deep or [facts for facts in self.facts if facts.depth == kind]
             least, most = min(f.least for f in deep), max(f.most for f in deep)
-            found[kind] = pixels.full_scale(kind, least, most)
-        return found
+            levels[kind] = pixels.full_scale(kind, least, most)
+        return levels
 
     def check_pixels(self, levels: pixels.Levels, for_training: bool) -> list[str]:
         """Returns warnings. Training images that nearly all come out blank are refused."""
@@ -100,10 +93,10 @@ class Pictures:
                 "--input and --images name the pictures, and save them with 8 bits a colour."
             )
         blank = [row for row, shade in shades.items() if shade in (0, 255)]
-        found = {"come out blank": blank, "have pixels beyond the training range": clipped}
+        odd = {"come out blank": blank, "have pixels beyond the training range": clipped}
         return [
             f"Warning: {len(rows):,} images {words}: {self._listing(rows)}."
-            for words, rows in found.items()
+            for words, rows in odd.items()
             if rows
         ]
 

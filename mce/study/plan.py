@@ -23,7 +23,6 @@ from mce.study.checks import (
     check_search,
     check_softmax,
 )
-from mce.study.data_keys import DataKeys
 from mce.study.declaration import BASELINE, MAX_ID_LOSS, PRESETS, Audit, Auto, SingleRun, Study
 from mce.study.freezing import check_encoder_axes, frozen_by_default, why_not_frozen
 from mce.study.keeping import (
@@ -70,7 +69,6 @@ class Plan:
     ) -> None:
         check_choices(study)
         self.store = store
-        self.data_keys = DataKeys(store)
         self.budget, self.warnings = PRESETS[study.preset], list[str]()
         self.tasks = _names(study.tasks, "task")
         if isinstance(study, SingleRun) and not study.methods:
@@ -83,10 +81,7 @@ class Plan:
         self._references: dict[str, RunSpec] = {}
         frozen = frozen_by_default(study, self.tasks)
         self._declare(frozen)  # a wrong setting is refused before the data is read
-        self.sources = {
-            task: self.data_keys.as_stored(_source(task, study, without_data))
-            for task in self.tasks
-        }
+        self.sources = {task: _source(task, study, without_data) for task in self.tasks}
         if frozen is not study and store is not None and not without_data:
             warning = why_not_frozen(study, self.sources, store)
             if warning is not None:

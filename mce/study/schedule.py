@@ -206,7 +206,6 @@ class Schedule:
         started = time.monotonic()
         pause = at_most_every and max(at_most_every, PATIENCE * self._save_seconds)
         if self._changed and started - self._saved_at >= pause:
-            self.plan.data_keys.save()
             self.saved = self.store.save_study(self.state)
             self._saved_at, self._changed = time.monotonic(), False
             self._save_seconds = self._saved_at - started

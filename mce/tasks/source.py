@@ -49,10 +49,9 @@ class Source:
     hard: bool = False
     notes: Sequence[str] = ()
     labels: Sequence[Label] = ()
-    # The rest is for the tasks image, text and table. See `Recipe` and `DataKeys`.
+    # The rest is for the tasks image, text and table. See `Recipe`.
     overview: Overview | None = None
     input_sizes: Sequence[int] = ()
-    released_fingerprint: Callable[[], str] | None = None
 
     def __post_init__(self) -> None:
         for name in SPLITS:

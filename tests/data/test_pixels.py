@@ -1,6 +1,5 @@
 """Images keep what a person sees in them, and any change to one changes the key."""
 
-import dataclasses
 import os
 import time
 
@@ -102,22 +101,3 @@ def test_every_edit_changes_the_key_and_an_unchanged_file_is_not_read_again(tmp_
         assert file.stat().st_size == before.st_size
         keys.add(source(tmp_path, "image").fingerprint)
     assert (len(keys), len(looks)) == (9, 8)
-
-
-def test_a_released_stores_runs_stand_only_while_every_image_is_the_same(
-    cli, tmp_path, monkeypatch
-):
-    for n in range(100):
-        picture(tmp_path / f"data/{'ab'[n % 2]}/{n:03}.bmp", n)
-    command = ("train", "--task", "image", "--preset", "smoke", "--data", tmp_path / "data")
-    command += ("--out", tmp_path / "out")
-    monkeypatch.setattr("mce.report.files.draw_figures", lambda results: [])
-    with monkeypatch.context() as as_released:
-        as_released.setattr(
-            "mce.study.data_keys.DataKeys.as_stored",
-            lambda _, found: dataclasses.replace(found, fingerprint=found.released_fingerprint()),
-        )
-        assert cli(*command) == 0
-    assert cli(*command) == 0 and not cli.trained
-    picture(tmp_path / "data/a/002.bmp", 200)
-    assert cli(*command) == 0 and cli.trained

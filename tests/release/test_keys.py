@@ -8,7 +8,7 @@ from tests.release import cases
 
 # The cases whose results have changed since, each with the reason. Their keys must differ.
 MOVED = {"vit folder": "it gets its own mean and deviation, where it got ImageNet's"}
-# The release knew a user's images by a sample of them. Its stores keep their keys: see test_stored.
+# The release knew a user's images by a sample of them.
 OF_IMAGES = ("image smoke", "image quick", "image paper", "class folders")
 MOVED |= dict.fromkeys(OF_IMAGES, "the key covers every byte of every image")
 # The methods whose results have changed. So has the id of a study that includes one.

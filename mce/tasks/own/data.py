@@ -1,7 +1,8 @@
-"""From a user's data to a task's tables and recipe."""
+"""Turns a user's data into a task's tables and recipe."""
 
 import functools
 import hashlib
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -35,7 +36,7 @@ class OwnData(TaskData):
         options: DataOptions | None = None,
         cut_test: bool = False,
     ) -> Source:
-        """`options` and `cut_test` are as for `read_dataset`."""
+        """Reads and checks the data. `options` and `cut_test` are as for `read_dataset`."""
         kind = self.recipe_type.kind
         data = read_dataset(path, kind, options or {}, cut_test)
         sheet, roles, splits = data.sheet, data.roles, data.splits
@@ -62,14 +63,12 @@ class OwnData(TaskData):
                 files = pa.array(sheet.files).take(sheet.part_of[part])
                 yield pa.table({**encode(part), **about, "in": files})
 
-        content = _content_hash([*known.values(), *splits.values()], data.identity)
-
-        def key(trained_on: dict[str, object]) -> str:
-            return fingerprint(kind, RECIPE, content, trained_on, list(splits), sheet.files)
-
+        # The splits' rows, end to end, show each boundary at which the row numbers fall back.
+        hidden = [a[-1:] for a, b in itertools.pairwise(splits.values()) if a[-1] < b[0]]
+        content = _content_hash([*known.values(), *splits.values(), *hidden], data.identity)
         trained_groups = np.unique(data.groups.codes[splits["train"]])
         return Source(
-            key(recipe.trained_on()),
+            fingerprint(kind, RECIPE, content, recipe.trained_on(), list(splits), sheet.files),
             {name: functools.partial(build, rows) for name, rows in splits.items()},
             _describe(data),
             len(data.classes),
@@ -82,7 +81,6 @@ class OwnData(TaskData):
             labels=recipe.classes,
             overview=data.overview(recipe.inputs_by_type()),
             input_sizes=recipe.input_sizes(data),
-            released_fingerprint=lambda: key(recipe.trained_on_in_format_1(data)),
         )
 
 

@@ -24,7 +24,7 @@ from mce.tasks.own import torchvision_models, transformers_models
 from mce.tasks.own.data import OwnData
 from mce.tasks.own.layers import ImageLayers
 from mce.tasks.own.protocol import OwnProtocol
-from mce.tasks.own.recipe import NOT_TRAINED_ON, CommonRecipe, Encode, Recipe
+from mce.tasks.own.recipe import CommonRecipe, Encode, Recipe
 from mce.tasks.own.task import FEATURES, EncoderConfig, OwnModels, PreparedOwnTask
 from mce.tasks.parts import TaskParts
 from mce.tasks.source import Prepared, Source
@@ -104,11 +104,6 @@ class ImageRecipe(Recipe):
             )
         sheet.notes += pictures.check_pixels(self.levels, for_training=False)
         return _encoder(pictures, self.side, self.levels)
-
-    def trained_on_in_format_1(self, data: Dataset) -> dict[str, object]:
-        assert data.pictures is not None
-        released = self.model_dump(exclude={*NOT_TRAINED_ON, "levels"})
-        return released | {"content": data.pictures.sampled_digest()}
 
     def input_sizes(self, data: Dataset) -> list[int]:
         """The shorter side, in pixels."""

@@ -1,4 +1,4 @@
-"""What the training rows of a user's data define: its labels, its inputs and their encoding."""
+"""Describes what the training rows of a user's data define: labels, inputs and their encoding."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
@@ -34,12 +34,12 @@ class CommonRecipe(BaseModel):
 
     @property
     def classes(self) -> list[Label]:
-        """The labels as they were in the training data."""
+        """Returns the labels with the type that they had in the training data."""
         return typed_labels(self.labels, self.label_type)
 
 
 class Recipe(CommonRecipe):
-    """It is stored with the prepared data and with a saved model, as JSON."""
+    """Turns rows into model inputs. It is stored, as JSON, with the data and with a saved model."""
 
     kind: ClassVar[str]
 
@@ -53,15 +53,12 @@ class Recipe(CommonRecipe):
         """Check new inputs, which have their names in training. `images` is `--images`."""
 
     def trained_on(self) -> dict[str, object]:
-        """For the data's fingerprint: without what only serves to read new data."""
+        """Returns the fields that shape training, for the data's fingerprint."""
         return self.model_dump(exclude=NOT_TRAINED_ON)
-
-    def trained_on_in_format_1(self, data: Dataset) -> dict[str, object]:
-        return self.trained_on()
 
     def inputs_by_type(self) -> dict[str, list[str]]:
         return {"input": self.inputs}
 
     def input_sizes(self, data: Dataset) -> list[int]:
-        """Of some training examples, in whatever unit limits how much a model sees."""
+        """Returns some training examples' sizes, in the unit that limits how much a model sees."""
         return []
