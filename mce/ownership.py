@@ -20,7 +20,7 @@ COLUMNS: dict[Kind, str] = {
     "results": r"run_id,task,method,params,seed,phase,status,split,metric,value,cause",
     "summary": r"task,method,params,chosen_by,split,"
     r"(seeds,failed_seeds,mean,low,high,gain,gain_low,gain_high,p_holm,paper"
-    r"(,metric,bounded_low,bounded_high,bounded_gain_low,bounded_gain_high)?"
+    r"(,metric(,domain|,bounded_low,bounded_high,bounded_gain_low,bounded_gain_high)?)?"
     r"(,full_low,full_high,full_gain_low,full_gain_high,full_p_holm)?"
     r"|group,mean,low,high,size,train_size)|task,baseline,split,metric,value",
 }

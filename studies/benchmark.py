@@ -62,7 +62,7 @@ def cells(out: Path, split: str) -> dict[str, str]:
     found: dict[str, list[str]] = {}
     for rule in ("default", "id_dev"):
         for row in summary[summary["chosen_by"] == rule].itertuples():
-            arrow = (" ↑" if row.gain > 0 else " ↓") if row.full_p_holm < 0.05 else ""
+            arrow = (" ↑" if row.gain > 0 else " ↓") if row.p_holm < 0.05 else ""
             found.setdefault(row.method, []).append(f"{100 * row.mean:.1f}{arrow}")
     if (study / "baselines.csv").exists():
         for row in pd.read_csv(study / "baselines.csv").query(f"split == '{split}'").itertuples():

@@ -156,7 +156,7 @@ def _resample(results: Results) -> None:
         resampled = results.resampled_runs(finalist)
         for found in results.finished_runs(finalist):
             try:
-                if found in resampled:
+                if found in resampled and len(resampled) > 1:  # one seed gets no interval
                     results.resampled(found)
                 if found.status == "ok" and results.state.max_id_loss is not None:
                     results.store.evaluation(found)  # the choice reads its outputs

@@ -1,7 +1,7 @@
 """The two values by which a study chooses and judges: a metric, and a metric on a dev split."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
@@ -19,7 +19,8 @@ class Metric:
 
     `name` is its name in `results.parquet`, and `title` its name in a sentence. `function` gives
     NaN where the metric is undefined. It is None where only stored values can be read, as for a
-    notebook's function in a later session. `needs` is one label an example, or groups.
+    notebook's function in a later session. `needs` is one label an example, or groups. `steadier`
+    names a less noisy score, which takes this one's place in choices wherever a split has it.
 
     >>> cost = Metric("cost", "cost", greater_is_better=False)
     >>> max([0.3, 0.1, 0.2], key=cost.merit)
@@ -32,6 +33,7 @@ class Metric:
     greater_is_better: bool = True
     bounds: Bounds = UNBOUNDED
     needs: Literal["classes", "groups"] | None = None
+    steadier: str = ""
 
     @property
     def is_fraction(self) -> bool:
@@ -42,6 +44,10 @@ class Metric:
     def goal(self) -> Literal["maximize", "minimize"]:
         """As Optuna and W&B spell it."""
         return "maximize" if self.greater_is_better else "minimize"
+
+    def chosen_by(self, scores: Mapping[str, object]) -> str:
+        """Name the one of a dev split's scores on which a choice by this metric rests."""
+        return self.steadier if self.steadier in scores else self.name
 
     def merit(self, value: float) -> float:
         """A value or a difference, signed so that more is better."""

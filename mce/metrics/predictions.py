@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 from mce.core.likelihood import credit
@@ -51,14 +52,24 @@ class Predictions(NamedTuple):
         accuracies = (groups.bincount(self.credit()) / sizes).tolist()
         return {group: accuracies[group] for group in sizes.nonzero()[:, 0].tolist()}
 
-    def accuracy_by_membership(self) -> dict[int, float]:
-        """For the overlapping groups that occur. Group `label × K + k` is that label's members."""
-        assert self.members is not None
+    def memberships(self) -> tuple[Tensor, Tensor]:
+        """List each example's row with its pair of label and group, once for each group it is in.
+
+        Where groups overlap, number `label × K + k` is that label's members of group k.
+        """
+        if self.members is None:
+            return torch.arange(len(self.labels)), self.label_groups()
         rows, columns = self.members.nonzero().T
-        pairs = Predictions(self.high[rows], self.labels[rows])
-        return (
-            pairs.accuracy_by(pairs.labels * self.members.shape[1] + columns) if len(rows) else {}
-        )
+        return rows, self.labels[rows] * self.members.shape[1] + columns
+
+    def accuracy_by_membership(self) -> dict[int, float]:
+        """Give the accuracy of each pair of label and group that occurs."""
+        return self.accuracy_of(*self.memberships())
+
+    def accuracy_of(self, rows: Tensor, groups: Tensor) -> dict[int, float]:
+        """Give the accuracy of these rows by their `groups`."""
+        chosen = Predictions(self.high[rows], self.labels[rows])
+        return chosen.accuracy_by(groups) if len(rows) else {}
 
     def nll(self, ensemble: bool = False) -> Tensor:
         if self.losses is not None:

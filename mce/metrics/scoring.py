@@ -11,7 +11,7 @@ from mce.core.likelihood import credit
 from mce.metrics.base import Metric
 from mce.metrics.evaluation import Evaluation
 from mce.metrics.predictions import Predictions
-from mce.metrics.standard import METRICS
+from mce.metrics.standard import METRICS, WORST_LARGE_GROUP, worst_large_group_accuracy
 
 
 def measure(metrics: Iterable[Metric], predictions: Predictions) -> dict[str, float]:
@@ -33,6 +33,7 @@ def classification_metrics(predictions: Predictions) -> dict[str, float]:
     (0.75, 0.83, 1.0)
     """
     found = measure(METRICS.values(), predictions)
+    found[WORST_LARGE_GROUP] = worst_large_group_accuracy(predictions)
     for name, scores in (("low", predictions.low), ("ensemble", predictions.ensemble)):
         if scores is not None:
             found[f"{name}_accuracy"] = float(credit(scores, predictions.labels).mean())

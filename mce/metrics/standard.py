@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from mce.metrics.predictions import Predictions
 
 CALIBRATION_BINS = 15
+LARGE_GROUP, WORST_LARGE_GROUP = 5, "worst_large_group_accuracy"
 # By the name that `--select` takes.
 METRICS: dict[str, Metric] = {}
 
@@ -28,11 +29,13 @@ def standard(
     greater_is_better: bool = True,
     bounds: Bounds = FRACTION,
     needs: Literal["classes", "groups"] | None = "classes",
+    steadier: str = "",
 ) -> Callable[[Callable[[Predictions], float]], Metric]:
     """Make a function a standard metric. Stored runs then get it too, without training."""
 
     def add(function: Callable[[Predictions], float]) -> Metric:
-        metric = Metric(function.__name__, title, function, greater_is_better, bounds, needs)
+        name = function.__name__
+        metric = Metric(name, title, function, greater_is_better, bounds, needs, steadier)
         METRICS[flag or metric.name.replace("_", "-")] = metric
         return metric
 
@@ -62,12 +65,34 @@ def balanced_accuracy(predictions: Predictions) -> float:
     return sum(recalls.values()) / len(recalls)
 
 
-@standard("worst-group accuracy", flag="worst-group", needs="groups")
+@standard("worst-group accuracy", flag="worst-group", needs="groups", steadier=WORST_LARGE_GROUP)
 def worst_group_accuracy(predictions: Predictions) -> float:
     """The lowest accuracy of any pair of label and group. Under sigmoids, of any group."""
-    if predictions.members is not None:
-        return min(predictions.accuracy_by_membership().values(), default=math.nan)
-    return min(predictions.accuracy_by(predictions.label_groups()).values())
+    return min(predictions.accuracy_by_membership().values(), default=math.nan)
+
+
+def worst_large_group_accuracy(predictions: Predictions) -> float:
+    """Give a worst-group accuracy that no example or two can decide, or NaN if no group is small.
+
+    It is never above the balanced accuracy, so that a rare class still counts.
+    """
+    if predictions.groups is None:
+        return math.nan
+    sizes = predictions.memberships()[1].unique(return_counts=True)[1]
+    if not (sizes < LARGE_GROUP).any():
+        return math.nan
+    overall = balanced_accuracy if predictions.has_classes else accuracy
+    assert overall.function is not None
+    large = predictions.accuracy_of(*large_groups(predictions))
+    return min([overall.function(predictions), *large.values()])
+
+
+def large_groups(predictions: Predictions) -> tuple[Tensor, Tensor]:
+    """List the memberships with small groups pooled into one, which is left out if still small."""
+    rows, groups = predictions.memberships()
+    groups = (groups + 1) * (groups.bincount()[groups] >= LARGE_GROUP)
+    kept = groups.bincount()[groups] >= LARGE_GROUP
+    return rows[kept], groups[kept]
 
 
 @standard("AUROC")
@@ -102,11 +127,15 @@ def nll(predictions: Predictions) -> float:
 @standard("calibration error", greater_is_better=False)
 def calibration_error(predictions: Predictions) -> float:
     """The gap between confidence and accuracy in 15 equal bins of confidence, weighted by size."""
+    bins, gaps = calibration_gaps(predictions)
+    return float(bins.bincount(gaps).abs().sum()) / len(gaps)
+
+
+def calibration_gaps(predictions: Predictions) -> tuple[Tensor, Tensor]:
+    """Give each example's bin of confidence, and its confidence less its credit."""
     confidence = predictions.probabilities().amax(1)
     edges = confidence.new_tensor(range(1, CALIBRATION_BINS)) * (1 / CALIBRATION_BINS)
-    bins = (confidence[:, None] > edges).sum(1)
-    gaps = bins.bincount(confidence - predictions.credit())
-    return float(gaps.abs().sum()) / len(confidence)
+    return (confidence[:, None] > edges).sum(1), confidence - predictions.credit()
 
 
 def _area_under_roc(scores: Tensor, positive: Tensor) -> float:

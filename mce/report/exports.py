@@ -8,6 +8,7 @@ import re
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
+from statistics import fmean
 
 import optuna
 import pyarrow as pa
@@ -34,9 +35,7 @@ SCHEMA = pa.schema(
 )
 SUMMARY_COLUMNS = (
     "task method params chosen_by split seeds failed_seeds mean low high "
-    "gain gain_low gain_high p_holm paper metric "
-    "bounded_low bounded_high bounded_gain_low bounded_gain_high "
-    "full_low full_high full_gain_low full_gain_high full_p_holm"
+    "gain gain_low gain_high p_holm paper metric"
 )
 GROUP_COLUMNS = "task method params chosen_by split group mean low high size train_size"
 
@@ -82,16 +81,11 @@ def summary_csv(results: Results) -> str:
         for finalist, split in itertools.product(results.state.finalists(task), splits):
             value = results.estimate(finalist, split)
             versus = comparisons.versus_baseline(results, finalist, split)
-            gain = versus.gain.covering(None) if versus else None
             row = [*_names(finalist), split, value.seeds if value else 0]
-            row += [len(results.failures(finalist)), *_uncut(value), *_uncut(gain)]
-            row.append(versus.p_over_seeds if versus else None)
+            row += [len(results.failures(finalist)), *_cells(value)]
+            row += [*_cells(versus.gain), versus.p] if versus else [None] * 4
             row.append(finalist.published.get(split) if metric == accuracy else None)
-            row += [metric.name, *_ends(value), *_ends(gain)]
-            row += _ends(results.full_estimate(finalist, split))
-            rows.append(
-                [*row, *_ends(versus.gain if versus else None), versus.p if versus else None]
-            )
+            rows.append([*row, metric.name])
     return _csv([SUMMARY_COLUMNS.split(), *rows])
 
 
@@ -106,9 +100,7 @@ def groups_csv(results: Results) -> str:
                 value = results.estimate(finalist, split, groups.accuracy_of(number))
                 if value is not None:
                     counts = [found.get(number, 0) if found else None for found in sizes]
-                    rows.append(
-                        [*_names(finalist), split, group, value.mean, *_ends(value), *counts]
-                    )
+                    rows.append([*_names(finalist), split, group, *_cells(value), *counts])
     return _csv([GROUP_COLUMNS.split(), *rows])
 
 
@@ -143,17 +135,11 @@ def _names(finalist: Finalist) -> list[object]:
     return [finalist.task, finalist.method, json.dumps(finalist.params), finalist.rule]
 
 
-def _uncut(value: Estimate | None) -> list[float | None]:
-    """The mean and its plain t interval, as `summary.csv` has always had them."""
+def _cells(value: Estimate | None) -> list[float | None]:
+    """Give the mean and the ends of its interval."""
     if value is None or value.half_width is None:
         return [None if value is None else value.mean, None, None]
-    return [value.mean, value.mean - value.half_width, value.mean + value.half_width]
-
-
-def _ends(value: Estimate | None) -> list[float | None]:
-    if value is None or value.half_width is None:
-        return [None, None]
-    return [value.low, value.high]
+    return [value.mean, value.low, value.high]
 
 
 def spreadsheet_text(text: str) -> str:
@@ -181,9 +167,9 @@ def _optuna_trials(results: Results, search: SearchState) -> list[optuna.trial.F
     trials = []
     for whole in search.trials:
         trial = whole.furthest
-        score = results.estimate(trial, search.tune_on)
-        seeds = score.seeds if score else 0
-        frozen = as_optuna(search, trial, score.mean if score else None, seeds)
+        scores = results.values(trial, search.tune_on).values()
+        seeds = len(scores)
+        frozen = as_optuna(search, trial, fmean(scores) if scores else None, seeds)
         if trial.state == "failed":
             frozen.state = TrialState.FAIL
         elif trial.state == "running":

@@ -134,7 +134,7 @@ def _gains(plot: Axes, results: Results, series: Series, split: str) -> None:
 def _trade_off(plot: Axes, results: Results, finalist: Finalist, look: Look) -> None:
     metric = results.objective.metric
     scale = scale_of(metric)
-    x, y = results.full_estimate(finalist, ID), results.full_estimate(finalist, OOD)
+    x, y = results.estimate(finalist, ID), results.estimate(finalist, OOD)
     if x is not None and y is not None:
         across, up = _error_bar(x, scale), _error_bar(y, scale)
         plot.errorbar(scale * x.mean, scale * y.mean, xerr=across, yerr=up, elinewidth=1, **look)

@@ -6,7 +6,7 @@ from statistics import fmean
 from mce.metrics.base import Metric
 from mce.report import text
 from mce.report.text import MISSING
-from mce.study.results import Results
+from mce.study.results import ID, Results
 from mce.study.state import Finalist, Trial
 
 STAR = "* Tuned on out-of-domain data, which a real deployment may not have."
@@ -42,7 +42,7 @@ def footnotes(finalists: list[Finalist]) -> list[str]:
     return notes
 
 
-def intervals_note(*shown: Metric, over: str = "95% t interval over seeds") -> str:
+def intervals_note(*shown: Metric, sampled: str = "examples") -> str:
     """How to read the cells of these metrics."""
     fractions = list(dict.fromkeys(metric.title for metric in shown if metric.is_fraction))
     if not fractions:
@@ -51,9 +51,14 @@ def intervals_note(*shown: Metric, over: str = "95% t interval over seeds") -> s
         note = f"{text.capitalised(fractions[0])} in percent"
     else:
         note = "Fractions in percent"
-    note += f", ± the {over}."
+    note += f", ± the 95% interval over seeds and test {sampled}."
     lower = dict.fromkeys(metric.title for metric in shown if not metric.greater_is_better)
     return f"{note} Lower is better for {' and '.join(lower)}." if lower else note
+
+
+def sampled_unit(results: Results, task: str) -> str:
+    """Name what the task's intervals resample."""
+    return "subjects" if results.subject_count(task, ID) else "examples"
 
 
 def interval_cell(results: Results, finalist: Finalist, split: str, metric: Metric) -> str:

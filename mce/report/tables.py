@@ -4,7 +4,7 @@ from collections import defaultdict
 from statistics import fmean
 
 from mce.metrics.inferred import INFERRED
-from mce.metrics.standard import accuracy
+from mce.metrics.standard import LARGE_GROUP, accuracy
 from mce.report import text, verdict
 from mce.report.baselines import baseline_table
 from mce.report.budgets import budget_tables
@@ -16,6 +16,7 @@ from mce.report.table import (
     intervals_note,
     mean_cell,
     published_cell,
+    sampled_unit,
 )
 from mce.report.task_tables import group_tables, metric_tables, standard_tables
 from mce.report.text import MISSING
@@ -81,6 +82,8 @@ def search_table(results: Results, search: SearchState) -> Table:
         f"Mean dev {text.described(metric)}{unit}. "
         "The best of these is optimistic; quote the test table."
     ]
+    if any(results.score_name(trial, search.tune_on) != metric.name for trial in search.trials):
+        notes.append(f"Groups of under {LARGE_GROUP} dev examples are pooled, in every choice.")
     if search.halving:
         notes.append(
             "Halving stopped the settings that were behind on their first seed. Compare only rows "
@@ -117,8 +120,8 @@ def _test_table(results: Results, task: str) -> Table:
                 text.name(finalist),
                 ", ".join(each.rule for each in alike) if results.state.searches else "",
                 _seeds(results, finalist, len(results.state.seeds)),
-                text.interval(metric, results.full_estimate(finalist, ID)),
-                text.interval(metric, results.full_estimate(finalist, OOD)),
+                text.interval(metric, results.estimate(finalist, ID)),
+                text.interval(metric, results.estimate(finalist, OOD)),
                 text.interval(metric, comparison.gain, "+") if comparison else "",
                 verdict.judgement(comparison),
                 paper if finalist.published and metric == accuracy else "",
@@ -199,14 +202,12 @@ def _seeds(results: Results, setting: Trial | Finalist, planned: int | None = No
 
 def _interval_note(results: Results, task: str, finalists: list[Finalist]) -> str:
     metric, split = results.objective.metric, results.test_split(task)
-    estimates = [results.full_estimate(finalist, split) for finalist in finalists]
-    size = results.split_sizes(task).get(split, 0)
-    examples = f"{size:,} {'ID' if split == ID else 'OOD'}"
-    if any(value is not None and value.example_error is not None for value in estimates):
-        over = f"95% interval over seeds and test examples ({examples})"
-        note = intervals_note(metric, over=over)
-    else:
-        note = f"{intervals_note(metric)} The {examples} test examples add an error of their own."
+    estimates = [results.estimate(finalist, split) for finalist in finalists]
+    size = results.subject_count(task, split) or results.split_sizes(task).get(split, 0)
+    sampled = f"{sampled_unit(results, task)} ({size:,} {'ID' if split == ID else 'OOD'})"
+    note = intervals_note(metric, sampled=sampled)
+    if any(value and value.seeds > 1 and value.half_width is None for value in estimates):
+        note += " A mean has none if its metric could not be resampled; run the command again."
     if len(finalists) > 1:
         note += " Gains are paired, and p is Holm-corrected."
     return note

@@ -5,7 +5,14 @@ from collections.abc import Mapping
 from mce.metrics.base import Metric
 from mce.metrics.standard import METRICS, accuracy, worst_group_accuracy
 from mce.report import text
-from mce.report.table import Table, interval_cell, intervals_note, mean_cell, published_cell
+from mce.report.table import (
+    Table,
+    interval_cell,
+    intervals_note,
+    mean_cell,
+    published_cell,
+    sampled_unit,
+)
 from mce.report.text import MISSING
 from mce.study import groups
 from mce.study.results import ID, OOD, Results
@@ -89,7 +96,9 @@ def _table(
         key = split if metric == accuracy else f"{split}/{metric.name}"
         for row, finalist in zip(rows, finalists, strict=True):
             row += [interval_cell(results, finalist, split, metric), published_cell(finalist, key)]
-    return Table(title, header, rows, [intervals_note(*shown), *notes]).without_empty_columns()
+    return Table(
+        title, header, rows, [intervals_note(*shown, sampled=sampled_unit(results, task)), *notes]
+    ).without_empty_columns()
 
 
 def _group_table(results: Results, task: str, split: str) -> Table:
@@ -108,7 +117,10 @@ def _group_table(results: Results, task: str, split: str) -> Table:
     rows.append(["Weighted", "", "", *scores(groups.WEIGHTED)])
     names = [text.distinct_name(finalist, results.state) for finalist in finalists]
     header = ["Group", "Train size", "Test size", *names]
-    notes = [intervals_note(accuracy), f"{WEIGHTED} It leaves out groups with no test example."]
+    notes = [
+        intervals_note(accuracy, sampled=sampled_unit(results, task)),
+        f"{WEIGHTED} It leaves out groups with no test example.",
+    ]
     return Table(f"Groups of {task} on {split}", header, rows, notes)
 
 

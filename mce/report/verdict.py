@@ -17,7 +17,6 @@ from mce.study.declaration import BASELINE
 from mce.study.records import Metrics
 from mce.study.results import ID, OOD, Results
 from mce.study.state import Finalist
-from mce.study.statistics import MOST_SEEDS_ADVISED
 
 HARD = (
     "The data for {} has no out-of-domain set. OOD here means Hard: the held-out examples that a "
@@ -65,10 +64,10 @@ def _choice_finding(results: Results, choice: Choice) -> str:
     split = results.test_split(winner.task)
     where = "on Hard" if split == OOD and results.state.tasks[winner.task].hard else WHERE[split]
     unit = "%" if metric.is_fraction else ""
-    scores = f"{text.interval(metric, results.full_estimate(winner, split), unit=unit)} {where}"
+    scores = f"{text.interval(metric, results.estimate(winner, split), unit=unit)} {where}"
     if winner.method == BASELINE:
         if split == OOD:
-            inside = text.interval(metric, results.full_estimate(winner, ID), unit=unit)
+            inside = text.interval(metric, results.estimate(winner, ID), unit=unit)
             scores = f"{inside} in domain and {scores}"
         is_tuned = winner.params and winner.rule != "default"
         tuned = f" with {text.assignments(winner.params)}" if is_tuned else ""
@@ -138,11 +137,11 @@ def judgement(comparison: Comparison | None) -> str:
     if comparison is None:
         return ""
     if comparison.p is None:
-        return "one seed: no test"
+        return "one seed: no test" if comparison.gain.seeds == 1 else "no test"
     p = "p < 0.001" if comparison.p < 0.001 else f"p = {comparison.p:.3f}"
     if comparison.distinguishable:
         return f"{'better' if comparison.is_better else 'worse'} ({p})"
-    return f"not distinguishable ({p}; {_seeds_needed(comparison)})"
+    return f"not distinguishable ({p}; {comparison.advice})"
 
 
 def _collapse_warnings(results: Results) -> list[str]:
@@ -224,7 +223,7 @@ def _sweep_finding(results: Results, task: str) -> str:
 def _table_finding(results: Results, task: str) -> str:
     metric, split = results.objective.metric, results.test_split(task)
     finalists = [finalist for finalist in results.state.arms if finalist.task == task]
-    estimates = [(finalist, results.full_estimate(finalist, split)) for finalist in finalists]
+    estimates = [(finalist, results.estimate(finalist, split)) for finalist in finalists]
     scored = [(finalist, value) for finalist, value in estimates if value is not None]
     if not scored:
         if all(len(results.failures(each)) == len(each.runs) for each in finalists):
@@ -250,7 +249,7 @@ def _against(comparison: Comparison | None, other: str, advise: bool = True) -> 
         return f"is untested against {other} ({difference})"
     if comparison.distinguishable:
         return f"{'beats' if comparison.is_better else 'loses to'} {other} ({difference})"
-    advice = f"; {_seeds_needed(comparison)}" if advise else ""
+    advice = f"; {comparison.advice}" if advise else ""
     if comparison.is_lost_to_correction:
         other += f" once corrected for {comparison.family} comparisons"
     return f"is not distinguishable from {other} ({difference}{advice})"
@@ -260,16 +259,6 @@ def _difference(comparison: Comparison) -> str:
     metric, gain = comparison.metric, comparison.gain
     size = text.mean(metric, gain, "+") + (" points" if metric.is_fraction else "")
     if gain.half_width is None:
-        return f"{size} on one seed, so no interval"
+        seeds = "one seed, so" if gain.seeds == 1 else f"{gain.seeds} seeds, with"
+        return f"{size} on {seeds} no interval"
     return f"{size}, 95% interval {text.ends(metric, gain, '+')}, {text.count(gain.seeds, 'seed')}"
-
-
-def _seeds_needed(comparison: Comparison) -> str:
-    seeds = comparison.seeds_to_settle
-    if seeds is not None:
-        return f"about {seeds} seeds would settle it"
-    if comparison.gain.example_error:
-        return "more test examples are needed"
-    if (comparison.gain.std or 0) < 1e-12:
-        return "more seeds are needed"
-    return f"over {MOST_SEEDS_ADVISED:,} seeds would settle it"

@@ -13,6 +13,7 @@ from mce.metrics.inferred import INFERRED
 from mce.study.declaration import BASELINE
 from mce.study.price import judging_split, price_metric, within
 from mce.study.state import Finalist
+from mce.study.statistics import ZERO
 
 if TYPE_CHECKING:
     from mce.study.results import Results
@@ -115,10 +116,10 @@ class _Judge:
         """For each resample of the examples, the t distribution over seeds says how sure it is."""
         results, sign = self.results, self.metric.merit(1)
         by_seed = [sign * gain for gain in results.gains(finalist, plain, self.split)]
-        ours, theirs = (results.resampled_mean(each, self.split) for each in (finalist, plain))
-        gains = sign * (ours - theirs)
-        gains = gains[~np.isnan(gains)] if np.isfinite(gains).any() else np.array([fmean(by_seed)])
+        resampled = results.resampled_gain(finalist, plain, self.split)
+        gains = sign * resampled.values[np.isfinite(resampled.values)] if resampled else np.zeros(0)
+        gains = gains if len(gains) else np.array([fmean(by_seed)])
         error = stdev(by_seed) / len(by_seed) ** 0.5 if len(by_seed) > 1 else 0.0
-        if error < 1e-9:
-            return float(np.mean(gains > 1e-9))
+        if error < ZERO:
+            return float(np.mean(gains > ZERO))
         return float(scipy.stats.t.cdf(gains / error, len(by_seed) - 1).mean())

@@ -1,6 +1,6 @@
 """Paired comparisons of a study's finalists, by its objective, corrected for their number."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from mce.metrics.base import Metric
@@ -15,15 +15,15 @@ from mce.study.statistics import Estimate
 class Comparison:
     """A paired difference in a metric: one setting's value less another's.
 
-    `p` is Holm-adjusted for a `family` of that many comparisons, and None with one seed. Like the
-    gain's interval it covers seeds and test examples, and `p_over_seeds` covers only the seeds.
+    `p` is Holm-adjusted for a `family` of that many comparisons, and None without an interval.
+    `sampled` says what the test split is a sample of: examples or subjects.
     """
 
     metric: Metric
     gain: Estimate
     p: float | None
     family: int
-    p_over_seeds: float | None
+    sampled: str = "examples"
 
     @property
     def is_better(self) -> bool:
@@ -40,8 +40,16 @@ class Comparison:
         return alone is not None and alone < statistics.LEVEL and not self.distinguishable
 
     @property
-    def seeds_to_settle(self) -> int | None:
-        return statistics.seeds_to_settle(self.gain, self.family)
+    def advice(self) -> str:
+        """Say what would help to tell the two apart, by the larger part of the interval."""
+        of_seeds, of_examples = self.gain.seed_error, self.gain.example_error
+        assert of_seeds is not None and of_examples is not None
+        if of_examples.margin() > of_seeds.margin():
+            return f"more test {self.sampled} would narrow it most"
+        seeds = statistics.seeds_to_settle(self.gain, self.family)
+        return (
+            f"about {seeds} seeds would settle it" if seeds else "more seeds would narrow it most"
+        )
 
 
 def baseline(results: Results, task: str) -> Finalist | None:
@@ -78,28 +86,15 @@ def _compare(
     results: Results, pairs: Sequence[tuple[Finalist, Finalist | None]], split: str
 ) -> dict[str, Comparison]:
     """By first run, so that a setting that two rules chose counts once."""
-    metric = results.objective.metric
-    span = metric.bounds[1] - metric.bounds[0]
     gains = {}
     for finalist, other in pairs:
-        if other is None or other.runs == finalist.runs:
-            continue
-        gain = statistics.estimate(results.gains(finalist, other, split), (-span, span))
-        if gain is None:
-            continue
-        if gain.seeds > 1:
-            ours, theirs = (results.resampled_mean(each, split) for each in (finalist, other))
-            gain = gain.covering(statistics.spread(ours - theirs))
-        gains[finalist.runs[0]] = gain
-    p = _adjusted(gains)
-    over_seeds = _adjusted({key: gain.covering(None) for key, gain in gains.items()})
+        if other and other.runs != finalist.runs and (gain := results.gain(finalist, other, split)):
+            sampled = "subjects" if results.subject_count(finalist.task, split) else "examples"
+            gains[finalist.runs[0]] = gain, sampled
+    alone = {key: statistics.p_value(gain) for key, (gain, _) in gains.items()}
+    tested = {key: p for key, p in alone.items() if p is not None}
+    adjusted = dict(zip(tested, statistics.holm(list(tested.values())), strict=True))
     return {
-        key: Comparison(metric, gain, p.get(key), len(p), over_seeds.get(key))
-        for key, gain in gains.items()
+        key: Comparison(results.objective.metric, gain, adjusted.get(key), len(tested), sampled)
+        for key, (gain, sampled) in gains.items()
     }
-
-
-def _adjusted(gains: Mapping[str, Estimate]) -> dict[str, float]:
-    found = {key: statistics.p_value(gain) for key, gain in gains.items()}
-    tested = {key: p for key, p in found.items() if p is not None}
-    return dict(zip(tested, statistics.holm(list(tested.values())), strict=True))

@@ -117,6 +117,7 @@ def merit_of(
         found = found._replace(members=members)
         if own is not None and metric.function is not None:
             return metric.merit(metric.function(found))
-        return metric.merit(task_metrics(spec.task, split, found).get(metric.name, math.nan))
+        scores = task_metrics(spec.task, split, found)
+        return metric.merit(scores.get(metric.chosen_by(scores), math.nan))
 
     return merit

@@ -7,15 +7,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mce import plugins
+from mce.data.splits import DEV_SPLITS
 from mce.errors import damaged
 from mce.metrics.base import Metric
 from mce.metrics.inferred import INFERRED, MODELLED
 from mce.metrics.predictions import Predictions
+from mce.metrics.resampling import Resampled, average
 from mce.metrics.scoring import measure
 from mce.study import groups, statistics
 from mce.study.baselines import baselines
-from mce.study.bootstrap import resampled, resampled_estimate
+from mce.study.bootstrap import Bootstrap, Scores
 from mce.study.choice import Choice, choose
 from mce.study.declaration import BASELINE
 from mce.study.records import LiveRun, Metrics, Run
@@ -23,7 +24,7 @@ from mce.study.reference import Reference
 from mce.study.scorer import Scorer
 from mce.study.spec import RunSpec, training_key
 from mce.study.state import FIRST_SEARCH_SEED, Finalist, Paused, StudyState, Trial
-from mce.study.statistics import Estimate
+from mce.study.statistics import Error, Estimate
 from mce.study.store import Store
 from mce.tasks import OWN_DATA_TASKS
 
@@ -57,8 +58,11 @@ class Results:
         self._scores: dict[str, Metrics] = {}
         self._tables: dict[tuple[str, ...], dict[str, dict[int, float]]] = {}
         self._group_sizes: dict[tuple[str, str], dict[int, int]] = {}
-        self._functions = functions or {}
-        self._resampled: dict[str, dict[str, list[float | None]]] = {}
+        self._bootstraps = {
+            task: Bootstrap(store, state, task, (functions or {}).get(task, ()))
+            for task in state.tasks
+        }
+        self._resampled: dict[tuple[str, bool], Scores] = {}
         self._baselines: dict[str, dict[str, dict[str, Predictions]]] = {}
         known = {} if known is None else known
         self._choices: dict[str, Choice | None] = {}
@@ -137,53 +141,72 @@ class Results:
     def values(
         self, setting: Trial | Finalist, split: str, metric: Metric | str | None = None
     ) -> dict[int, float]:
-        """By seed. A diagnostic goes by its name, and the default is the objective's metric."""
-        name = metric if isinstance(metric, str) else (metric or self.objective.metric).name
-        return self._columns(setting, split).get(name, {})
+        """Give a score by seed. A diagnostic goes by its name.
+
+        The default is the objective's metric, and on a dev split the form of it that chooses.
+        """
+        return self._columns(setting, split).get(self.score_name(setting, split, metric), {})
+
+    def score_name(
+        self, setting: Trial | Finalist, split: str, metric: Metric | str | None = None
+    ) -> str:
+        if metric is None and split in DEV_SPLITS:
+            return self.objective.metric.chosen_by(self._columns(setting, split))
+        return metric if isinstance(metric, str) else (metric or self.objective.metric).name
 
     def estimate(
         self, setting: Trial | Finalist, split: str, metric: Metric | None = None
     ) -> Estimate | None:
+        """Average over seeds. Only a tested setting gets an interval, over seeds and examples."""
         metric = metric or self.objective.metric
-        values = list(self.values(setting, split, metric).values())
-        return statistics.estimate(values, metric.bounds)
+        values, error = list(self.values(setting, split, metric).values()), None
+        if isinstance(setting, Finalist) and len(values) > 1:
+            error = _example_error(self.resampled_mean(setting, split, metric), metric)
+        return statistics.estimate(values, error, metric.bounds)
 
-    def full_estimate(self, finalist: Finalist, split: str) -> Estimate | None:
-        """In the objective's metric, with an interval that also covers the test examples."""
-        found = self.estimate(finalist, split)
-        if found is None or found.seeds < 2:
-            return found
-        return found.covering(statistics.spread(self.resampled_mean(finalist, split)))
+    def gain(self, finalist: Finalist, other: Finalist, split: str) -> Estimate | None:
+        """Estimate the first one's score less the other's, paired by seed and by example."""
+        metric = self.objective.metric
+        gains, error = self.gains(finalist, other, split, metric), None
+        if len(gains) > 1:
+            error = _example_error(self.resampled_gain(finalist, other, split, metric), metric)
+        span = metric.bounds[1] - metric.bounds[0]
+        return statistics.estimate(gains, error, (-span, span))
 
     def resampled_runs(self, finalist: Finalist) -> list[Run]:
-        """Those whose outputs the bootstrap reads. One seed gets no interval, and so none."""
-        runs = [run for run in self.finished_runs(finalist) if run.status == "ok"]
-        return runs[:SEEDS_RESAMPLED] if len(runs) > 1 else []
+        """List the runs whose outputs the bootstrap reads."""
+        return [run for run in self.finished_runs(finalist) if run.status == "ok"][:SEEDS_RESAMPLED]
 
-    def resampled(self, run: Run) -> dict[str, list[float | None]]:
-        """By split, the objective's metric on each resample of the examples."""
-        if run.spec.id not in self._resampled:
-            metric, folder = self.objective.metric, self.store.run_folder(run.spec.key)
-            given = {each.name: each for each in self._functions.get(run.spec.task, ())}
-            code = {own.name: own.code for own in self.state.own_metrics}.get(metric.name, "")
-            with plugins.users_code(f"The metric {metric.name}"):
-                found = resampled(folder, run, given.get(metric.name, metric), code)
-            self._resampled[run.spec.id] = found
-        return self._resampled[run.spec.id]
+    def resampled(self, run: Run, estimated: bool = False) -> Scores:
+        """Give a run's scores on each resample, or if `estimated` those from the bias model."""
+        key, task = (run.spec.id, estimated), run.spec.task
+        if key not in self._resampled:
+            bootstrap, reference = self._bootstraps[task], self._references[task]
+            if estimated and reference is not None:
+                self._resampled[key] = bootstrap.estimates(run, reference)
+            else:
+                self._resampled[key] = bootstrap.scores(run, self.scores(run.spec.id))
+        return self._resampled[key]
 
-    def resampled_mean(self, finalist: Finalist, split: str) -> np.ndarray:
-        """For each resample, over the seeds. It is NaN where a seed has no value."""
-        nothing: list[float | None] = [None] * statistics.RESAMPLES
-        runs = self.resampled_runs(finalist) or self.finished_runs(finalist)
-        rows = [self._resampled_on(run, split) or nothing for run in runs if run.status == "ok"]
-        return np.asarray(np.array(rows or [nothing], float).mean(0))
+    def resampled_mean(
+        self, finalist: Finalist, split: str, metric: Metric | None = None
+    ) -> Resampled | None:
+        """Average each resample over the seeds, or return None if the score cannot be resampled."""
+        name, estimated = self.score_name(finalist, split, metric), split in (INFERRED, MODELLED)
+        runs = (self.resampled(run, estimated) for run in self.resampled_runs(finalist))
+        scores = [found[split][name] for found in runs if name in found.get(split, {})]
+        return average(scores) if scores else None
 
-    def _resampled_on(self, run: Run, split: str) -> list[float | None] | None:
-        stored = self._references[run.spec.task]
-        if stored is None or split not in (INFERRED, MODELLED):
-            return self.resampled(run).get(split)
-        folder = self.store.run_folder(run.spec.key)
-        return resampled_estimate(folder, run, self.objective.metric, split, stored)
+    def resampled_gain(
+        self, finalist: Finalist, other: Finalist, split: str, metric: Metric | None = None
+    ) -> Resampled | None:
+        ours, theirs = (self.resampled_mean(each, split, metric) for each in (finalist, other))
+        return None if ours is None or theirs is None else ours.minus(theirs)
+
+    def subject_count(self, task: str, split: str) -> int | None:
+        """Count a split's subjects, if its data names them and has been prepared."""
+        named = self._bootstraps[task].subjects(split) if split in self.split_sizes(task) else None
+        return None if named is None else len(np.unique(named))
 
     def reference(self, task: str) -> Reference | None:
         """If the study is tuned on it, and it has been trained."""
@@ -227,9 +250,11 @@ class Results:
                 return finalist
         return None
 
-    def gains(self, finalist: Finalist, other: Finalist, split: str) -> list[float]:
+    def gains(
+        self, finalist: Finalist, other: Finalist, split: str, metric: Metric | None = None
+    ) -> list[float]:
         """The first one's values less the other's, over the seeds that both finished."""
-        ours, theirs = self.values(finalist, split), self.values(other, split)
+        ours, theirs = self.values(finalist, split, metric), self.values(other, split, metric)
         return [ours[seed] - theirs[seed] for seed in ours if seed in theirs]
 
     def split_sizes(self, task: str) -> dict[str, int]:
@@ -284,3 +309,7 @@ class Results:
         last = run.curve[-1]
         final = {"final_accuracy": last["train_accuracy"], "final_nll": last["train_nll"]}
         return scores | {"train": run.summary | final}
+
+
+def _example_error(score: Resampled | None, metric: Metric) -> Error | None:
+    return None if score is None else statistics.example_error(score, metric.is_fraction)

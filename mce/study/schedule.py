@@ -403,11 +403,12 @@ class Schedule:
         return self._dev_scores(task, trial.early[rung])
 
     def _dev_scores(self, task: str, run_id: str) -> dict[str, float] | None:
-        run, name = self.runs.get(run_id), self.state.objective.metric.name
+        run, metric = self.runs.get(run_id), self.state.objective.metric
         priced = self.state.max_id_loss is not None
         if run is None or (priced and task not in self._judged_on):
             return None
-        scores = {split: found[name] for split, found in run.metrics.items() if name in found}
+        found = {split: each for split, each in run.metrics.items() if metric.name in each}
+        scores = {split: each[metric.chosen_by(each)] for split, each in found.items()}
         if priced and self._judged_on[task] in scores:
             scores[self.state.tune_on] = scores[self._judged_on[task]]
             paid_in = price_metric(self.state.objective.metric)

@@ -13,7 +13,7 @@ from mce.metrics.evaluation import Evaluation
 from mce.metrics.inferred import estimates
 from mce.metrics.predictions import Predictions
 from mce.metrics.scoring import adjusted, measure, score
-from mce.metrics.standard import METRICS
+from mce.metrics.standard import LARGE_GROUP, METRICS
 from mce.storage import Folder
 from mce.study.records import Metrics, RunRecord, unpack_stored
 from mce.study.reference import StoredReference
@@ -28,7 +28,8 @@ EVALUATION = 2
 
 def scoring_version(task: str) -> dict[str, int | str]:
     """Names the code that scores a task's runs today: mce's, and any in the task's `metrics`."""
-    return _standard_version() | {"task": plugins.metrics_hash(get_task(task).protocol)}
+    code = plugins.metrics_hash(get_task(task).protocol)
+    return _standard_version() | {"task": code, "large_group": LARGE_GROUP}
 
 
 def _standard_version() -> dict[str, int | str]:

@@ -81,6 +81,7 @@ def test_many_answers_have_only_the_metrics_that_need_no_single_label():
         losses=torch.ones(3, 2),
     )
     expected = {"accuracy": 1.3 / 3, "worst_group_accuracy": 0.15, "nll": 1}
+    expected["worst_large_group_accuracy"] = expected["accuracy"]
     assert classification_metrics(found) == pytest.approx(expected)
 
 

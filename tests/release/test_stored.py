@@ -18,12 +18,17 @@ from tests.release.cases import assert_same
 from tests.toy import Toy, ToyConfig, ToyData
 
 pytestmark = pytest.mark.usefixtures("no_figures", "written")
+# That release's intervals covered seeds alone.
+INTERVALS = ("low", "high", "gain_low", "gain_high", "p_holm")
 
 
 def reported(out):
     (summary,) = out.glob("studies/*/summary.csv")
     with summary.open(encoding="utf-8") as file:
-        lines = [{k: _number(v) for k, v in line.items()} for line in csv.DictReader(file)]
+        lines = [
+            {k: _number(line[k]) for k in line if k not in INTERVALS}
+            for line in csv.DictReader(file)
+        ]
     found = {(r["run_id"], r["phase"], r["split"], r["metric"]): r for r in rows(out)}
     found = {key: row | {"params": json.loads(row["params"])} for key, row in found.items()}
     shutil.rmtree(out / "studies")

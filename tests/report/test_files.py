@@ -87,7 +87,7 @@ def test_a_crowded_figure_tells_its_settings_apart_and_shows_its_whole_legend(
     assert all(figure.bbox.contains(*corner) for corner in legend.get_window_extent().corners())
 
 
-def test_the_summary_agrees_with_scipy_on_the_raw_rows(cli, tmp_path, no_figures):
+def test_the_summarys_interval_is_wider_than_scipys_over_the_seeds(cli, tmp_path, no_figures):
     cli("ablate", *TOY, "--method", "mce", "no-ci", "--seeds", 4, "--out", tmp_path)
     scores = {}
     for row in sorted(rows(tmp_path), key=lambda row: row["seed"]):
@@ -99,8 +99,9 @@ def test_the_summary_agrees_with_scipy_on_the_raw_rows(cli, tmp_path, no_figures
     summary = {(r["method"], r["split"]): r for r in csv.DictReader(path.read_text().splitlines())}
     row = summary[surest, "ood_test"]
     interval = [float(row[column]) for column in ("gain_low", "gain_high")]
-    assert interval == pytest.approx(list(tests[surest].confidence_interval()))
-    assert float(row["p_holm"]) == pytest.approx(min(1, 2 * tests[surest].pvalue))
+    low, high = tests[surest].confidence_interval()
+    assert interval[0] < low and high < interval[1] and sum(interval) == pytest.approx(low + high)
+    assert float(row["p_holm"]) > tests[surest].pvalue
     assert row["seeds"] == "4" and "test examples (301 OOD)" in " ".join(cli.out.split())
 
 
@@ -116,10 +117,7 @@ def test_intervals_stay_inside_what_a_metric_can_be(cli, tmp_path, monkeypatch):
     assert cli("ablate", *TOY, *flags) == 0
     (path,) = tmp_path.glob("studies/*/summary.csv")
     summary = pd.read_csv(path)
-    assert summary.low.min() < 0 and summary.high.max() > 1 and summary.gain_high.max() > 1
-    for end in ("low", "high"):
-        assert summary[f"bounded_{end}"].equals(summary[end].clip(0, 1))
-        assert summary[f"bounded_gain_{end}"].equals(summary[f"gain_{end}"].clip(-1, 1))
+    assert (summary.low.min(), summary.high.max(), summary.gain_high.max()) == (0, 1, 1)
     assert "(0.0 to 100.0)" in cli.out
     for mean, half in re.findall(r" ([\d.]+) ± ([\d.]+)", cli.out):
         assert 0 <= float(mean) - float(half) <= float(mean) + float(half) <= 100

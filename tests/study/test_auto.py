@@ -48,7 +48,7 @@ def test_it_drops_a_shortcut_at_the_stated_price_and_names_it(cli, tmp_path):
     options = BRIEF | {"method": "mce", "out": tmp_path}
     free = mce.auto(shifted(), **options, max_id_loss=100)
     assert "the choice is mce" in free.verdict and "In domain it" in free.verdict
-    assert "and beats plain training" in free.verdict
+    assert "plain training (+" in free.verdict
     assert "leans less than plain training on the column cue" in free.verdict
     new = frame(1000, 0.5, seed=9)
     assert (free.model.predict(new) == new["label"]).mean() > 0.85

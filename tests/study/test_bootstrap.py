@@ -7,7 +7,7 @@ from scipy import stats
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import balanced_accuracy_score
 
-from mce.metrics.standard import accuracy
+from mce.metrics.standard import METRICS, accuracy
 from mce.report.verdict import warnings
 from mce.storage import Folder
 from mce.study import comparisons
@@ -59,13 +59,43 @@ def test_the_gains_error_is_scipys_paired_bootstrap(cli, tmp_path, select, score
     samples = [found[0].labels.numpy(), *(each.high.argmax(1).numpy() for each in found)]
     oracle = stats.bootstrap(samples, gain, paired=True, n_resamples=300, method="basic", rng=0)
     versus = comparisons.versus_baseline(results, ours, "id_test")
-    assert versus.gain.example_error == pytest.approx(oracle.standard_error, rel=0.2)
+    assert versus.gain.example_error.size == pytest.approx(oracle.standard_error, rel=0.2)
     assert "over seeds and test examples (250 OOD)" in cli.out
 
     (summary,) = tmp_path.glob("out/studies/*/summary.csv")
     row = pd.read_csv(summary).query("method == 'class-balanced' and split == 'id_test'").iloc[0]
-    assert (row.full_gain_low, row.full_p_holm) == pytest.approx((versus.gain.low, versus.p))
-    assert row.gain_low == pytest.approx(versus.gain.mean - 12.7062 * versus.gain.std / 2**0.5)
+    assert (row.gain_low, row.p_holm) == pytest.approx((versus.gain.low, versus.p))
+
+
+def test_every_interval_counts_subjects_and_none_is_zero(cli, tmp_path):
+    """Thirty subjects have twenty copies of one row each, and eight easy rows form a group."""
+    rng = np.random.default_rng(0)
+    people = pd.DataFrame({"x": rng.normal(size=190), "who": range(190), "site": "large"})
+    people["split"] = np.repeat(["train", "id_dev", "id_test", "ood_test"], [100, 30, 30, 30])
+    people["label"] = (people.x + rng.normal(size=190) > 0).astype(int)
+    easy = {"x": 9.0, "who": range(200, 208), "site": "small", "split": "ood_test", "label": 1}
+    frame = pd.concat([*[people] * 20, pd.DataFrame(easy)])
+    frame["x"] += rng.normal(0, 1e-3, len(frame))
+    frame.to_csv(tmp_path / "rows.csv", index=False)
+    data = ("--task", "table", "--data", tmp_path / "rows.csv", "--input", "x", "--group", "site")
+    flags = ("--keep-together", "who", "--method", "none", "--seeds", 3, "--preset", "smoke")
+    assert cli("ablate", *data, *flags, "--set", "max_steps=40", "lr=0.02", "--out", tmp_path) == 0
+    assert "over seeds and test subjects (38 OOD)" in cli.out
+
+    results = Results.read(Store(Folder.open(tmp_path)))
+    found = results.estimate(results.default("table"), "id_test")
+    error = (found.mean * (1 - found.mean) / 29) ** 0.5
+    assert found.example_error.size == pytest.approx(error, rel=0.15)
+    assert 24 < found.example_error.freedom <= 29
+    for metric in METRICS.values():
+        assert (
+            results.estimate(results.default("table"), "id_test", metric).example_error.size > 0.03
+        )
+
+    groups = pd.read_csv(*tmp_path.glob("studies/*/groups.csv"))
+    small = groups.query("group == '1, site=small' and split == 'ood_test'").iloc[0]
+    wilson = stats.binomtest(8, 8).proportion_ci(method="wilson")
+    assert (small["mean"], small.low, small.high) == pytest.approx((1, wilson.low, 1), abs=0.02)
 
 
 def test_a_winner_that_a_baseline_matches_is_warned_of(cli, tmp_path):

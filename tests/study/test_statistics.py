@@ -2,27 +2,45 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from benchmarks.intervals import LEVELS, rejections
 from benchmarks.seeding import World, chosen_w, search_state
-from mce.study.statistics import estimate, holm, p_value, seeds_to_settle
+from mce.metrics.standard import accuracy
+from mce.study.comparisons import Comparison
+from mce.study.statistics import Error, estimate, holm, mean_of_sample, p_value, seeds_to_settle
 
 
-def test_intervals_and_p_values_are_scipys():
+def test_with_one_error_intervals_and_p_values_are_scipys():
     first, second = np.random.default_rng(0).normal(size=(2, 7))
-    gain, oracle = estimate(first - second), stats.ttest_rel(first, second)
-    assert (gain.low, gain.high) == pytest.approx(tuple(oracle.confidence_interval()))
-    assert p_value(gain) == pytest.approx(oracle.pvalue)
+    oracle = stats.ttest_rel(first, second)
+    of_subjects = Error(stats.sem(first - second), 6)
+    for gain in (
+        mean_of_sample(first - second),
+        estimate([np.mean(first - second)] * 2, of_subjects),
+    ):
+        assert (gain.low, gain.high) == pytest.approx(tuple(oracle.confidence_interval()))
+        assert p_value(gain) == pytest.approx(oracle.pvalue)
 
 
-def test_one_seed_has_no_interval_and_equal_gains_are_no_proof():
-    assert estimate([0.8]).half_width is None and p_value(estimate([0.8])) is None
-    assert p_value(estimate([0.01, 0.01])) == 0.5
+def test_an_interval_needs_both_errors_and_equal_gains_are_no_proof():
+    for found in estimate([0.8], Error(0.01, 99)), estimate([0.8, 0.9], None):
+        assert found.half_width is None and p_value(found) is None
+    assert p_value(mean_of_sample([0.01, 0.01])) == 0.5
 
 
-@pytest.mark.parametrize("seeds", [2, 4, 10])
-def test_intervals_cover_95_percent(seeds):
-    draws = np.random.default_rng(seeds).normal(0.8, 0.02, (2000, seeds))
-    covered = [found.low <= 0.8 <= found.high for found in map(estimate, draws)]
-    assert np.mean(covered) == pytest.approx(0.95, abs=0.015)
+def test_the_examples_error_never_narrows_an_interval():
+    gains = [0.02, 0.04]
+    p = [p_value(estimate(gains, Error(size, 199))) for size in (0, 0.001, 0.01, 0.1)]
+    assert p == sorted(p) and p[0] == pytest.approx(stats.ttest_1samp(gains, 0).pvalue)
+
+
+def test_true_nulls_are_rejected_at_no_more_than_the_nominal_rate():
+    studies = 1000
+    rejected = dict(rejections(studies))
+    assert {case.seeds for case in rejected} == {2, 3, 4, 10}
+    for level, counts in zip(LEVELS, zip(*rejected.values(), strict=True), strict=True):
+        assert max(counts) <= stats.binom.isf(0.01 / len(counts), studies, level)
+        assert sum(counts) <= stats.binom.isf(0.01, studies * len(counts), level)
+    assert max(at_5_percent for at_5_percent, _ in rejected.values()) > 0.04 * studies
 
 
 def test_holm():
@@ -31,28 +49,27 @@ def test_holm():
 
 
 def test_the_advised_seeds_give_80_percent_power():
-    gain = estimate([0.03, -0.01, 0.02, 0.0])
+    gain = mean_of_sample([0.03, -0.01, 0.02, 0.0])
     seeds = seeds_to_settle(gain, comparisons=3)
     draws = np.random.default_rng(0).normal(gain.mean, gain.std, (4000, seeds))
     assert (stats.ttest_1samp(draws, 0, axis=1).pvalue < 0.05 / 3).mean() == pytest.approx(
         0.81, abs=0.03
     )
-    assert seeds_to_settle(estimate([1, -1, 1e-3]), 1) is None
+    assert seeds_to_settle(mean_of_sample([1, -1, 1e-3]), 1) is None
 
 
-@pytest.mark.parametrize(("of_seeds", "of_examples"), [(0.0, 0.02), (0.02, 0.01), (0.02, 0.002)])
-def test_intervals_cover_seeds_and_examples_together(of_seeds, of_examples):
-    rng = np.random.default_rng(0)
-    draws = rng.normal(0, of_examples, (1000, 1)) + rng.normal(0, of_seeds, (1000, 4))
-    found = [estimate(draw).covering(of_examples) for draw in draws]
-    assert np.mean([each.low <= 0 <= each.high for each in found]) == pytest.approx(0.95, abs=0.02)
-    assert all((p_value(each) < 0.05) == (each.low > 0 or each.high < 0) for each in found[:100])
-
-
-def test_no_number_of_seeds_settles_a_gain_within_the_examples_error():
-    gain = estimate([0.010, 0.012, 0.008])
-    assert p_value(gain) < 0.05 < p_value(gain.covering(0.01))
-    assert seeds_to_settle(gain.covering(0.01), 1) is None
+@pytest.mark.parametrize(
+    ("gains", "example_error", "advice"),
+    [
+        ([0.010, 0.012, 0.008], 0.01, "more test examples would"),
+        ([0.0202, 0.0212, 0.0192], 0.01, "more test examples would"),
+        ([0.05, -0.05, 0.001], 0.001, "more seeds would"),
+        ([0.05, 0.0, 0.04], 0.001, "about 9 seeds would"),
+    ],
+)
+def test_advice_names_the_larger_error(gains, example_error, advice):
+    gain = estimate(gains, Error(example_error, 199))
+    assert Comparison(accuracy, gain, p_value(gain), 1).advice.startswith(advice)
 
 
 def test_fresh_seeds_remove_the_winners_optimism():
@@ -63,12 +80,3 @@ def test_fresh_seeds_remove_the_winners_optimism():
             errors.append(np.mean([world.accuracy(w, seed) for seed in seeds]) - world.truth(w))
     assert np.mean(searched) > 0.01
     assert abs(np.mean(confirmed)) < 0.002
-
-
-@pytest.mark.parametrize(("seeds", "stated"), [(2, 0.87), (3, 0.92), (4, 0.94), (5, 0.94)])
-def test_with_very_few_seeds_they_cover_what_the_docs_state(seeds, stated):
-    rng, of_examples = np.random.default_rng(seeds), 0.2
-    draws = rng.normal(size=(20_000, seeds)) + rng.normal(0, of_examples, (20_000, 1))
-    found = [estimate(draw).covering(of_examples) for draw in draws]
-    covered = [each.low <= 0 <= each.high for each in found]
-    assert np.mean(covered) == pytest.approx(stated, abs=0.01)

@@ -13,7 +13,7 @@ from mce.study.spec import digest, training_key
 from mce.study.state import Finalist, Paused, SearchState, Trial
 
 
-def changed_runs(results: Results, known: Mapping[str, str]) -> Iterator[Run]:
+def changed_runs(results: Results, known: Mapping[str, str], final: bool = True) -> Iterator[Run]:
     """The settings that have something to show, other than the content `known` for their key."""
     sweep_of = {key: sweep for sweep in sweeps(results) for key in sweep.members}
     # A trial's pauses come before it, so each key is left with the furthest that has begun.
@@ -23,11 +23,13 @@ def changed_runs(results: Results, known: Mapping[str, str]) -> Iterator[Run]:
         if setting.runs
     }
     for key, (task, setting) in settings.items():
-        finished = _is_finished(results, setting)
+        # Intervals need the user's metrics, which only the study's `final` results can call.
+        waits = isinstance(setting, Finalist) and results.state.own_metrics and not final
+        finished = _is_finished(results, setting) and not waits
         live = [] if finished else _live_curve(results, setting)
         if finished:
             runs = [[run.spec.key, run.status] for run in results.finished_runs(setting)]
-            content = digest([*runs, *_own_metrics(results).values()])
+            content = digest([*runs, *_versions(results).values()])
         elif live:
             content = f"step {live[-1]['step']}"
         else:
@@ -59,7 +61,7 @@ def summary_run(results: Results, pictures: Sequence[Picture]) -> Run:
             "verdict": verdict,
             "runs": len(results.runs) - failed,
             "failed_runs": failed,
-            **_own_metrics(results),
+            **_versions(results),
         },
         tables={table.title: (table.header, table.rows) for table in tables.main_tables(results)},
         images={f"figures/{found.name}": (found.png, found.caption) for found in pictures},
@@ -68,16 +70,16 @@ def summary_run(results: Results, pictures: Sequence[Picture]) -> Run:
         key=digest([results.state.id, "summary"]),
         name="summary",
         job_type="summary",
-        content=digest([verdict, sorted(results.runs), failed, *_own_metrics(results).values()]),
+        content=digest([verdict, sorted(results.runs), failed, *_versions(results).values()]),
         notes=verdict,
         outcome=outcome,
     )
 
 
-def _own_metrics(results: Results) -> dict[str, str]:
-    """Their hash, if there are any. A run is logged again when that changes."""
+def _versions(results: Results) -> dict[str, str]:
+    """Name what a run's figures were worked out by. It is logged again when that changes."""
     codes = {metric.name: metric.code for metric in results.state.own_metrics}
-    return {"own_metrics": digest(codes)} if codes else {}
+    return {"intervals": "seeds and examples"} | ({"own_metrics": digest(codes)} if codes else {})
 
 
 def _key(results: Results, setting: Trial | Finalist) -> str:
@@ -140,12 +142,13 @@ def _outcome(results: Results, setting: Trial | Finalist) -> Outcome:
         summary[f"{split}/{metric}"] = estimate.mean
         if estimate.std is not None:
             summary[f"{split}/{metric}_std"] = estimate.std
+        if estimate.half_width is not None:
             summary[f"{split}/{metric}_ci95"] = estimate.half_width
             summary[f"{split}/{metric}_low"] = estimate.low
             summary[f"{split}/{metric}_high"] = estimate.high
     failed = len(results.failures(setting))
     return Outcome(
-        identity={"seeds": len(runs) - failed, "failed_seeds": failed, **_own_metrics(results)},
+        identity={"seeds": len(runs) - failed, "failed_seeds": failed, **_versions(results)},
         summary=summary,
         curve=average_curves(_finished_curves(results, setting)),
         tables={"per_seed": (header, rows)},

@@ -49,7 +49,7 @@ class WandbView:
             return
         # Storage trouble may pass, and is for the study itself to report.
         with self._harmless(), contextlib.suppress(OSError):
-            runs = list(describe.changed_runs(results, self._known))  # may wait for a bucket
+            runs = list(describe.changed_runs(results, self._known, final=False))  # may be slow
             with self._state:
                 if self._finishing:
                     return

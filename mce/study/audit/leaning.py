@@ -9,7 +9,7 @@ import pyarrow as pa
 from mce.model.saved import SavedModel
 from mce.study.audit.cues import C, CueFinder, Holders
 from mce.study.audit.weak_model import ROWS_AT_ONCE
-from mce.study.statistics import Estimate, estimate
+from mce.study.statistics import Estimate, mean_of_sample
 from mce.training.seeds import generator
 
 LEAST_ROWS = 10
@@ -33,7 +33,7 @@ def leaning(
 ) -> Leaning:
     rows, changed = with_and_without(finder, cues, splits, holders)
     before, after = _probabilities(model, rows, label), _probabilities(model, changed, label)
-    strong, weak = (estimate(falls.tolist(), bounds=(-1.0, 1.0)) for falls in before - after)
+    strong, weak = (mean_of_sample(falls.tolist(), bounds=(-1.0, 1.0)) for falls in before - after)
     assert strong is not None and weak is not None
     return Leaning(strong, weak, len(rows))
 

@@ -11,7 +11,7 @@ from mce.model.saved import SavedModel
 from mce.study.audit.findings import shortlisted
 from mce.study.audit.leaning import in_parts, with_and_without
 from mce.study.records import read_model
-from mce.study.statistics import estimate
+from mce.study.statistics import mean_of_sample
 from mce.study.store import Store
 
 FORMAT, CUES = 1, 5
@@ -59,7 +59,7 @@ def measure_reliance(
         pair = with_and_without(found.finder, removed, found.splits, candidate.holders)
         theirs = _falls(plain, pair, label)
         ours = theirs if chosen is plain else _falls(chosen, pair, label)
-        relief = estimate((theirs - ours).tolist())
+        relief = mean_of_sample((theirs - ours).tolist())
         cues.append(
             CueReliance(
                 cue=cue.name,
