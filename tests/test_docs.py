@@ -45,6 +45,16 @@ def test_the_example_task_trains(cli, no_figures, tmp_path, monkeypatch):
     del sys.modules["photos"]
 
 
+def test_the_example_method_beats_plain_training(tmp_path, monkeypatch, capsys):
+    (code,) = re.findall(r"```py\n(.*?)```", (ROOT / "docs/extending.md").read_text(), re.DOTALL)
+    (tmp_path / "experts.py").write_text(code)
+    monkeypatch.syspath_prepend(tmp_path)
+    torch.manual_seed(0)
+    exec(example("README.md").replace("max_steps", "method='experts:Experts', max_steps"), {})
+    assert float(capsys.readouterr().out) > 0.7  # plain training stays under that, as tested above
+    del sys.modules["experts"]
+
+
 def test_every_setting_is_listed_with_its_default():
     page = (ROOT / "docs/settings.md").read_text()
     for task, method in itertools.product(built_in_tasks(), method_names()):

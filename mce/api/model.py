@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from collections.abc import Iterable
 from typing import TypeAlias
 
 import numpy as np
@@ -16,7 +17,7 @@ from mce.tasks.own.task import PreparedOwnTask
 from mce.tasks.source import Label
 
 Examples: TypeAlias = (
-    str | os.PathLike[str] | pd.DataFrame | np.ndarray | Tensor | dict[str, Tensor]
+    str | os.PathLike[str] | pd.DataFrame | list[str] | np.ndarray | Tensor | dict[str, Tensor]
 )
 
 
@@ -24,8 +25,9 @@ class Model:
     """What `mce.load` and a result's `.model` give.
 
     For the tasks `table`, `text` and `image`, `data` is a path or a frame with the input columns
-    of the training data. For any other task, it is a batch of inputs as its network takes them, or
-    a frame or Parquet file with the columns of the task's tables.
+    of the training data. A text model also takes a list of strings, or of pairs of them. For any
+    other task, it is a batch of inputs as its network takes them, or a frame or Parquet file with
+    the columns of the task's tables.
     """
 
     def __init__(self, saved: SavedModel) -> None:
@@ -68,11 +70,23 @@ class Model:
         return predict_inputs(saved, data)
 
     def _of_own_data(self, data: Examples) -> Tensor:
+        recipe = self._saved.own_task.recipe
+        if recipe.kind == "text" and isinstance(data, list | tuple | np.ndarray | pd.Series):
+            data = _frame_of_texts(data, recipe.inputs)
         if not (isinstance(data, str | os.PathLike | pd.DataFrame) or is_dataset(data)):
-            columns = ", ".join(self._saved.own_task.recipe.inputs)
+            columns = ", ".join(recipe.inputs)
             raise InputError(f"Give a path, or a pandas frame with the columns {columns}.")
         sheet, _, probabilities = predict_own_data(self._saved, data, {})
         for note in sheet.notes:
             if note.startswith("Warning: "):
                 warnings.warn(note.removeprefix("Warning: "), stacklevel=4)
         return probabilities
+
+
+def _frame_of_texts(texts: Iterable[object], columns: list[str]) -> pd.DataFrame:
+    rows = [list(row) if isinstance(row, list | tuple | np.ndarray) else [row] for row in texts]
+    for number, row in enumerate(rows):
+        if len(row) != len(columns) or not all(isinstance(text, str) for text in row):
+            each = "a string" if len(columns) == 1 else f"a pair of strings ({', '.join(columns)})"
+            raise InputError(f"Each example must be {each}, and the one at index {number} is not.")
+    return pd.DataFrame(rows, columns=columns)

@@ -99,7 +99,9 @@ def _predict(args: argparse.Namespace) -> int:
     if more:
         raise InputError("`mce predict` takes one --data. Run it once for each.")
     stated = statements_of({name: value for name, value in vars(args).items() if value})
-    return predict(args.folder, data, stated, args.out, args.export, args.study)
+    return predict(
+        args.folder, data, stated, args.out, args.export, args.study, args.gpus_per_worker
+    )
 
 
 def _guarded(command: Callable[[], int]) -> int:

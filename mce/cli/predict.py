@@ -25,6 +25,7 @@ def predict(
     out: str,
     export: str | None,
     study: str | None,
+    gpus: float | None = None,
 ) -> int:
     if data is None and export is None:
         raise InputError("Give --data to label files, or --export to write the model for torch.")
@@ -36,9 +37,13 @@ def predict(
         folder, name = _place(out, (".csv", ".parquet"), "predictions.csv")
         check_file(folder / name, "predictions", inputs_in(data))
     console = make_console()
-    model = SavedModel.build(*find_model(resolve_out(location), study), "cpu" if export else None)
+    model = SavedModel.build(
+        *find_model(resolve_out(location), study), "cpu" if export or gpus == 0 else None
+    )
     spec, labels = model.card.spec, model.own_task.recipe.labels
-    console.print(f"{'Model':<8}{spec.method}, seed {spec.seed}, chosen by {model.card.chosen_by}")
+    console.print(
+        f"{'Model':<8}{spec.method}, {model.card.seeds}, chosen by {model.card.chosen_by}"
+    )
     if export is not None:
         export_folder.write(export_name, exported(model))
         console.print(f"{'Export':<8}{export_folder}/{export_name}")

@@ -1,4 +1,4 @@
-"""A saved model as a file that needs only torch."""
+"""Exports a saved model as a file that needs only torch."""
 
 import io
 import json
@@ -11,7 +11,7 @@ from mce.training.examples import map_tensors
 
 
 def exported(model: SavedModel) -> bytes:
-    """A `torch.export` archive, for batches of any size and texts of any length."""
+    """Returns a `torch.export` archive, for batches of any size and texts of any length."""
     task = model.own_task
     inputs = task.sample_inputs(with_low=model.fitted.evaluation.needs_low)
     free = (0, 1) if isinstance(inputs, dict) else (0,)

@@ -80,7 +80,7 @@ class PartEncoder:
             inputs = self.task.inputs(rows.take(order[start : start + size]))
             found.append(self.encoder(to_device(inputs, self.device)))
         back = torch.from_numpy(order.argsort())
-        columns = {n: as_column(torch.cat([f[n] for f in found]).cpu()[back]) for n in LAYERS}
+        columns = {n: as_column(torch.cat([f[n] for f in found]).cpu()[back]) for n in found[0]}
         columns |= {name: rows[name] for name in ("label", "group") if name in rows.column_names}
         write_file(self.features.folder / "splits" / part.split, part.number, pa.table(columns))
         return part.rows

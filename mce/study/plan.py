@@ -24,7 +24,7 @@ from mce.study.checks import (
     check_softmax,
 )
 from mce.study.declaration import BASELINE, MAX_ID_LOSS, PRESETS, Audit, Auto, SingleRun, Study
-from mce.study.freezing import check_encoder_axes, frozen_by_default, why_not_frozen
+from mce.study.freezing import check_encoder_axes, frozen_by_default
 from mce.study.keeping import (
     check_keeping,
     kept_by,
@@ -79,13 +79,9 @@ class Plan:
         self.sources: dict[str, Source] = {}
         self.tune_on = "id_dev"  # until the data says which dev splits it has
         self._references: dict[str, RunSpec] = {}
-        frozen = frozen_by_default(study, self.tasks)
-        self._declare(frozen)  # a wrong setting is refused before the data is read
+        # A wrong setting is refused before the data is read.
+        self._declare(frozen_by_default(study, self.tasks))
         self.sources = {task: _source(task, study, without_data) for task in self.tasks}
-        if frozen is not study and store is not None and not without_data:
-            warning = why_not_frozen(study, self.sources, store)
-            if warning is not None:
-                self.study, self.warnings = study, [warning]
         if isinstance(study, Auto):
             (task,) = self.tasks
             is_frozen = settings_at(self.study, task, BASELINE, {}).get("freeze") is True

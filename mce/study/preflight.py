@@ -9,7 +9,6 @@ from mce.methods import get_method
 from mce.settings import Value
 from mce.study.data import StoredData
 from mce.study.encoding import Encoding
-from mce.study.freezing import has_encoder
 from mce.study.plan import Plan
 from mce.study.state import Finalist
 from mce.tasks import get_task
@@ -22,14 +21,19 @@ def check_models(plan: Plan, finalists: Sequence[Finalist]) -> list[str]:
     warnings = []
     for finalist in finalists:
         if not has_stored_encoder(plan, finalist):
-            warnings += get_task(finalist.task).models.check(finalist.settings)
+            models = get_task(finalist.task).models
+            warnings += models.check(finalist.settings)
+            models.check_data(finalist.settings, plan.sources[finalist.task])
     return list(dict.fromkeys(warnings))
 
 
 def has_stored_encoder(plan: Plan, finalist: Finalist) -> bool:
     """Whether the store holds its frozen encoder, so that no hub need be asked."""
     data = plan.store.data(plan.sources[finalist.task].fingerprint) if plan.store else None
-    return data is not None and has_encoder(data, finalist.task, finalist.settings)
+    if data is None or not finalist.settings.get("freeze") or data.ready() is None:
+        return False
+    features = data.features(get_task(finalist.task), finalist.settings)
+    return features is not None and bool(features.stored_names())
 
 
 def encodings(plan: Plan, task: str, data: StoredData) -> list[Encoding]:

@@ -22,22 +22,22 @@ class Task(TaskData, TaskModels, TaskProtocol):
 
     @abstractmethod
     def decode(self, rows: pa.Table) -> Batch:
-        """Rows as tensors."""
+        """Turn rows into tensors."""
 
     @abstractmethod
     def high(self, config: Settings) -> nn.Module:
-        """A new high-capacity model, which returns N×C logits."""
+        """Build a new high-capacity model, which returns N×C logits."""
 
     def low(self, config: Settings) -> nn.Module | None:
-        """A new low-capacity model, or None if the high-capacity one returns both heads."""
+        """Build a new low-capacity model, or None if the high-capacity one has both heads."""
         return None
 
     def pair(self, high: nn.Module, config: Settings) -> tuple[nn.Module, nn.Module | None]:
-        """The modules of an ensemble. Override it to grow the low head as a branch of `high`."""
+        """Return an ensemble's modules. Override it to make the low head a branch of `high`."""
         return high, self.low(config)
 
     def open(self, prepared: Prepared, config: Settings) -> "Task":
-        """The task for one run. Return a new one if its models need the side tables or recipe."""
+        """Return the task for one run: a new one if its models need the side tables or recipe."""
         return self
 
     def bind(self, prepared: Prepared, settings: Mapping[str, object]) -> PreparedTask:

@@ -1,11 +1,10 @@
-"""Transformers' models and tokenizers: by name, from a folder, or with random weights."""
+"""Builds transformers' models and tokenizers: by name, from a folder, or with random weights."""
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,7 +13,8 @@ import torch
 from torch import Tensor, nn
 
 from mce.data.files import DataFile, fingerprint
-from mce.errors import InputError, first_line
+from mce.errors import InputError
+from mce.tasks import hub
 from mce.tasks.whole_model import require_whole
 
 if TYPE_CHECKING:
@@ -23,12 +23,10 @@ if TYPE_CHECKING:
 RANDOM = "random-"
 SPECIAL = ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]")
 MOST_WORDS = 30_000
-# The presets' encoders, named so that planning a preset needs no network.
-KNOWN_ENCODERS = ("bert-base-uncased", "google/bert_uncased_L-2_H-128_A-2")
 
 
 def tokenizer(encoder: str, words: Sequence[str]) -> PreTrainedTokenizerBase:
-    """The encoder's own. One with random weights has none, and gets the first of `words`."""
+    """Loads an encoder's tokenizer. One with random weights gets the first of `words`."""
     if not encoder.startswith(RANDOM):
         return _pretrained_tokenizer(encoder)
     from transformers import BertTokenizer
@@ -38,52 +36,53 @@ def tokenizer(encoder: str, words: Sequence[str]) -> PreTrainedTokenizerBase:
 
 
 def tokenize(tokenizer: PreTrainedTokenizerBase, most: int, *texts: list[str]) -> dict[str, Tensor]:
-    """Sentences or pairs of them, padded to the longest."""
+    """Tokenizes sentences or pairs of them, padded to the longest."""
     found = tokenizer(*texts, padding=True, truncation=True, max_length=most)
     if not found["input_ids"][0]:  # empty texts, to which a decoder's tokenizer adds nothing
         found = tokenizer(*texts, padding="max_length", max_length=1)
     return {name: torch.from_numpy(np.array(values)) for name, values in found.items()}
 
 
-def pretrained(auto_class: str, encoder: str, **options: object) -> PreTrainedModel:
-    """Whole, in float32. A folder's weights must be safetensors, since any others are a pickle."""
-    import transformers
+def pretrained(
+    auto_class: str, encoder: str, unread: tuple[str, ...] = (), **options: object
+) -> PreTrainedModel:
+    """Loads a model in float32, and refuses it if it lacks any part but those that are `unread`.
 
-    if Path(encoder).expanduser().is_dir():
+    A folder's weights must be safetensors, since any others are a pickle.
+    """
+    if hub.is_folder(encoder):
         options["use_safetensors"] = True
-    with loading(encoder):
-        model, report = getattr(transformers, auto_class).from_pretrained(
-            expanded(encoder),
-            dtype="float32",
-            trust_remote_code=False,
-            ignore_mismatched_sizes=True,
-            output_loading_info=True,
-            **options,
-        )
-    require_whole(encoder, model, report, new_head=auto_class != "AutoModel")
+    options |= {"dtype": "float32", "ignore_mismatched_sizes": True, "output_loading_info": True}
+    model, report = hub.load(auto_class, encoder, **options)
+    report["missing_keys"] = {key for key in report["missing_keys"] if not key.startswith(unread)}
+    require_whole(hub.locate(encoder)[0], model, report, new_head=auto_class != "AutoModel")
     return model
 
 
-def classifier(
-    auto_class: str, encoder: str, config: PreTrainedConfig, classes: int, weights: bool
+def build(
+    auto_class: str,
+    encoder: str,
+    config: PreTrainedConfig,
+    weights: bool,
+    unread: tuple[str, ...] = (),
 ) -> PreTrainedModel:
-    """With a head for `classes`. Without `weights` it is only the shape, for weights to come."""
+    """Builds a model from `config`. Without `weights` it is only the shape, for weights to come."""
     import transformers
 
-    config.num_labels = classes
     if weights:
-        return pretrained(auto_class, encoder, config=config)
-    with loading(encoder):
+        return pretrained(auto_class, encoder, unread, config=config)
+    with hub.loading(encoder):
         return getattr(transformers, auto_class).from_config(config, dtype=torch.float32)
 
 
 def text_classifier(
     encoder: str, classes: int, words: int, saved: str | None = None
 ) -> PreTrainedModel:
-    """`saved` is a folder with the configuration that the model was trained with."""
+    """Builds a classifier. `saved` is a folder with the configuration that it was trained with."""
     if not encoder.startswith(RANDOM):
         config = read_config(saved) if saved else text_config(encoder)
-        return classifier("AutoModelForSequenceClassification", encoder, config, classes, not saved)
+        config.num_labels = classes
+        return build("AutoModelForSequenceClassification", encoder, config, not saved)
     from transformers import BertConfig, BertForSequenceClassification
 
     sizes = {"hidden_size": 16, "intermediate_size": 32, "num_labels": classes, "vocab_size": words}
@@ -92,10 +91,15 @@ def text_classifier(
 
 
 def text_encoder(encoder: str, words: int, saved: str | None = None) -> PreTrainedModel:
-    """Without a head. With `saved` it is only the shape, as for `text_classifier`."""
+    """Builds the part of a model that gives hidden states. `saved` is as for `text_classifier`."""
     if encoder.startswith(RANDOM):
         return text_classifier(encoder, 2, words).base_model
-    return classifier("AutoModel", encoder, read_config(saved or encoder), 2, not saved)
+    config = read_config(saved or encoder)
+    # T5's encoder is also published alone, under the same kind of configuration.
+    has_halves = config.is_encoder_decoder or config.model_type in ("t5", "mt5", "umt5")
+    unread = ("decoder.",) if has_halves else ("pooler.",)
+    model = build("AutoModel", encoder, config, not saved, unread)
+    return model.get_encoder() if has_halves else model
 
 
 class TokenReader(nn.Module):
@@ -114,7 +118,7 @@ class TokenReader(nn.Module):
 
 
 def _classify_at_the_end(model: PreTrainedModel, ids: Tensor, mask: Tensor) -> Tensor:
-    """As T5 and BART do, from the last end token.
+    """Classifies from the last end token, as T5 and BART do.
 
     Their own `forward` refuses a text that spells out "</s>", and its export does not load.
     """
@@ -182,8 +186,8 @@ def text_config(encoder: str) -> PreTrainedConfig:
 
 @functools.cache
 def text_revision(encoder: str) -> int:
-    """1 for a decoder whose own pad id is not its tokenizer's: it once classified the padding."""
-    if encoder in KNOWN_ENCODERS or encoder.startswith(RANDOM):
+    """Returns MNLI's revision, which is 1 for a decoder whose pad id is not its tokenizer's."""
+    if encoder in hub.COMMITS or encoder.startswith(RANDOM):
         return 0
     config = read_config(encoder)
     own = getattr(config.get_text_config(), "pad_token_id", None)
@@ -202,22 +206,19 @@ def _is_decoder(config: PreTrainedConfig) -> bool:
 
 
 def saved_files(part: PreTrainedTokenizerBase | PreTrainedConfig) -> dict[str, bytes]:
-    """Of a tokenizer or a configuration."""
+    """Returns the files that a tokenizer or a configuration saves."""
     with tempfile.TemporaryDirectory() as folder:
         part.save_pretrained(folder)
         return {file.name: file.read_bytes() for file in Path(folder).iterdir()}
 
 
 def read_config(encoder: str) -> PreTrainedConfig:
-    from transformers import AutoConfig
-
-    with loading(encoder):
-        return AutoConfig.from_pretrained(expanded(encoder), trust_remote_code=False)
+    return hub.load("AutoConfig", encoder)
 
 
 @functools.cache
 def folder_hash(encoder: str) -> str:
-    """Empty for a name."""
+    """Hashes a model's folder. A name has no hash."""
     folder = Path(encoder).expanduser()
     files = sorted(path for path in folder.iterdir() if path.is_file()) if folder.is_dir() else []
     return fingerprint(*map(DataFile, files)) if files else ""
@@ -225,10 +226,7 @@ def folder_hash(encoder: str) -> str:
 
 @functools.cache
 def _pretrained_tokenizer(encoder: str) -> PreTrainedTokenizerBase:
-    from transformers import AutoTokenizer
-
-    with loading(encoder):
-        found = AutoTokenizer.from_pretrained(expanded(encoder), trust_remote_code=False)
+    found = hub.load("AutoTokenizer", encoder)
     if found.pad_token is None:  # a decoder's
         found.pad_token = found.eos_token
     if found.pad_token is None or len(found) <= len(found.all_special_ids):
@@ -238,27 +236,3 @@ def _pretrained_tokenizer(encoder: str) -> PreTrainedTokenizerBase:
         )
     found.padding_side = "right"
     return found
-
-
-def expanded(encoder: str) -> str:
-    return Path(encoder).expanduser().as_posix()
-
-
-@contextlib.contextmanager
-def loading(encoder: str) -> Iterator[None]:
-    """Quietly, because a new classification head is expected and would be reported."""
-    from transformers.utils import logging
-
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    try:
-        yield
-    except Exception as error:  # transformers, timm and safetensors each have their own kinds
-        fix = "Check the name and the network, or --set a folder in its place."
-        if isinstance(error, ImportError):
-            fix = "Install what it needs, on every node."
-        elif Path(encoder).expanduser().is_dir():
-            fix = "Save the model there again, with transformers' `save_pretrained`."
-        raise InputError(
-            f"Cannot load the model {encoder!r} ({first_line(error)}). {fix}"
-        ) from error

@@ -38,7 +38,7 @@ class TaskData(ABC):
         """Find and check the data. `path` is `--data`."""
 
     def illustrate(self, rows: pa.Table) -> bytes | None:
-        """A PNG of sample examples that shows the bias."""
+        """Draw a PNG of sample examples that shows the bias."""
         return None
 
 
@@ -47,22 +47,22 @@ class PreparedTask(ABC):
 
     @abstractmethod
     def decode(self, rows: pa.Table) -> Batch:
-        """Rows as tensors."""
+        """Turn rows into tensors."""
 
     @abstractmethod
     def high(self) -> nn.Module:
-        """A new high-capacity model."""
+        """Build a new high-capacity model."""
 
     @abstractmethod
     def pair(self, high: nn.Module) -> tuple[nn.Module, nn.Module | None]:
-        """`high` and a new low-capacity model, or None if `high` now returns both heads."""
+        """Return `high` and a new low-capacity model, or None if `high` now has both heads."""
 
     def labels(self) -> Sequence[Label]:
-        """What each of the logits stands for. Empty if the classes are just their numbers."""
+        """List what the logits stand for, or nothing if the classes are just their numbers."""
         return ()
 
     def about(self) -> dict[str, str]:
-        """Facts about the models, for each run's record."""
+        """Give facts about the models, for each run's record."""
         return {}
 
 
@@ -83,16 +83,20 @@ class TaskModels(ABC):
         """Refuse, before any long work, models that cannot be built. Returns any warnings."""
         return []
 
+    def check_data(self, settings: Mapping[str, object], source: Source) -> None:
+        """Refuse, before any long work, data that these models cannot read."""
+        return None
+
     def describe(self, settings: Mapping[str, object], source: Source) -> str:
-        """For the plan: the model, and how much of each input it sees."""
+        """Say in the plan what the model is, and how much of each input it sees."""
         return ""
 
     def weights_hash(self, settings: Mapping[str, object]) -> str:
-        """For the run key: a hash of any user's files from which the models start."""
+        """Hash, for the run key, any user's files from which the models start."""
         return ""
 
     def revision(self, settings: Mapping[str, object]) -> int:
-        """For the run key: raise it for the settings whose results a change to the code moves."""
+        """Return a number for the run key, which is raised when a change to mce moves results."""
         return 0
 
     def derive(
@@ -109,23 +113,23 @@ class TaskProtocol:
     tables: ClassVar[dict[str, dict[str, tuple[str, str]]]] = {}
 
     def defaults(self, preset: str, method: str) -> dict[str, object]:
-        """The settings that differ from the trainer's and the method's own."""
+        """Return the settings that differ from the trainer's and the method's own."""
         return {}
 
     def implied(self, preset: str, given: Mapping[str, object], examples: int) -> dict[str, object]:
-        """Defaults that follow from the settings `given`, and from the training set's size."""
+        """Return the defaults that follow from the settings `given` and the number of examples."""
         return {}
 
     def metrics(self, predictions: Predictions) -> dict[str, float]:
-        """By name, for one split."""
+        """Compute one split's metrics, by name."""
         return classification_metrics(predictions)
 
     def published(self, method: str, tuned: bool) -> dict[str, float]:
-        """The paper's accuracy, as a fraction, by `SPLIT` or `SPLIT/METRIC`."""
+        """Return the paper's accuracy, as a fraction, by `SPLIT` or `SPLIT/METRIC`."""
         return {}
 
     def needs(self, preset: str) -> list[str]:
-        """The data and hardware that a preset needs, for `--dry-run`."""
+        """List the data and hardware that a preset needs, for `--dry-run`."""
         return []
 
 

@@ -52,6 +52,7 @@ class Source:
     # The rest is for the tasks image, text and table. See `Recipe`.
     overview: Overview | None = None
     input_sizes: Sequence[int] = ()
+    texts: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         for name in SPLITS:

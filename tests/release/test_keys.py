@@ -1,7 +1,5 @@
 """Run keys, study ids and search keys are those of the release."""
 
-import dataclasses
-
 import pytest
 
 from tests.release import cases
@@ -11,6 +9,8 @@ MOVED = {"vit folder": "it gets its own mean and deviation, where it got ImageNe
 # The release knew a user's images by a sample of them.
 OF_IMAGES = ("image smoke", "image quick", "image paper", "class folders")
 MOVED |= dict.fromkeys(OF_IMAGES, "the key covers every byte of every image")
+OF_TEXTS = ("text smoke", "text quick", "text paper", "bert folder")
+MOVED |= dict.fromkeys(OF_TEXTS, "a Chinese character is a word, and a model is pinned to a commit")
 # The methods whose results have changed. So has the id of a study that includes one.
 REVISED = {"lff": "its losses are moving averages", "dfr": "it refits on the dev set"}
 RESCHEDULED = {"jtt": "its first stage has a schedule of its own; MNIST's tasks have none"}
@@ -19,8 +19,6 @@ RESCHEDULED = {"jtt": "its first stage has a schedule of its own; MNIST's tasks 
 @pytest.mark.parametrize("name", cases.studies())
 def test_keys(name, written, expected):
     study = cases.studies()[name]
-    if name == "text quick":  # a new study of this kind has a frozen encoder unless it says
-        study = dataclasses.replace(study, settings={"freeze": False})
     found, released = cases.keys(study), expected["keys"][name]
     if name in MOVED:
         assert found["study"] != released["study"]

@@ -50,7 +50,7 @@ def test_a_store_reports_the_same_and_its_command_trains_nothing(cli, name):
     assert cli("report", out, "--study", released["study"]) == 0
     assert_same(reported(out), released)
     assert cli(*cases.STORES[name].split(), "--out", out) == 0
-    if name != "image":  # its key now covers every byte of every image, so it trains anew
+    if name not in ("image", "text"):  # their keys have moved: see test_keys
         assert not cli.trained
         assert_same(reported(out), released)
 

@@ -22,7 +22,6 @@ from mce.study.spec import resolve_settings
 from mce.study.store import Store
 from mce.study.winner import find_model
 from mce.tasks import get_task
-from mce.tasks.own import text
 from mce.tasks.own.heads import as_vectors
 from mce.training.config import TrainConfig
 from tests.cli.test_pretrained_models import assert_deploys_as_scored
@@ -71,6 +70,8 @@ def test_every_method_seed_and_study_shares_one_pass(cli, encoded):
     weight = ("--set", "adversary_weight=0.1")
     assert cli("ablate", "--seeds", 1, "--method", *method_names(), *flags, *weight) == 0, cli.err
     assert sum(part.rows for part in encoded) == 120
+    stored = next(Path("out").glob("store/data/*/features/*/splits/train/*.parquet"))
+    assert {"edge", "last", "layer0"} <= set(pd.read_parquet(stored).columns)
     search = ("--search", "low_layer=0,1,2,3", "--sampler", "grid", "--seeds", 1)
     assert cli("sweep", *search, *flags) == 0
     assert {spec.settings.get("low_layer") for spec in cli.trained} >= {0, 1, 2, 3}
@@ -183,38 +184,34 @@ def test_fine_tuning_starts_where_the_plain_head_ends(cli):
         ((), True),
         (("--set", "alpha=0.5", "low_layer=2"), True),
         (("--set", "freeze=true", "max_tokens=32"), True),
-        (("--set", "max_tokens=32"), False),
-        (("--set", "mce.lr=0.1"), False),
-        (("--search", "lr=0.1,0.2"), False),
+        (("--set", "max_tokens=32", "weight_decay=0.3", "from_head=false"), True),
+        (("--set", "mce.lr=0.1"), True),
+        (("--search", "lr=0.1,0.2"), True),
+        (("--set", "model=random-tiny"), False),
+        (("--set", "from_head=true"), False),
         (("--preset", "paper"), False),
     ],
 )
-def test_only_a_command_that_leaves_the_model_to_mce_is_frozen(cli, flags, is_frozen):
+def test_only_model_freeze_and_from_head_choose_the_model(cli, flags, is_frozen):
     data = write_data(Path(), "text", count=90)
     assert cli("sweep", "--task", "text", "--data", data, "--dry-run", *flags) == 0, cli.err
     assert ("random-tiny, frozen" in cli.out) == is_frozen
 
 
-def test_without_the_default_encoder_the_study_says_so_and_keeps_to_the_small_model(
-    cli, monkeypatch
-):
-    monkeypatch.setitem(text.PRESETS, "quick", {"model": "random-tiny", "max_steps": 2})
-    command = ("ablate", "--task", "text", "--data", write_data(Path(), "text", count=90))
-    command += ("--method", "none", "--out", "out", "--seeds")
-    with monkeypatch.context() as patch:
-        Path("empty").mkdir()
-        patch.setitem(get_task("text").protocol.encoder, "model", "empty")
-        assert cli(*command, 1) == 0 and "The default encoder cannot be had" in cli.out
-        assert cli(*command, 1, "--set", "freeze=true") == 2 and "has no safetensors" in cli.err
-    assert cli(*command, 2) == 0 and "so it goes on with that" in cli.out
-    assert [(spec.seed, spec.settings["freeze"]) for spec in cli.trained] == [(1, False)]
+def test_no_other_model_stands_in_for_the_default_encoder(cli, monkeypatch):
+    command = ("train", "--task", "text", "--data", write_data(Path(), "text", count=90))
+    assert cli(*command, "--set", "low_model=torch.nn:Embedding") == 2
+    assert "from_head=true" in cli.err
+    Path("empty").mkdir()
+    monkeypatch.setitem(get_task("text").protocol.encoder, "model", "empty")
+    assert cli(*command) == 2 and "has no safetensors" in cli.err and not cli.trained
 
 
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
         (("low_layer=1",), "Add --set freeze=true"),
-        (("freeze=true", "augment=true"), "augment needs freeze=false"),
+        (("freeze=true", "augment=true"), "To use augment, add"),
         (("freeze=true", "from_head=true"), "needs freeze=false"),
         (("freeze=true", "--search", "image_size=16:64"), "list its values"),
         (("lr=0.1", "--search", "freeze=true,false"), "in two studies"),

@@ -43,7 +43,7 @@ def test_a_task_revises_only_some_settings(monkeypatch):
 
 def test_the_paper_preset_takes_a_setting_that_has_no_default(tmp_path):
     data = tmp_path / "table.csv"
-    data.write_text("size,label\n" + "".join(f"{n},{n % 2}\n" for n in range(60)))
+    data.write_text("size,label\n" + "".join(f"{n % 7},{n % 2}\n" for n in range(60)))
     study = Ablation(
         tasks=["table"],
         data=str(data),

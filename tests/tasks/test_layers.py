@@ -4,10 +4,12 @@ import pytest
 import torch
 from torch import nn
 from torchvision import models
-from transformers import AutoModel, Dinov2Config, Dinov2ForImageClassification
+from transformers import Dinov2Config, Dinov2ForImageClassification
 
 from mce.tasks import get_task
+from mce.tasks.encoders import text_encoder
 from mce.tasks.images import cropped_and_flipped, normalised
+from mce.tasks.own.embedding import Embedding
 from mce.tasks.own.image import Normalised
 from mce.tasks.own.layers import LAYERS, ImageLayers, TextLayers
 from mce.tasks.source import Prepared
@@ -60,13 +62,30 @@ def test_dinov2s_last_layer_is_its_class_token():
 @pytest.mark.parametrize("write", [checkpoints.decoder, checkpoints.t5])
 def test_padding_changes_no_layer_of_a_text(write, tmp_path):
     write(tmp_path)
-    encoder = TextLayers(AutoModel.from_pretrained(tmp_path)).eval()
+    encoder = TextLayers(text_encoder(str(tmp_path), 0), Embedding()).eval()
     ids, mask = torch.tensor([[5, 6, 7, 0, 0]]), torch.tensor([[1, 1, 1, 0, 0]])
     padded = encoder({"input_ids": ids, "attention_mask": mask})
     torch.testing.assert_close(
         padded, encoder({"input_ids": ids[:, :3], "attention_mask": mask[:, :3]})
     )
     torch.testing.assert_close(padded["last"], encoder.model(ids[:, :3]).last_hidden_state.mean(1))
+
+
+@pytest.mark.parametrize("name", ["resnet18", "swin_t", "squeezenet1_1", "pooled in a list"])
+def test_the_edge_is_the_mean_of_the_last_grids_outer_cells(name):
+    if name == "pooled in a list":
+        body = nn.Sequential(nn.Conv2d(3, 5, 32, 32), nn.ReLU())
+        model = nn.Sequential(*body, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(5, 2))
+    else:
+        model = models.get_model(name).eval()
+        body = getattr(model, "features", None) or nn.Sequential(*[*model.children()][:-2])
+    batch = images(128)
+    grid = body(normalised(batch))
+    grid = grid.permute(0, 3, 1, 2) if name == "swin_t" else grid
+    side = grid.shape[2]
+    outer = grid.sum((2, 3)) - grid[:, :, 1:-1, 1:-1].sum((2, 3))
+    found = ImageLayers(Normalised(model), 128).eval()(batch)["edge"]
+    torch.testing.assert_close(found, outer / (4 * side - 4))
 
 
 def test_augmentation_shows_at_least_half_of_each_image_either_way_round():

@@ -31,22 +31,18 @@ def opened(kind, folder, classes=3, **settings):
     return task, task.high().eval()
 
 
-def revision(kind, folder):
-    return get_task(kind).models.revision({"model": str(folder), "pretrained": False})
-
-
 @pytest.mark.parametrize(
-    ("kind", "options", "moved"),
+    ("kind", "options"),
     [
-        ("ViT", {}, True),
-        ("ConvNext", {"image_mean": IMAGENET.mean, "image_std": IMAGENET.deviation}, False),
-        ("CLIP", {}, True),
-        ("MobileViT", {}, True),  # blue first, and no mean
-        ("EfficientNet", {"rescale_offset": True, "rescale_factor": 1 / 127.5}, True),
-        ("ViT", {"do_rescale": False, "do_normalize": False}, True),
+        ("ViT", {}),
+        ("ConvNext", {"image_mean": IMAGENET.mean, "image_std": IMAGENET.deviation}),
+        ("CLIP", {}),
+        ("MobileViT", {}),  # blue first, and no mean
+        ("EfficientNet", {"rescale_offset": True, "rescale_factor": 1 / 127.5}),
+        ("ViT", {"do_rescale": False, "do_normalize": False}),
     ],
 )
-def test_pixels_are_scaled_as_by_the_checkpoints_processor(tmp_path, kind, options, moved):
+def test_pixels_are_scaled_as_by_the_checkpoints_processor(tmp_path, kind, options):
     processor = getattr(transformers, f"{kind}ImageProcessor")(**options)
     for part in (processor, transformers.ViTConfig()):
         part.save_pretrained(tmp_path)
@@ -55,7 +51,6 @@ def test_pixels_are_scaled_as_by_the_checkpoints_processor(tmp_path, kind, optio
     expected = processor(pictures, do_resize=False, do_center_crop=False, return_tensors="pt")
     found = normalised(images, preprocessing(str(tmp_path))[0])
     torch.testing.assert_close(found, expected["pixel_values"].float(), atol=5e-4, rtol=1e-4)
-    assert revision("image", tmp_path) == moved
 
 
 def test_a_processor_that_cannot_be_followed_is_refused(tmp_path):
@@ -68,7 +63,7 @@ def test_a_processor_that_cannot_be_followed_is_refused(tmp_path):
 def test_a_folder_with_no_processor_gets_imagenets_scaling_and_a_warning(tmp_path):
     (checkpoints.vit(tmp_path) / "preprocessor_config.json").unlink()
     task, model = opened("image", tmp_path, image_size=32)
-    assert model.scaling == IMAGENET and revision("image", tmp_path) == 0
+    assert model.scaling == IMAGENET
     assert "has no image processor" in get_task("image").models.check(task.config.model_dump())[0]
 
 
@@ -158,24 +153,23 @@ def logits(task, model, *texts):
 
 
 @pytest.mark.parametrize(
-    ("write", "options", "moved"),
+    ("write", "options"),
     [
-        (checkpoints.decoder, {}, False),
-        (checkpoints.decoder, {"pad_token": "<pad>"}, False),
-        (checkpoints.decoder, {"pad_token": "<pad>", "pad_token_id": 2}, False),
-        (checkpoints.decoder, {"pad_token": "<pad>", "pad_token_id": 0}, True),
-        (checkpoints.encoder, {}, False),
-        (checkpoints.encoder, {"pad_token_id": 0}, False),
-        (checkpoints.t5, {}, False),
+        (checkpoints.decoder, {}),
+        (checkpoints.decoder, {"pad_token": "<pad>"}),
+        (checkpoints.decoder, {"pad_token": "<pad>", "pad_token_id": 2}),
+        (checkpoints.decoder, {"pad_token": "<pad>", "pad_token_id": 0}),
+        (checkpoints.encoder, {}),
+        (checkpoints.encoder, {"pad_token_id": 0}),
+        (checkpoints.t5, {}),
     ],
 )
-def test_a_text_is_classified_alike_alone_and_padded(tmp_path, write, options, moved):
+def test_a_text_is_classified_alike_alone_and_padded(tmp_path, write, options):
     task, model = opened("text", write(tmp_path, **options))
     texts = ["oak elm", "w1 w2 w3 w4 ash", "elm </s> oak", ""]
     alone = torch.cat([logits(task, model, text) for text in texts])
     torch.testing.assert_close(logits(task, model, *texts), alone)
     assert not torch.allclose(alone[0], alone[1], atol=1e-7)
-    assert revision("text", tmp_path) == moved
 
 
 @pytest.mark.parametrize("write", [checkpoints.t5, checkpoints.bart])

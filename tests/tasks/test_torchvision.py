@@ -13,7 +13,7 @@ from mce.errors import InputError
 from mce.tasks import get_task
 from mce.tasks.base import Prepared
 from mce.tasks.images import normalised
-from mce.tasks.own.torchvision_models import preprocessing, revision
+from mce.tasks.own.torchvision_models import preprocessing
 from tests.tasks.checkpoints import photos
 from tests.tasks.prepared import recipe_for
 
@@ -166,7 +166,6 @@ def test_weights_with_their_own_scaling_get_it():
         transform = models.get_model_weights(name).DEFAULT.transforms(crop_size=16, resize_size=16)
         expected = transform(images.permute(0, 3, 1, 2))
         torch.testing.assert_close(normalised(images, preprocessing(name)[0]), expected)
-        assert revision(name) or torch.allclose(normalised(images), expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("content", [None, b"cut short", "another model's"])

@@ -81,6 +81,7 @@ class OwnData(TaskData):
             labels=recipe.classes,
             overview=data.overview(recipe.inputs_by_type()),
             input_sizes=recipe.input_sizes(data),
+            texts=recipe.sample_texts(data),
         )
 
 

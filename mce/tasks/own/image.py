@@ -18,14 +18,14 @@ from mce.data.pixels import Levels, square
 from mce.data.sheet import Sheet
 from mce.plugins import is_import_path
 from mce.settings import optional_field
-from mce.tasks import encoders
+from mce.tasks import encoders, hub
 from mce.tasks.images import IMAGENET, Scaling, cropped_and_flipped, normalised
 from mce.tasks.own import torchvision_models, transformers_models
 from mce.tasks.own.data import OwnData
 from mce.tasks.own.layers import ImageLayers
 from mce.tasks.own.protocol import OwnProtocol
 from mce.tasks.own.recipe import CommonRecipe, Encode, Recipe
-from mce.tasks.own.task import FEATURES, EncoderConfig, OwnModels, PreparedOwnTask
+from mce.tasks.own.task import EncoderConfig, OwnModels, PreparedOwnTask
 from mce.tasks.parts import TaskParts
 from mce.tasks.source import Prepared, Source
 
@@ -33,6 +33,7 @@ SCALING_FILE = "scaling.json"
 PRESETS: dict[str, dict[str, object]] = {
     "smoke": {"model": "random-tiny", "image_size": 32, "lr": 0.01},
     "quick": {
+        "model": "resnet18",
         "image_size": 32,
         "lr": 0.002,
         "batch_size": 128,
@@ -63,7 +64,10 @@ class ImageConfig(EncoderConfig):
     @model_validator(mode="after")
     def _augments_only_pixels(self) -> Self:
         if self.augment and self.freeze:
-            raise ValueError("A frozen encoder sees each image once. augment needs freeze=false.")
+            raise ValueError(
+                "A frozen encoder sees each image once. To use augment, add --set from_head=true "
+                "to fine-tune the encoder, or freeze=false for a small model."
+            )
         return self
 
 
@@ -147,7 +151,7 @@ class PreparedImages(PreparedOwnTask[Tensor]):
 
     def _classifier(self) -> Normalised:
         config, classes, saved = self.config, len(self.recipe.labels), self.saved
-        name, side = config.model, config.image_size
+        name, side = config.checkpoint, config.image_size
         if is_import_path(name):
             return Normalised(self._users_model(name, side))
         if name == "random-tiny":
@@ -172,7 +176,7 @@ class PreparedImages(PreparedOwnTask[Tensor]):
         return Normalised(nn.Sequential(*cells, nn.Linear(8**3, len(self.recipe.labels))))
 
     def files(self) -> dict[str, bytes]:
-        name = self.config.model
+        name = self.config.checkpoint
         scaling, _ = _preprocessing(name, self.config.pretrained)
         files = {SCALING_FILE: json.dumps(scaling._asdict()).encode()}
         if _is_transformers(name):
@@ -194,7 +198,7 @@ class ImageModels(OwnModels):
 
     def check(self, settings: Mapping[str, object]) -> list[str]:
         config = ImageConfig.pick(settings)
-        name, side = config.model, config.image_size
+        name, side = config.checkpoint, config.image_size
         if _is_transformers(name):
             encoders.check_folder(name)
         _, own_side = _preprocessing(name, config.pretrained)
@@ -202,7 +206,7 @@ class ImageModels(OwnModels):
             return [f"{name} has no image processor, so it gets ImageNet's mean and deviation."]
         if own_side is not None and side < min(own_side, MOST_SIDE):
             return [
-                f"{name} was pretrained at {own_side} pixels, and sees {side} here. "
+                f"{config.model} was pretrained at {own_side} pixels, and sees {side} here. "
                 f"It may do better with --set image_size={min(own_side, MOST_SIDE)}."
             ]
         return []
@@ -214,20 +218,11 @@ class ImageModels(OwnModels):
             name += (
                 ", pretrained" if config.pretrained or _is_transformers(name) else " from scratch"
             )
-        flag = "freeze=true image_size=N" if config.freeze else "image_size=N"
         return (
             f"{name}{' and frozen' if config.freeze else ''}, which sees the centre square of each "
-            f"image at {side}×{side} pixels (--set {flag}). "
+            f"image at {side}×{side} pixels (--set image_size=N). "
             f"The median one's shorter side is {np.median(source.input_sizes):,.0f}"
         )
-
-    def revision(self, settings: Mapping[str, object]) -> int:
-        if self.encoder_settings(settings):
-            return FEATURES
-        config = ImageConfig.pick(settings)
-        if _is_transformers(config.model):
-            return transformers_models.revision(config.model)
-        return torchvision_models.revision(config.model) if config.pretrained else 0
 
 
 def _encoder(pictures: Pictures, side: int, levels: Levels | None) -> Encode:
@@ -241,8 +236,13 @@ def _is_transformers(name: str) -> bool:
     return not (is_import_path(name) or name == "random-tiny" or name in torchvision_models.names())
 
 
+def _commit_of(name: str) -> str | None:
+    # The slash spares most names on the Hub the import of torchvision.
+    return hub.commit_of(name) if "/" in name or _is_transformers(name) else None
+
+
 def _preprocessing(name: str, pretrained: bool) -> tuple[Scaling, int | None]:
-    """The scaling that a model expects, and the side at which it was pretrained, if known."""
+    """Returns the scaling that a model expects, and the side of its pretraining, if known."""
     if _is_transformers(name):
         return transformers_models.preprocessing(name)
     if pretrained and name in torchvision_models.names():
@@ -253,5 +253,5 @@ def _preprocessing(name: str, pretrained: bool) -> tuple[Scaling, int | None]:
 IMAGE = TaskParts(
     OwnData(ImageRecipe, small=False, rows_at_once=1024),
     ImageModels(),
-    OwnProtocol(PRESETS, ENCODER, penalty=0.01, rate=0.1),
+    OwnProtocol(PRESETS, ENCODER, penalty=0.01, rate=0.1, commit_of=_commit_of),
 )

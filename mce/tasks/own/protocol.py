@@ -1,6 +1,6 @@
-"""How models of users' own data are trained and scored."""
+"""Says how models of users' own data are trained and scored."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from mce.methods import get_method
@@ -38,16 +38,17 @@ class OwnProtocol(TaskProtocol):
     """`encoder` takes the place of the `quick` preset's model where features are needed.
 
     `penalty` is that of the heads on its features, for small data. The weaker it is, the higher
-    the `rate` at which they reach their optimum.
+    the `rate` at which they reach their optimum. `commit_of` pins a model that is on the Hub.
     """
 
     presets: Mapping[str, Mapping[str, object]]
     encoder: Mapping[str, object] = field(default_factory=dict)
     penalty: float = 0.0
     rate: float = 0.01
+    commit_of: Callable[[str], str | None] = lambda model: None
 
     def head_penalty(self, examples: int) -> float:
-        """As a prior on the weights does, it counts for less against more examples."""
+        """Returns the L2 penalty, which like a prior counts for less against more examples."""
         return float(f"{self.penalty * min(1, SMALL_DATA / max(examples, 1)):.1g}")
 
     def defaults(self, preset: str, method: str) -> dict[str, object]:
@@ -67,6 +68,9 @@ class OwnProtocol(TaskProtocol):
             found |= HEADS | {"lr": self.rate, "weight_decay": self.head_penalty(examples)}
         if switches.from_head and preset == "quick":
             found |= FINE_TUNING
+        if not given.get("model_commit"):
+            model = {**self.presets[preset], **found, **given}["model"]
+            found["model_commit"] = self.commit_of(str(model))
         return found
 
     def metrics(self, predictions: Predictions) -> dict[str, float]:

@@ -62,3 +62,7 @@ class Recipe(CommonRecipe):
     def input_sizes(self, data: Dataset) -> list[int]:
         """Returns some training examples' sizes, in the unit that limits how much a model sees."""
         return []
+
+    def sample_texts(self, data: Dataset) -> list[str]:
+        """Returns the texts of some training examples, if the inputs are text."""
+        return []

@@ -24,8 +24,8 @@ from mce.tasks.source import BiasModel, Label, Prepared
 from mce.training.examples import Batch, Examples, rows_of
 
 Inputs = TypeVar("Inputs", Tensor, dict[str, Tensor])
-# Raise this when a change to the code changes any encoder's features.
-FEATURES = 1
+# Raise this when a change to the code moves the results or the features of any image or text model.
+REVISION = 1
 MOST_DECODED = 50_000
 
 
@@ -42,11 +42,27 @@ class EncoderConfig(OwnConfig):
         0, ge=0, le=3, description="if frozen, the quarters of the encoder under the weak head"
     )
     from_head: bool = optional_field(False, description="fine-tune from the fitted head")
+    model_commit: str | None = optional_field(
+        None, pattern="^[0-9a-f]{40}$", description="the model's commit on the Hugging Face Hub"
+    )
+
+    @property
+    def checkpoint(self) -> str:
+        """Names the model as `mce.tasks.hub` takes it, with its commit if it has one."""
+        name = self.model.partition("@")[0]
+        return f"{name}@{self.model_commit}" if self.model_commit else self.model
+
+    @property
+    def needs_features(self) -> bool:
+        return self.freeze or self.from_head
 
     @model_validator(mode="after")
     def _fit_together(self) -> Self:
         if self.freeze and self.low_model is not None:
-            raise ValueError("With freeze=true the weak model is a head. Drop low_model.")
+            raise ValueError(
+                "On a frozen encoder the low-capacity model is a head. To use low_model, add "
+                "--set from_head=true to fine-tune the encoder, or freeze=false for a small model."
+            )
         if self.freeze and self.from_head:
             raise ValueError("from_head starts a fine-tuning, so it needs freeze=false.")
         if self.low_layer and not self.freeze:
@@ -63,21 +79,21 @@ class PreparedOwnTask(PreparedTask, Generic[Inputs]):
 
     @abstractmethod
     def inputs(self, rows: pa.Table) -> Inputs:
-        """What the models take, from rows that the recipe has encoded."""
+        """Turns rows that the recipe has encoded into what the models take."""
 
     @abstractmethod
     def low(self) -> nn.Module: ...
 
     @abstractmethod
     def sample_inputs(self, with_low: bool) -> Inputs:
-        """A batch to trace the model with."""
+        """Returns a batch to trace the model with."""
 
     def encoder(self) -> nn.Module:
-        """A new module from `inputs` to a dict of `layers.LAYERS`. Tables have none."""
+        """Builds a module from `inputs` to a dict of vectors, by layer. Tables have none."""
         raise NotImplementedError
 
     def files(self) -> dict[str, bytes]:
-        """What a saved model needs besides its weights and recipe."""
+        """Returns what a saved model needs besides its weights and recipe."""
         return {}
 
     def decode(self, rows: pa.Table) -> Batch:
@@ -116,19 +132,23 @@ class OwnModels(TaskModels):
         folder = encoders.folder_hash(self.Config.pick(settings).model)
         return self.functions_hash(settings) + folder
 
+    def revision(self, settings: Mapping[str, object]) -> int:
+        return REVISION if issubclass(self.Config, EncoderConfig) else 0
+
     def encoder_settings(self, settings: Mapping[str, object]) -> dict[str, object] | None:
-        """All that shapes the features that such a run needs, or None if it needs none."""
+        """Returns all that shapes the features that such a run needs, or None if it needs none."""
         config = self.Config.pick(settings)
-        if not (isinstance(config, EncoderConfig) and (config.freeze or config.from_head)):
+        if not (isinstance(config, EncoderConfig) and config.needs_features):
             return None
         shaping = config.model_dump(exclude={*config.optional_defaults(), "low_model"})
+        shaping["model"] = config.checkpoint
         weights = self.weights_hash({**settings, "low_model": None})
-        return shaping | {"weights": weights, "revision": FEATURES}
+        return shaping | {"weights": weights, "revision": REVISION}
 
     def derive(
         self, splits: Mapping[str, ParquetTable], recipe: Mapping[str, object], fit: Fit
     ) -> BiasModel:
-        """The default low-capacity model, trained alone."""
+        """Trains the default low-capacity model alone, as the bias model."""
         task = self.bind(Prepared({}, recipe), self.weak_settings)
         examples: dict[str, Examples] = {}
         for name, table in splits.items():

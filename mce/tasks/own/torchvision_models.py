@@ -1,12 +1,9 @@
-"""torchvision's classifiers, from scratch or from their published weights."""
+"""Builds torchvision's classifiers, from scratch or from their published weights."""
 
 from torch import nn
 
 from mce.errors import InputError, first_line
 from mce.tasks.images import Scaling
-
-# With `pretrained`, these once lost tensors or got another model's preprocessing.
-MENDED = ("densenet", "vit_", "googlenet", "inception_v3", "mnasnet", "efficientnet_v2_l")
 
 
 def names() -> list[str]:
@@ -16,13 +13,8 @@ def names() -> list[str]:
     return found
 
 
-def revision(name: str) -> int:
-    """Of a pretrained model's results."""
-    return int(name.startswith(MENDED))
-
-
 def preprocessing(name: str) -> tuple[Scaling, int]:
-    """The published weights' scaling and side."""
+    """Returns the published weights' scaling and side."""
     from torchvision import models
 
     transform = models.get_model_weights(name).DEFAULT.transforms()
@@ -30,7 +22,7 @@ def preprocessing(name: str) -> tuple[Scaling, int]:
 
 
 def build(name: str, classes: int, side: int, as_published: bool) -> nn.Module:
-    """With random weights. `as_published` makes it ready for `load_published`."""
+    """Builds a model with random weights. `as_published` makes it ready for `load_published`."""
     from torchvision import models
 
     options: dict[str, int | bool] = {}
@@ -46,7 +38,7 @@ def build(name: str, classes: int, side: int, as_published: bool) -> nn.Module:
 
 
 def load_published(model: nn.Module, name: str, side: int) -> None:
-    """All but the head. torchvision reads the file, since some are laid out for older code."""
+    """Loads all but the head. torchvision reads the file, since some have an older layout."""
     from torchvision import models
 
     try:

@@ -1,4 +1,4 @@
-"""transformers' image classifiers, and through it timm's, with their own preprocessing."""
+"""Builds transformers' image classifiers, and through it timm's, with their own preprocessing."""
 
 import functools
 import inspect
@@ -6,28 +6,46 @@ from pathlib import Path
 
 import torch
 from PIL import Image
-from torch import nn
+from torch import Tensor, nn
 
 from mce.errors import InputError
-from mce.tasks import encoders
+from mce.tasks import encoders, hub
 from mce.tasks.images import IMAGENET, Scaling, normalised
 
-# The preset's model, named so that planning the preset needs no network.
-KNOWN_IMAGENET = ("microsoft/resnet-50",)
 PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json")
 BLACK, WHITE, ORANGE = (0, 0, 0), (255, 255, 255), (230, 120, 20)
+
+
+class WithHead(nn.Module):
+    """Puts a linear head on a backbone for which transformers has no classifier, such as DINOv3."""
+
+    def __init__(self, backbone: nn.Module, width: int, classes: int) -> None:
+        super().__init__()
+        self.backbone, self.head = backbone, nn.Linear(width, classes)
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        logits: Tensor = self.head(self.backbone(pixels).pooler_output)
+        return logits
 
 
 def build(
     name: str, classes: int, side: int, saved: str | None
 ) -> tuple[nn.Module, dict[str, bool]]:
-    """The model, and the keywords with which it takes images of this side."""
+    """Returns the model, and the keywords with which it takes images of this side."""
+    from transformers import ViTConfig
+
     config = encoders.read_config(saved or name)
+    if config.model_type.startswith("dinov3"):
+        width = getattr(config, "hidden_size", None) or config.hidden_sizes[-1]
+        return WithHead(encoders.build("AutoModel", name, config, not saved), width, classes), {}
+    if config.model_type == "vit_mae":  # its encoder is a ViT, which hides no patches
+        config = ViTConfig(**{k: v for k, v in config.to_dict().items() if k != "model_type"})
     is_timm = config.model_type == "timm_wrapper"
     if is_timm and config.model_args:
         # timm writes it there, and transformers would then give it twice.
         config.model_args.pop("num_classes", None)
-    model = encoders.classifier("AutoModelForImageClassification", name, config, classes, not saved)
+    config.num_labels = classes
+    model = encoders.build("AutoModelForImageClassification", name, config, not saved)
     if is_timm:
         _resize_timm(model.timm_model, side)
         return model, {}
@@ -42,7 +60,7 @@ def build(
 
 
 def _resize_timm(model: nn.Module, side: int) -> None:
-    """Only a model that would refuse this side. The others are left as they are."""
+    """Resizes a model that would refuse this side, and leaves the others as they are."""
     patches, resize = getattr(model, "patch_embed", None), getattr(model, "set_input_size", None)
     if patches is None or resize is None or not getattr(patches, "strict_img_size", False):
         return
@@ -50,28 +68,19 @@ def _resize_timm(model: nn.Module, side: int) -> None:
         resize(img_size=(side, side))
 
 
-def revision(name: str) -> int:
-    """1 for a checkpoint whose scaling is not ImageNet's, which it once got."""
-    return int(name not in KNOWN_IMAGENET and preprocessing(name)[0] != IMAGENET)
-
-
 @functools.cache
 def preprocessing(name: str) -> tuple[Scaling, int | None]:
-    """The checkpoint's scaling and side. For a folder with no processor, ImageNet's and None.
+    """Returns a checkpoint's scaling and side: ImageNet's and None if it has no processor.
 
     Processors state their scaling in many ways, so it is measured, on images of one colour.
     """
-    from transformers import AutoImageProcessor
-
     folder = Path(name).expanduser()
     is_timm = encoders.read_config(name).model_type == "timm_wrapper"
     if folder.is_dir() and not is_timm and not any((folder / f).exists() for f in PROCESSOR_FILES):
         return IMAGENET, None
     images = [Image.new("RGB", (224, 224), colour) for colour in (BLACK, WHITE, ORANGE)]
-    with encoders.loading(name):
-        processor = AutoImageProcessor.from_pretrained(
-            encoders.expanded(name), trust_remote_code=False
-        )
+    processor = hub.load("AutoImageProcessor", name)
+    with hub.loading(name):
         pixels = processor(images, return_tensors="pt").get("pixel_values")
 
     if pixels is not None and pixels.ndim == 4 and pixels.shape[1] == 3:
@@ -90,5 +99,5 @@ def preprocessing(name: str) -> tuple[Scaling, int | None]:
 
 
 def _rounded(values: torch.Tensor) -> tuple[float, ...]:
-    """To five digits, which undoes the processor's rounding errors."""
+    """Rounds to five digits, which undoes the processor's rounding errors."""
     return tuple(float(f"{value:.5g}") for value in values.tolist())
