@@ -147,11 +147,12 @@ def _run(
 
     console = plain_console() if in_notebook() else make_console()
     console.quiet = not options.get("progress", True)
-    results, tracebacks = runner.run(study, layout, options, console, show_tables=False)
+    results, tracebacks, warned = runner.run(study, layout, options, console, show_tables=False)
     failed = results.failures()
     causes = "\n".join([*dict.fromkeys(run.cause for run in failed), *tracebacks])
     if failed and len(failed) == len(results.runs):
         raise RunError(f"Every run failed.\n{causes}")
-    if failed:
-        warnings.warn(f"{len(failed)} of {len(results.runs)} runs failed.\n{causes}", stacklevel=3)
-    return StudyResult(results)
+    result = StudyResult(results, [*warned, *tracebacks])
+    for warning in result.warnings:
+        warnings.warn(warning, stacklevel=3)
+    return result

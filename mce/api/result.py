@@ -2,6 +2,7 @@
 
 import functools
 import io
+from collections.abc import Sequence
 
 import pandas as pd
 
@@ -11,6 +12,7 @@ from mce.model.saved import SavedModel
 from mce.report import audit, exports, html
 from mce.report.terminal import print_audit, print_results
 from mce.report.verdict import verdict_text
+from mce.report.warnings import data_warnings, warning_texts
 from mce.study.results import Results
 from mce.study.winner import study_model
 
@@ -18,8 +20,15 @@ from mce.study.winner import study_model
 class StudyResult:
     """A study's numbers, verdict and model. It shows its tables in a notebook, or when printed."""
 
-    def __init__(self, results: Results) -> None:
+    def __init__(self, results: Results, while_running: Sequence[str] = ()) -> None:
         self._results, self._audit = results, audit.read_summary(results)
+        self._while_running = while_running
+
+    @functools.cached_property
+    def warnings(self) -> list[str]:
+        """Every warning about the study's data, runs and results."""
+        stored = warning_texts if self._audit is None else data_warnings
+        return list(dict.fromkeys([*stored(self._results), *self._while_running]))
 
     @functools.cached_property
     def results(self) -> pd.DataFrame:

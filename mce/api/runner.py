@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import torch
@@ -26,13 +26,14 @@ from mce.report import text
 from mce.report.files import Written, write_files
 from mce.report.terminal import LiveProgress, print_audit, print_results
 from mce.report.wandb.view import WandbView
+from mce.report.warnings import warnings_among
 from mce.report.watch import watching
 from mce.study import estimate, ranking
 from mce.study.audit import audit
 from mce.study.audit.reliance import Reliance, measure_reliance, store_reliance, stored_reliance
 from mce.study.declaration import Audit, Auto, Study
 from mce.study.plan import Plan
-from mce.study.preflight import check_batches, check_models, finalists_to_check
+from mce.study.preflight import cautions, check_batches, check_models, finalists_to_check
 from mce.study.records import Run
 from mce.study.results import Results
 from mce.study.schedule import Schedule
@@ -42,10 +43,14 @@ from mce.tasks import OWN_DATA_TASKS
 
 
 class Outcome(NamedTuple):
-    """`tracebacks` are those of the runs that failed in a user's code, each once."""
+    """`tracebacks` are those of the runs that failed in a user's code, each once.
+
+    `warnings` are those that were printed while the study ran.
+    """
 
     results: Results
     tracebacks: list[str]
+    warnings: list[str]
 
 
 class _RunLost(DamagedError):
@@ -57,16 +62,23 @@ def run(
     study: Study, layout: Layout, options: Options, console: Console, show_tables: bool
 ) -> Outcome:
     """Of `options`, this reads `out` and `dry_run`."""
+    warned: list[str] = []
     for _ in ("lost outputs", "lost weights"):
         try:
-            return _run(study, layout, options, console, show_tables)
+            return _run(study, layout, options, console, show_tables, warned)
         except _RunLost:
-            console.print("\nWarning: a run's files are damaged, so it is trained again.\n")
-    return _run(study, layout, options, console, show_tables)
+            warned.append("a run's files are damaged, so it is trained again.")
+            console.print(f"\nWarning: {warned[-1]}\n")
+    return _run(study, layout, options, console, show_tables, warned)
 
 
 def _run(
-    study: Study, layout: Layout, options: Options, console: Console, show_tables: bool
+    study: Study,
+    layout: Layout,
+    options: Options,
+    console: Console,
+    show_tables: bool,
+    warned: list[str],
 ) -> Outcome:
     dry_run = options.get("dry_run", False)
     plugins.require_unedited(*filter(plugins.is_import_path, study.names()))
@@ -80,16 +92,19 @@ def _run(
         store.exists()  # refuses a newer format
     else:
         store.create()
+    notes = (note for source in plan.sources.values() for note in source.notes)
+    plan.state.warnings = [*warnings_among(notes), *cautions(plan)]
+    warned += plan.state.warnings
     schedule = Schedule(plan, store, read_only=dry_run)
     console.print("\n".join(describe_plan(schedule)))
     if dry_run:
         for line in describe_needs(plan):
             console.print(line)
         _print_estimate(console, schedule, fit_layout(layout))
-        return Outcome(Results(store, plan.state, schedule.runs), [])
+        return Outcome(Results(store, plan.state, schedule.runs), [], warned)
 
     with contextlib.closing(WandbView(console, store, wandb_folder(store.out))) as wandb:
-        _train(schedule, layout, console, wandb)
+        warned += _train(schedule, layout, console, wandb)
         # Again, since a file may have been put there during the training.
         check_study(store, plan.state, study.data, isinstance(study, Audit))
         own = {task: plan.own_metrics(task) for task in plan.tasks}
@@ -101,10 +116,10 @@ def _run(
             _audit(console, plan, results, show_tables, layout.device)
             wandb.finish(results, pictures=[])
         else:
-            written = _publish(console, results, show_tables)
+            written = _publish(console, results, show_tables, warned)
             _save_winner(console, plan, results)
             wandb.finish(results, written.pictures)
-    return Outcome(results, list(schedule.tracebacks.values()))
+    return Outcome(results, list(schedule.tracebacks.values()), warned + wandb.warnings)
 
 
 def report(folder: str, study: str | None, console: Console) -> None:
@@ -123,7 +138,8 @@ def report(folder: str, study: str | None, console: Console) -> None:
         console.print(f"{'Also':<8}--study {', '.join(others)}")
 
 
-def _train(schedule: Schedule, layout: Layout, console: Console, wandb: WandbView) -> None:
+def _train(schedule: Schedule, layout: Layout, console: Console, wandb: WandbView) -> list[str]:
+    """Train what is missing, and return the warnings that were printed meanwhile."""
     plan, store = schedule.plan, schedule.store
     kind = NotebookProgress if in_notebook() and not console.quiet else LiveProgress
     progress = kind(console, schedule.runs, schedule.pace)
@@ -134,7 +150,9 @@ def _train(schedule: Schedule, layout: Layout, console: Console, wandb: WandbVie
         stack.callback(setattr, cudnn, "deterministic", cudnn.deterministic)
 
         def start(fitted: Layout) -> None:
-            console.print("\n".join(describe_layout(schedule, fitted)), end="\n\n")
+            lines = describe_layout(schedule, fitted)
+            console.print("\n".join(lines), end="\n\n")
+            progress.warnings += warnings_among(lines)
             check_models(plan, finalists_to_check(plan))
             prepare_data(plan, store, fitted, progress.note_on_data, progress)
             schedule.save()
@@ -148,6 +166,7 @@ def _train(schedule: Schedule, layout: Layout, console: Console, wandb: WandbVie
             mend_data(plan, store, layout, progress.note_on_data)
         train_missing(schedule, layout, start, progress)
     schedule.save()
+    return progress.warnings
 
 
 def _resample(results: Results) -> None:
@@ -197,9 +216,11 @@ def _retraining(results: Results, runs: list[Run]) -> Iterator[None]:
         raise _RunLost(error) from error
 
 
-def _publish(console: Console, results: Results, show_tables: bool) -> Written:
+def _publish(
+    console: Console, results: Results, show_tables: bool, warned: Sequence[str] = ()
+) -> Written:
     if show_tables:
-        print_results(console, results)
+        print_results(console, results, warned)
     written, out = write_files(results), results.store.out
     console.print(f"\n{'Report':<8}{out}/report.html\n{'Runs':<8}{out}/results.parquet")
     console.print(f"{'More':<8}{written.folder} (Markdown, CSV, LaTeX, figures)")

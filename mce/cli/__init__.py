@@ -77,7 +77,7 @@ def _run(declared: Study, args: argparse.Namespace) -> int:
         from mce.api import runner
         from mce.report.terminal import make_console
 
-    results, tracebacks = runner.run(study, layout, options, make_console(), show_tables=True)
+    results, tracebacks, _ = runner.run(study, layout, options, make_console(), show_tables=True)
     for traceback in tracebacks:
         print(f"\n{traceback}", file=sys.stderr)
     return 1 if results.failures() and not args.dry_run else 0

@@ -6,6 +6,7 @@ from mce.errors import damaged
 from mce.report import audit_text, exports, html
 from mce.report.audit_steps import Step, next_steps
 from mce.report.table import Table
+from mce.report.warnings import data_warnings
 from mce.study.audit import Findings
 from mce.study.audit.weak_model import SPLIT
 from mce.study.records import read_model
@@ -65,8 +66,8 @@ def fragment(summary: Summary) -> str:
 
 def page(results: Results, found: Findings, summary: Summary) -> str:
     state = results.state
-    ((task, about),) = state.tasks.items()
-    warnings = [note for note in results.data_notes(task) if note.startswith("Warning")]
+    (about,) = state.tasks.values()
+    warnings = data_warnings(results)
     if state.preset == "smoke":
         warnings.append(SMOKE)
     return html.template("audit.html").render(

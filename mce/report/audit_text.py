@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from mce.report import text
 from mce.report.table import Table
 from mce.study.audit import Finding, Findings
+from mce.study.audit.places import Elsewhere
 from mce.study.audit.search import FALSE_ALARM
 from mce.study.audit.tally import Tally
 from mce.study.audit.weak_model import SPLIT, WeakModel
@@ -71,7 +72,8 @@ def cues_table(found: Findings) -> Table:
         [
             f"{rank}. {title(finding)}",
             finding.label,
-            _standings(finding),
+            _standings(finding.elsewhere),
+            _standings(finding.in_tests),
             _counted(finding.tally),
             _share(finding.tally),
             _without(finding.tally),
@@ -84,7 +86,8 @@ def cues_table(found: Findings) -> Table:
         "went with a label beyond chance. The best are ranked here by how much they tell about it. "
         f"With random labels, the chance of listing any is at most {FALSE_ALARM:.0%}.",
         "Count and Share are the label's among examples with the cue, with a 95% interval, and "
-        "Without is its share among the rest. Elsewhere is in other splits and groups.",
+        "Without is its share among the rest. The test splits are only shown: the ranking, "
+        "the verdict and the commands do not depend on them.",
         "Leaning is the fall, in points, of the probability that the strong model gives the label "
         f"when {found.removal}. That model was trained beside a weak one, so a plain one may lean "
         "more.",
@@ -94,8 +97,17 @@ def cues_table(found: Findings) -> Table:
     if found.sampled:
         sizes = ", ".join(f"{rows:,} of {split}" for split, rows in found.sampled.items())
         notes.append(f"Counts are from a sample of the rows: {sizes}.")
-    header = ["Cue", "Label", "Elsewhere", "Count", "Share", "Without", "Leaning"]
-    return Table("Cues that go with a label", header, rows, notes, labels=3)
+    header = [
+        "Cue",
+        "Label",
+        "Dev and groups",
+        "Test splits",
+        "Count",
+        "Share",
+        "Without",
+        "Leaning",
+    ]
+    return Table("Cues that go with a label", header, rows, notes, labels=4)
 
 
 def title(finding: Finding) -> str:
@@ -107,7 +119,9 @@ def title(finding: Finding) -> str:
 
 def places_table(finding: Finding) -> Table:
     places = [("train", finding.tally, "")]
-    places += [(each.place, each.tally, each.standing) for each in finding.elsewhere]
+    places += [
+        (each.place, each.tally, each.standing) for each in (*finding.elsewhere, *finding.in_tests)
+    ]
     rows = [
         [place, standing, _counted(tally), _share(tally), _without(tally)]
         for place, tally, standing in places
@@ -156,9 +170,9 @@ def points(fall: Estimate) -> str:
     return mean if fall.half_width is None else f"{mean} ± {100 * fall.half_width:.1f}"
 
 
-def _standings(finding: Finding) -> str:
+def _standings(results: Iterable[Elsewhere]) -> str:
     """The worst that is known of it."""
-    tested = [each for each in finding.elsewhere if each.tally.having and each.tally.lacking]
+    tested = [each for each in results if each.tally.having and each.tally.lacking]
     for standing in ("reversed", "weaker", "holds"):
         places = [each.place for each in tested if each.standing == standing]
         if len(places) > 2 or (places and standing == "holds"):

@@ -10,7 +10,6 @@ from mce.report.table import Table
 from mce.study.audit.reliance import stored_reliance
 from mce.study.choice import CLEAR, Challenge, Choice
 from mce.study.price import LEAST_MISTAKES, price_metric
-from mce.study.reference import ENOUGH_CONFLICTS
 from mce.study.results import Results
 
 LEAST_SETTINGS = 4
@@ -36,7 +35,7 @@ def reason(results: Results, choice: Choice) -> str:
             "guess. So what the weak model sees may be the real signal"
         )
     if challenge.gain <= 0:
-        return f"The best remedy, {name}, is no better on {choice.split}"
+        return f"The best remedy, {name}, is no better on {_split(results, choice)}"
     lead = _lead(results, choice, challenge)
     if challenge.confidence >= CLEAR:
         return f"The best remedy, {name}, is {lead}, but tuning plain training gains as much"
@@ -47,7 +46,11 @@ def _lead(results: Results, choice: Choice, challenge: Challenge) -> str:
     metric = results.objective.metric
     size = text.number(metric, challenge.gain) + (" points" if metric.is_fraction else "")
     sure = f"{min(challenge.confidence, 0.99):.0%} sure to be better"
-    return f"{size} ahead on {choice.split} ({sure})"
+    return f"{size} ahead on {_split(results, choice)} ({sure})"
+
+
+def _split(results: Results, choice: Choice) -> str:
+    return text.split_name(results.state, choice.winner.task, choice.split)
 
 
 def _cost(results: Results, challenge: Challenge) -> str:
@@ -127,19 +130,6 @@ def reference_notes(results: Results, task: str) -> list[str]:
             "It cannot judge the settings of training itself, so those keep their defaults."
         )
     return notes + _agreement(results, task)
-
-
-def conflict_warnings(results: Results) -> list[str]:
-    found = []
-    for task in results.state.tasks if results.state.preset != "smoke" else ():
-        reference = results.reference(task)
-        if reference is not None and reference.conflicts < ENOUGH_CONFLICTS:
-            found.append(
-                f"On {task}, the weak model is wrong on only {reference.conflicts} examples of "
-                f"id_dev. Under {ENOUGH_CONFLICTS} are too few for {INFERRED} to tell close "
-                "settings apart. A larger dev split would help."
-            )
-    return found
 
 
 def _agreement(results: Results, task: str) -> list[str]:

@@ -27,7 +27,6 @@ from mce.study.spec import training_key
 from mce.study.state import Finalist, SearchState, Trial
 
 NAME = "low_weight"
-PLACES = {"id_dev": "in-domain dev", "ood_dev": "out-of-domain dev"}
 
 
 def dial_figures(results: Results, search: SearchState, prefix: str) -> Iterator[Picture]:
@@ -59,8 +58,8 @@ def dial_figures(results: Results, search: SearchState, prefix: str) -> Iterator
     plain = results.default(search.task)
     if plain is not None and all(results.values(plain, split) for split in splits):
         plot.plot(*point(plain, None), "s", color=GREY, label="none (plain training)")
-    outside = INFERRED if INFERRED in splits else "out-of-domain"
-    plot.set(xlabel=axis_label(metric, "in-domain"), ylabel=axis_label(metric, outside))
+    across, up = (_place(results, search.task, split) for split in splits)
+    plot.set(xlabel=axis_label(metric, across), ylabel=axis_label(metric, up))
     legend_below(figure, _entries(plot))
     caption = (
         f"Dev {metric.title} on {search.task} at each {NAME}, as the mean of "
@@ -98,14 +97,19 @@ def price_figures(results: Results, search: SearchState, prefix: str) -> Iterato
     limit = max(point(each)[0] for each in plains) - most
     if limit > 0:
         plot.axvline(limit, color=GREY, linestyle=":", label=f"{most:g} points behind plain")
-    place = PLACES.get(choice.split, choice.split)
-    plot.set(xlabel=axis_label(paid_in, PLACES["id_dev"]), ylabel=axis_label(metric, place))
+    across, up = (_place(results, search.task, split) for split in ("id_dev", choice.split))
+    plot.set(xlabel=axis_label(paid_in, across), ylabel=axis_label(metric, up))
     legend_below(figure, _entries(plot))
     caption = (
         f"Every setting tried on {search.task}, as means over seeds. A line joins one training at "
         f"several values of {NAME}. The star is on the confirm seeds."
     )
     yield render(f"{prefix}price", caption, figure)
+
+
+def _place(results: Results, task: str, split: str) -> str:
+    domain = text.domain(results.state, task, split).replace(" ", "-")
+    return f"{domain} dev" if split.endswith("_dev") else split
 
 
 def _entries(plot: Axes) -> dict[str, Artist]:

@@ -17,6 +17,7 @@ from optuna.trial import TrialState
 
 from mce.metrics.standard import accuracy
 from mce.report.baselines import baseline_metric
+from mce.report.text import domain
 from mce.study import comparisons, groups
 from mce.study.results import Results
 from mce.study.sampler import as_optuna
@@ -35,7 +36,7 @@ SCHEMA = pa.schema(
 )
 SUMMARY_COLUMNS = (
     "task method params chosen_by split seeds failed_seeds mean low high "
-    "gain gain_low gain_high p_holm paper metric"
+    "gain gain_low gain_high p_holm paper metric domain"
 )
 GROUP_COLUMNS = "task method params chosen_by split group mean low high size train_size"
 
@@ -85,7 +86,7 @@ def summary_csv(results: Results) -> str:
             row += [len(results.failures(finalist)), *_cells(value)]
             row += [*_cells(versus.gain), versus.p] if versus else [None] * 4
             row.append(finalist.published.get(split) if metric == accuracy else None)
-            rows.append([*row, metric.name])
+            rows.append([*row, metric.name, domain(results.state, task, split)])
     return _csv([SUMMARY_COLUMNS.split(), *rows])
 
 

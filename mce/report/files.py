@@ -9,6 +9,7 @@ from mce.report.figure import STYLE, Picture
 from mce.report.finalist_figures import finalist_figures
 from mce.report.search_figures import search_figures
 from mce.report.task_tables import group_tables
+from mce.report.warnings import warning_texts
 from mce.storage import Folder
 from mce.study.results import Results
 from mce.tasks import OWN_DATA_TASKS
@@ -28,7 +29,7 @@ def write_files(results: Results) -> Written:
     for place in (folder, out):  # first, so that nothing below can cost the numbers
         place.write("results.parquet", parquet)
     headline = tables.headline_tables(results)
-    paragraphs = [*verdict.verdicts(results), *verdict.warnings(results)]
+    paragraphs = [*verdict.verdicts(results), *warning_texts(results)]
     everything = [*headline, *tables.detail_tables(results)]
     folder.write("report.md", markup.markdown(state.name, paragraphs, everything))
     folder.write("tables.tex", markup.latex([*headline, *group_tables(results)]))

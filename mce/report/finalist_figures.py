@@ -24,7 +24,7 @@ from mce.report.figure import (
 from mce.study import comparisons
 from mce.study.declaration import BASELINE
 from mce.study.results import ID, OOD, Results
-from mce.study.state import Finalist
+from mce.study.state import Finalist, StudyState
 from mce.study.statistics import Estimate
 
 
@@ -58,19 +58,21 @@ def finalist_figures(results: Results) -> Iterator[Picture]:
         yield render("gains", caption, figure)
 
     trade_off = (
-        f"In-domain against out-of-domain test {metric.title}, with 95% intervals over seeds "
+        f"{text.capitalised(metric.title)} on both test splits, with 95% intervals over seeds "
         "and test examples."
     )
     if metric == accuracy and any(finalist.published for finalist in results.state.arms):
         trade_off += " Crosses are the paper's figures."
-    curves = _CURVES.format(_curve_split(results, next(iter(series))))
+    first = next(iter(series))
+    curves = _CURVES.format(text.split_name(results.state, first, _curve_split(results, first)))
     for name, draw, caption in (("trade-off", _trade_off, trade_off), ("curves", _curves, curves)):
         figure, plots = panels(len(series), height=3.6)
         legend: dict[str, Artist] = {}
         for plot, (task, found) in zip(plots, series.items(), strict=True):
             for finalist, look in found:
                 draw(plot, results, finalist, look)
-                label = _label(results, finalist) if len(series) == 1 else text.role(finalist)
+                role = text.role(finalist, results.state)
+                label = _label(results, finalist) if len(series) == 1 else role
                 legend[label] = plot.plot([], [], linestyle="", **look)[0]
             plot.set_title(task)
         legend_below(figure, legend)
@@ -86,7 +88,11 @@ _CURVES = (
 def _label(results: Results, finalist: Finalist) -> str:
     """Without its values if they would crowd out the plot. The tables have them."""
     is_long = len(finalist.params) > 2
-    return text.role(finalist) if is_long else text.distinct_name(finalist, results.state)
+    return (
+        text.role(finalist, results.state)
+        if is_long
+        else text.distinct_name(finalist, results.state)
+    )
 
 
 def _series(results: Results, task: str) -> Series:
@@ -95,14 +101,14 @@ def _series(results: Results, task: str) -> Series:
     for finalist in results.state.finalists(task):
         if results.values(finalist, ID, accuracy):
             distinct.setdefault(finalist.runs[0], finalist)
-    return [(finalist, _look(finalist, results.state.arms)) for finalist in distinct.values()]
+    return [(finalist, _look(finalist, results.state)) for finalist in distinct.values()]
 
 
-def _look(finalist: Finalist, finalists: list[Finalist]) -> Look:
+def _look(finalist: Finalist, state: StudyState) -> Look:
     """The same for a role in every task. If colours are too few, a method's roles share one."""
-    names, name = [text.role(other) for other in finalists], text.role(finalist)
+    names, name = [text.role(other, state) for other in state.arms], text.role(finalist, state)
     if len(set(names) - {BASELINE}) > len(COLOURS):
-        names, name = [other.method for other in finalists], finalist.method
+        names, name = [other.method for other in state.arms], finalist.method
     if name == BASELINE:
         return {"color": GREY, "marker": MARKERS[finalist.rule], "fillstyle": "full"}
     coloured = [other for other in dict.fromkeys(names) if other != BASELINE]
@@ -120,7 +126,7 @@ def _gains(plot: Axes, results: Results, series: Series, split: str) -> None:
         versus = comparisons.versus_baseline(results, finalist, split)
         if baseline is None or versus is None:
             continue
-        gains = [scale * gain for gain in results.gains(finalist, baseline, split)]
+        gains = [scale * gain for gain in results.gains(finalist, baseline, split, metric)]
         row, bar = len(labels), _error_bar(versus.gain, scale)
         plot.plot(gains, [row + 0.25] * len(gains), "|", color=look["color"], alpha=0.6)
         plot.errorbar(scale * versus.gain.mean, row, xerr=bar, capsize=3, **look)
@@ -141,7 +147,8 @@ def _trade_off(plot: Axes, results: Results, finalist: Finalist, look: Look) -> 
     paper = finalist.published
     if paper and metric == accuracy:
         plot.plot(scale * paper[ID], scale * paper[OOD], "x", color=look["color"])
-    plot.set(xlabel=axis_label(metric, "in-domain"), ylabel=axis_label(metric, "out-of-domain"))
+    outside = text.domain(results.state, finalist.task, OOD).replace(" ", "-")
+    plot.set(xlabel=axis_label(metric, "in-domain"), ylabel=axis_label(metric, outside))
 
 
 def _error_bar(value: Estimate, scale: int) -> list[list[float]]:
@@ -163,7 +170,9 @@ def _curves(plot: Axes, results: Results, finalist: Finalist, look: Look) -> Non
     plot.fill_between(step, 100 * low, 100 * high, color=colour, alpha=0.15, lw=0)
     plot.plot(step, 100 * mean, ":", color=colour)
     plot.plot(step[full], 100 * mean[full], markersize=4, markevery=1 + len(step) // 12, **look)
-    plot.set(xlabel="Step", ylabel=f"{split} accuracy (%)")
+    plot.set(
+        xlabel="Step", ylabel=f"{text.split_name(results.state, finalist.task, split)} accuracy (%)"
+    )
 
 
 def _curve_split(results: Results, task: str) -> str:

@@ -8,6 +8,7 @@ import jinja2
 
 from mce.report import tables, text, verdict
 from mce.report.figure import Picture
+from mce.report.warnings import warning_texts
 from mce.study.results import Results
 from mce.study.state import Finalist, StudyState
 from mce.tasks.base import DEV_SPLITS
@@ -32,7 +33,7 @@ def page(results: Results, pictures: Sequence[Picture]) -> str:
         state=state,
         cost=f"{text.count(len(runs), 'run')}, {text.duration(seconds)} of training",
         verdicts=verdict.verdicts(results),
-        warnings=verdict.warnings(results),
+        warnings=warning_texts(results),
         headline=tables.headline_tables(results),
         details=tables.detail_tables(results),
         pictures=pictures,
@@ -46,7 +47,7 @@ def fragment(results: Results) -> str:
     """The verdict and the main tables, for a notebook. Its colours are the page's own."""
     return template("fragment.html").render(
         verdicts=verdict.verdicts(results),
-        warnings=verdict.warnings(results),
+        warnings=warning_texts(results),
         tables=[*tables.headline_tables(results), *tables.failure_tables(results)],
     )
 

@@ -1,12 +1,10 @@
 """Figures of a search: the objective against each setting, smoothness, contours and importance."""
 
 import itertools
-import warnings
 from collections.abc import Iterator, Sequence
 from statistics import fmean
 
 import numpy as np
-import optuna
 from matplotlib.axes import Axes
 
 from mce.metrics.base import Metric
@@ -15,16 +13,12 @@ from mce.metrics.standard import metric_named
 from mce.report import text
 from mce.report.dial import dial_figures, price_figures
 from mce.report.figure import COLOURS, GREY, Picture, axis_label, log_axis, panels, render, scale_of
+from mce.report.importance import importance_figures
 from mce.study.results import Results
 from mce.study.rungs import RUNGS
 from mce.study.space import Axis
 from mce.study.state import Paused, SearchState, Trial
 
-DOMAINS = {
-    INFERRED: "Inferred from id_dev",
-    "ood_dev": "Out of domain (ood_dev)",
-    "id_dev": "In domain (id_dev)",
-}
 SMOOTHNESS = {
     "loss_rise": "Mean rise of the loss in a step",
     "gradient_spike": "Largest gradient over the median",
@@ -46,7 +40,10 @@ def search_figures(results: Results, search: SearchState, prefix: str) -> Iterat
     axes = {name: axis for space in search.spaces.values() for name, axis in space.items()}
     where = f"{search.task}, {', '.join(search.spaces)}"
     dev_splits = {*results.state.rules(search.task), "id_dev"}
-    domains = {split: title for split, title in DOMAINS.items() if split in dev_splits}
+    titles = {INFERRED: "Inferred from id_dev"}
+    for split in ("ood_dev", "id_dev"):
+        titles[split] = f"{text.capitalised(text.domain(results.state, search.task, split))}, dev"
+    domains = {split: title for split, title in titles.items() if split in dev_splits}
     for name, axis in axes.items():
         count = len(domains)
         figure, plots = panels(count, rows=2, height=3.2) if name == "prune" else panels(count)
@@ -83,7 +80,7 @@ def search_figures(results: Results, search: SearchState, prefix: str) -> Iterat
         yield render(f"{prefix}smoothness", caption, figure)
     yield from dial_figures(results, search, prefix)
     yield from _contours(results, search, alike, prefix)
-    yield from _importance(results, search, alike, axes, prefix)
+    yield from importance_figures(results, search, alike, prefix, _early_note(search))
 
 
 def _early_note(search: SearchState) -> str:
@@ -187,47 +184,8 @@ def _contours(
             if log:
                 ticks.set_major_formatter(lambda value, _: f"{10**value:.2g}")
         caption = (
-            f"{text.capitalised(metric.title)} of {method} on {search.task}, {search.tune_on}, "
+            f"{text.capitalised(metric.title)} of {method} on {search.task}, "
+            f"{text.split_name(results.state, search.task, search.tune_on)}, "
             "interpolated between the settings tried (dots; white ones have fewer seeds)."
         )
         yield render(f"{prefix}contour-{number + 1}", caption + _early_note(search), figure)
-
-
-def _importance(
-    results: Results,
-    search: SearchState,
-    trials: Sequence[Trial],
-    axes: dict[str, Axis],
-    prefix: str,
-) -> Iterator[Picture]:
-    """fANOVA, over the settings that every method has, on the seeds that every trial had."""
-    shared = {n: axis for n, axis in axes.items() if all(n in s for s in search.spaces.values())}
-    if len(search.spaces) > 1:
-        shared["method"] = Axis(choices=list(search.spaces))
-    rows = []
-    for trial in trials:
-        params = {**trial.params, "method": trial.method}
-        inside = all(params[name] in axis for name, axis in shared.items())
-        if inside and trial.state in ("complete", "stopped"):
-            rows.append((params, list(results.values(trial, search.tune_on).values())))
-    seeds = min((len(values) for _, values in rows), default=0)
-    means = [float(np.mean(values[:seeds])) for _, values in rows] if seeds else []
-    if len(shared) < 2 or len(means) < 3 or len(set(means)) == 1:
-        return
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    study = optuna.create_study(direction="maximize")
-    distributions = {name: axis.distribution() for name, axis in shared.items()}
-    for (params, _), mean in zip(rows, means, strict=True):
-        kept = {name: params[name] for name in shared}
-        study.add_trial(
-            optuna.trial.create_trial(params=kept, distributions=distributions, value=mean)
-        )
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        evaluator = optuna.importance.FanovaImportanceEvaluator(seed=0)
-        shares = optuna.importance.get_param_importances(study, evaluator=evaluator)
-    figure, (plot,) = panels(1, height=1.2 + 0.4 * len(shares))
-    plot.barh(list(shares)[::-1], list(shares.values())[::-1], color=COLOURS[0], height=0.6)
-    plot.set(xlabel=f"Share of the variance in dev {results.objective.metric.title}", xlim=(0, 1))
-    caption = f"Importance of each setting on {search.task} (fANOVA, from {len(rows)} settings)."
-    yield render(f"{prefix}importance", caption + _early_note(search), figure)

@@ -10,6 +10,7 @@ from mce.study.results import ID, Results
 from mce.study.state import Finalist, Trial
 
 STAR = "* Tuned on out-of-domain data, which a real deployment may not have."
+STAR_ON_HARD = "* Tuned on Hard."
 DAGGER = "† Needs a group label on the training examples."
 
 
@@ -33,10 +34,9 @@ class Table:
         return Table(self.title, header, rows, self.notes, self.labels)
 
 
-def footnotes(finalists: list[Finalist]) -> list[str]:
-    notes = []
-    if any(finalist.starred for finalist in finalists):
-        notes.append(STAR)
+def footnotes(results: Results, finalists: list[Finalist]) -> list[str]:
+    hard = {results.state.tasks[each.task].hard for each in finalists if each.starred}
+    notes = [STAR_ON_HARD if is_hard else STAR for is_hard in sorted(hard)]
     if any(finalist.needs_groups for finalist in finalists):
         notes.append(DAGGER)
     return notes

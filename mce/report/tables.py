@@ -20,11 +20,16 @@ from mce.report.table import (
 )
 from mce.report.task_tables import group_tables, metric_tables, standard_tables
 from mce.report.text import MISSING
+from mce.report.warnings import PREFIX
 from mce.study import comparisons
 from mce.study.declaration import BASELINE
 from mce.study.results import ID, OOD, Results
 from mce.study.state import Finalist, SearchState, Trial
 
+HARD = (
+    "The data has no shifted split. Hard is the part of the in-domain split that a weak model gets "
+    "wrong, so it favours any method that disagrees with that model."
+)
 # By column, the diagnostic and its format.
 SMOOTHNESS = {
     "Loss rise": ("loss_rise", "{:.4f}"),
@@ -45,7 +50,9 @@ def main_tables(results: Results) -> list[Table]:
 def headline_tables(results: Results) -> list[Table]:
     if len(results.state.tasks) == 1:
         return main_tables(results)
-    wide = [_wide_table(results, OOD, "Out-of-domain"), _wide_table(results, ID, "In-domain")]
+    kinds = sorted({text.domain(results.state, task, OOD) for task in results.state.tasks})
+    outside = text.capitalised(" or ".join(kind.replace(" ", "-") for kind in kinds))
+    wide = [_wide_table(results, OOD, outside), _wide_table(results, ID, "In-domain")]
     return [*wide, *main_tables(results)]
 
 
@@ -76,7 +83,8 @@ def search_table(results: Results, search: SearchState) -> Table:
             row.append(text.number(metric, fmean(values)) if values else MISSING)
         row += [mean_cell(results, trial, "train", *source) for source in smoothness.values()]
         rows.append(row)
-    header = ["Setting", "From", "State", "Seeds", *dev_splits, *smoothness]
+    names = [text.split_name(results.state, search.task, split) for split in dev_splits]
+    header = ["Setting", "From", "State", "Seeds", *names, *smoothness]
     unit = " in percent" if metric.is_fraction else ""
     notes = [
         f"Mean dev {text.described(metric)}{unit}. "
@@ -114,11 +122,12 @@ def _test_table(results: Results, task: str) -> Table:
     for alike in chosen_alike.values():
         finalist = alike[-1]  # the least tuned, since the others found nothing new
         comparison = comparisons.versus_baseline(results, finalist, judged)
+        rules = [text.split_name(results.state, task, each.rule) for each in alike]
         paper = " / ".join(published_cell(finalist, split) for split in (ID, OOD))
         rows.append(
             [
                 text.name(finalist),
-                ", ".join(each.rule for each in alike) if results.state.searches else "",
+                ", ".join(rules) if results.state.searches else "",
                 _seeds(results, finalist, len(results.state.seeds)),
                 text.interval(metric, results.estimate(finalist, ID)),
                 text.interval(metric, results.estimate(finalist, OOD)),
@@ -127,18 +136,23 @@ def _test_table(results: Results, task: str) -> Table:
                 paper if finalist.published and metric == accuracy else "",
             ]
         )
-    ood = "Hard" if results.state.tasks[task].hard else "OOD"
+    ood = text.heading(results.state, task, OOD)
     gain = f"{'ID' if judged == ID else ood} {'gain' if metric.greater_is_better else 'change'}"
     header = ["Setting", "Chosen by", "Seeds", "ID test", f"{ood} test", gain, "Against none"]
     notes = [_interval_note(results, task, finalists), _budget_note(results, finalists)]
+    notes += [HARD] * results.state.tasks[task].hard
     baseline = comparisons.baseline(results, task)
     plains = {each.runs[0] for each in finalists if each.method == BASELINE}
     if len(plains) > 1 and baseline is not None and baseline.rule != "default":
-        notes.append(f"Gains are over plain training as tuned on {baseline.rule}.")
+        rule = text.split_name(results.state, task, baseline.rule)
+        notes.append(f"Gains are over plain training as tuned on {rule}.")
     elif len(plains) > 1 and results.state.kind != "sweep":
         notes.append("Gains are over plain training's default, which tuning did not improve on.")
-    notes += [*reference_notes(results, task), *results.data_notes(task)]
-    notes += footnotes(results.state.distinct_finalists(task))
+    notes += [
+        *reference_notes(results, task),
+        *(n for n in results.data_notes(task) if not n.startswith(PREFIX)),
+    ]
+    notes += footnotes(results, results.state.distinct_finalists(task))
     table = Table(f"Test {metric.title} on {task}", [*header, "Paper ID / OOD"], rows, notes)
     return table.without_empty_columns()
 
@@ -154,20 +168,21 @@ def _wide_table(results: Results, split: str, domain: str) -> Table:
             if value is not None and value.seeds < len(state.seeds):
                 ours += f" (n = {value.seeds})"
             paper = published_cell(finalist, split) if metric == accuracy else MISSING
-            row = rows.setdefault(text.role(finalist), [MISSING] * (2 * len(state.tasks)))
+            row = rows.setdefault(text.role(finalist, state), [MISSING] * (2 * len(state.tasks)))
             row[2 * place : 2 * place + 2] = ours, paper
     header = ["Method", *(name for task in state.tasks for name in (task, "Paper"))]
     seeds = text.count(len(state.seeds), "seed")
     notes = [f"{intervals_note(metric)} Each cell has {seeds} unless it says."]
-    notes += footnotes(state.arms)
+    notes += footnotes(results, state.arms)
     labelled = [[role, *row] for role, row in rows.items()]
     return Table(f"{domain} test {metric.title}", header, labelled, notes).without_empty_columns()
 
 
 def _diagnostics_table(results: Results, task: str) -> Table:
+    ood = text.heading(results.state, task, OOD)
     columns = {
         "Low ID": (ID, "low_accuracy"),
-        "Low OOD": (OOD, "low_accuracy"),
+        f"Low {ood}": (OOD, "low_accuracy"),
         "Ensemble ID": (ID, "ensemble_accuracy"),
         "Agree": (OOD, "agree_accuracy"),
         "Conflict": (OOD, "conflict_accuracy"),
@@ -185,7 +200,7 @@ def _diagnostics_table(results: Results, task: str) -> Table:
     ]
     note = (
         "Means over seeds. Low and Ensemble are those predictors' test accuracies. Agree and "
-        "Conflict are the OOD accuracy where the shortcut points to the right and to a wrong "
+        f"Conflict are the {ood} accuracy where the shortcut points to the right and to a wrong "
         "label. Dependence is between the two models given the label, in domain, from 0 to 1."
     )
     header = ["Setting", *columns, "Dependence", "Steps", "Failed solves"]

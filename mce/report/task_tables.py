@@ -73,7 +73,7 @@ def group_tables(results: Results) -> list[Table]:
 def _domains(results: Results, task: str) -> dict[str, str]:
     about = results.state.tasks[task]
     named = {split: split for split in about.named_tests}
-    return {"ID": ID, "Hard" if about.hard else "OOD": OOD, **named}
+    return {"ID": ID, text.heading(results.state, task, OOD): OOD, **named}
 
 
 def _grouped_splits(results: Results, task: str) -> dict[str, str]:
@@ -126,7 +126,8 @@ def _group_table(results: Results, task: str, split: str) -> Table:
 
 def _pruning_table(results: Results, task: str) -> Table:
     pruned = [f for f in results.state.finalists(task) if results.values(f, OOD, "threshold")]
-    header = ["Setting", "t", "OOD", "Unpruned", "Lost", "ID", "Unpruned", "Lost", "Paper unpruned"]
+    ood = text.heading(results.state, task, OOD)
+    header = ["Setting", "t", ood, "Unpruned", "Lost", "ID", "Unpruned", "Lost", "Paper unpruned"]
     rows = [_pruning_row(results, finalist) for finalist in pruned]
     note = (
         f"{intervals_note(accuracy)} t is the mean threshold. Lost is the percentage of examples "

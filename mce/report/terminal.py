@@ -1,7 +1,7 @@
 """Results and live progress on the terminal, or as plain lines when there is none."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from types import TracebackType
 from typing import Self
 
@@ -10,9 +10,9 @@ from rich import table as rich_table
 from rich.console import Console
 
 from mce.engine.observer import Observer
-from mce.metrics.base import Objective
 from mce.report import tables, text, verdict
 from mce.report.table import Table
+from mce.report.warnings import warning_texts, warnings_among
 from mce.study.pace import Pace
 from mce.study.records import Run
 from mce.study.results import Results
@@ -30,14 +30,16 @@ def make_console() -> Console:
     return console
 
 
-def print_results(console: Console, results: Results) -> None:
+def print_results(console: Console, results: Results, printed: Collection[str] = ()) -> None:
+    """Print the tables, the warnings that have not been `printed` before, and the verdict."""
     state = results.state
     searches = [tables.search_table(results, s) for s in state.searches if state.kind == "sweep"]
     short = [table for table in searches if len(table.rows) <= 30]
     _print_tables(console, [*short, *tables.failure_tables(results), *tables.main_tables(results)])
     console.print()
-    for warning in verdict.warnings(results):
-        _print_prose(console, f"Warning: {warning}", "yellow")
+    for warning in warning_texts(results):
+        if warning not in printed:
+            _print_prose(console, f"Warning: {warning}", "yellow")
     for sentence in verdict.verdicts(results):
         _print_prose(console, sentence, "bold")
 
@@ -86,6 +88,7 @@ class LiveProgress(Observer):
         self.console, self.pace, self.last_line = console, pace, time.monotonic()
         self.seen = set(map(training_key, already_stored))
         self.waiting_because: str | None = None
+        self.warnings: list[str] = []
         self.bar = progress.Progress(
             progress.SpinnerColumn(),
             progress.BarColumn(bar_width=24),
@@ -110,8 +113,10 @@ class LiveProgress(Observer):
 
     def note_on_data(self, note: str) -> None:
         self.console.print(f"{'Data':<8}{note}")
+        self.warnings += warnings_among([note])
 
     def warn(self, text: str) -> None:
+        self.warnings.append(text)
         _print_prose(self.console, f"Warning: {text}", "yellow")
 
     def waiting(self, reason: str | None) -> None:
@@ -126,7 +131,7 @@ class LiveProgress(Observer):
                 if key in results.runs and training_key(key) not in self.seen:
                     self.seen.add(training_key(key))
                     run = results.runs[key]
-                    outcome = _outcome(run, results.objective)
+                    outcome = _outcome(run, results.state)
                     label = text.name(setting, marked=False)
                     label = f"{task} {label}" if len(results.state.tasks) > 1 else label
                     parts = (label, f"seed {run.spec.seed}", text.pause(setting), outcome, left)
@@ -156,10 +161,11 @@ class LiveProgress(Observer):
         self.console.print(f"[{len(self.seen):>{len(str(total))}}/{total}] {line}")
 
 
-def _outcome(run: Run, objective: Objective) -> str:
+def _outcome(run: Run, state: StudyState) -> str:
     if run.status != "ok":
         return f"FAILED: {run.cause}"
-    metric = objective.metric
-    value = run.metrics[objective.split].get(metric.name)
+    metric, split = state.objective.metric, state.objective.split
+    value = run.metrics[split].get(metric.name)
     score = text.MISSING if value is None else text.number(metric, value)
-    return f"{objective.split} {metric.title} {score}  ({text.duration(run.seconds)})"
+    name = text.split_name(state, run.spec.task, split)
+    return f"{name} {metric.title} {score}  ({text.duration(run.seconds)})"

@@ -37,6 +37,31 @@ def assignments(params: Mapping[str, object]) -> str:
     return " ".join(f"{name}={setting_value(value)}" for name, value in params.items())
 
 
+def domain(state: StudyState, task: str, split: str) -> str:
+    """Say what kind of data a split is. With no shifted data, the `ood` splits hold Hard."""
+    if split.startswith("id_"):
+        return "in domain"
+    return "Hard" if is_hard(state, task, split) else "out of domain"
+
+
+def is_hard(state: StudyState, task: str, split: str) -> bool:
+    return state.tasks[task].hard and split in ("ood_dev", "ood_test")
+
+
+def where(state: StudyState, task: str, split: str) -> str:
+    """Say the same after a score, as in "81% on Hard"."""
+    return "on Hard" if is_hard(state, task, split) else domain(state, task, split)
+
+
+def heading(state: StudyState, task: str, split: str) -> str:
+    """Say the same in a table's header."""
+    return "ID" if split.startswith("id_") else "Hard" if is_hard(state, task, split) else "OOD"
+
+
+def split_name(state: StudyState, task: str, split: str) -> str:
+    return split.replace("ood", "hard") if is_hard(state, task, split) else split
+
+
 def name(setting: Trial | Finalist, marked: bool = True) -> str:
     marks = _marks(setting) if marked and isinstance(setting, Finalist) else ""
     return f"{setting.method}{marks} {assignments(setting.params)}".strip()
@@ -46,7 +71,7 @@ def distinct_name(finalist: Finalist, state: StudyState) -> str:
     """With its rule, where a setting that differs only in its checkpoint has the same name."""
     others = (each for each in state.finalists(finalist.task) if each.runs != finalist.runs)
     is_shared = name(finalist) in map(name, others)
-    return name(finalist) + (_tuning(finalist) if is_shared else "")
+    return name(finalist) + (_tuning(finalist, state) if is_shared else "")
 
 
 def pause(setting: Trial | Finalist) -> str:
@@ -54,13 +79,14 @@ def pause(setting: Trial | Finalist) -> str:
     return f"{setting.share:.0%} of its steps" if isinstance(setting, Paused) else ""
 
 
-def role(finalist: Finalist) -> str:
+def role(finalist: Finalist, state: StudyState) -> str:
     """A name that is the same in every task, whatever values were chosen there."""
-    return f"{finalist.method}{_marks(finalist)}{_tuning(finalist)}"
+    return f"{finalist.method}{_marks(finalist)}{_tuning(finalist, state)}"
 
 
-def _tuning(finalist: Finalist) -> str:
-    return "" if finalist.rule == "default" else f" tuned on {finalist.rule}"
+def _tuning(finalist: Finalist, state: StudyState) -> str:
+    rule = split_name(state, finalist.task, finalist.rule)
+    return "" if rule == "default" else f" tuned on {rule}"
 
 
 def described(metric: Metric) -> str:

@@ -241,8 +241,8 @@ class Results:
         return self._choices[task]
 
     def test_split(self, task: str) -> str:
-        """The verdict's split: out of domain, unless that is only Hard and is not tuned on."""
-        return ID if self.state.tasks[task].hard and self.objective.split == "id_dev" else OOD
+        """Name the split that the verdict leads with: the shifted one, if the data has one."""
+        return ID if self.state.tasks[task].hard else OOD
 
     def default(self, task: str, method: str = BASELINE) -> Finalist | None:
         for finalist in self.state.arms:

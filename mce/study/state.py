@@ -212,6 +212,7 @@ class StudyState(BaseModel):
     # A study from before these were stored gets those of the built-in methods.
     method_notes: MethodNotes = Field(default_factory=lambda: MethodNotes.of(method_names()))
     errors: dict[str, str] = {}
+    warnings: list[str] = []  # those that the plan showed
     finished: bool = False
 
     @property

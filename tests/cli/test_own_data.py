@@ -81,7 +81,7 @@ def exported():
 def test_the_winner_predicts_and_exports_as_it_was_scored(cli, exported, tmp_path, kind, command):
     data, out = write_data(tmp_path, kind), tmp_path / "out"
     assert cli(*command, *flags(kind, tmp_path, out)) == 0
-    assert "OOD here means Hard" in cli.out and "Accuracy of the worst group" in cli.out
+    assert "Hard is the part of" in cli.out and "Accuracy of the worst group" in cli.out
     model = SavedModel.build(*find_model(Folder.open(out)))
     stored = Store(Folder.open(out)).data(model.card.spec.data)
     test = stored.tables(stored.require().files)["id_test"].read()

@@ -43,21 +43,40 @@ def test_a_shortcut_in_many_columns_is_one_cue_and_the_command_drops_them_all(cl
     train, test = patients(500, 0.9, seed=0).assign(junk=1), patients(200, 0.1, seed=1)
     train.to_csv("my train.csv", index=False)
     test.assign(junk=1).to_csv("test.csv", index=False)
-    data = ("--data", "train=my train.csv", "ood_test=test.csv")
+    patients(200, 0.1, seed=2).assign(junk=1).to_csv("more.csv", index=False)
+    data = ("--data", "train=my train.csv", "ood_dev=test.csv", "ood_test=more.csv")
     columns = ["junk"] if stated == "--drop" else train.columns[:-2]
     assert cli("audit", "--task", "table", *data, stated, *columns, *SMOKE) == 0
 
     verdict = mce.open_study("out").verdict
     assert verdict.startswith(f"Possible shortcut: the column {ODD_NAME}")
-    assert re.search(r"In ood_test, \d+ of \d+ do \(1?\d%, against [89]\d% of the rest\)", verdict)
-    assert re.search(r"1\. the column dose .* holds in 3 of 3", cli.out)
-    assert re.search(r"2\. the column .*, with 19 echoes .* reversed in ood_test", cli.out)
+    assert re.search(r"In ood_dev, \d+ of \d+ do \(1?\d%, against [89]\d% of the rest\)", verdict)
+    assert re.search(r"1\. the column dose .* holds in 2 of 2 +holds in 2 of 2", cli.out)
+    assert re.search(
+        r"2\. the column .*, with 19 echoes .* reversed in ood_dev +reversed in ood_test", cli.out
+    )
     assert "<i>" not in page() and "\n3. " not in cli.out
 
     plain, without = commands()
     assert shlex.join(without) in cli.out.splitlines()
     assert cli(*without[1:], "--dry-run") == 0 and "from dose;" in cli.out
     assert cli(*plain[1:], "--dry-run") == 0 and "from 21 columns;" in cli.out
+
+
+def test_no_ranking_or_advice_rests_on_the_test_labels(cli):
+    rows = pd.concat([patients(800, 0.9, seed=0), patients(300, 0.1, seed=1)], ignore_index=True)
+    rows["split"] = np.repeat(["train", "id_dev", "id_test", "ood_test"], [500, 100, 200, 300])
+    rows["site"] = np.random.default_rng(0).choice(["a", "b"], len(rows))
+    said, in_tests = [], []
+    for labels in rows.label[600:], np.random.default_rng(0).permutation(rows.label[600:]):
+        rows.loc[600:, "label"] = labels
+        rows.to_csv("rows.csv", index=False)
+        assert cli("audit", "--task", "table", "--data", "rows.csv", "--group", "site", *SMOKE) == 0
+        audit = mce.open_study("out")._audit
+        ranked = [row[:3] for row in audit.tables[0].rows]
+        said.append((audit.verdict, audit.steps, ranked, page().count('class="suspect"')))
+        in_tests.append([row[3] for row in audit.tables[0].rows])
+    assert said[0] == said[1] and in_tests[0] != in_tests[1]
 
 
 def test_cues_are_listed_though_none_dominates_and_an_excerpt_stays_text(cli):

@@ -28,6 +28,14 @@ from tests.toy import TOY
 NASTY = ["<script>x</script>", "=1+1", r"50%_a&b|\input{x}$^~#", "[b]*c*"]
 
 
+def test_a_grid_gets_the_importance_figure(cli, tmp_path, monkeypatch):
+    for module in ("search_figures", "finalist_figures"):
+        monkeypatch.setattr(f"mce.report.{module}.render", lambda n, c, _: Picture(n, c, b"", b""))
+    grid = ("--search", "lr=0.01:1:2", "w=0.1,1", "--sampler", "grid", "--seeds", 1)
+    assert cli("sweep", *TOY, *grid, "--confirm-seeds", 1, "--out", tmp_path) == 0
+    assert "(exact, from 4 configs)" in (tmp_path / "report.html").read_text()
+
+
 def test_a_search_draws_every_figure_and_opens_in_optuna(cli, tmp_path):
     space = ("--search", "w=log:0.01:2", "alpha=log:1e-4:1", "note=<script>x</script>,$a^$,a:b")
     space += ("patience=none,2",)
@@ -35,7 +43,7 @@ def test_a_search_draws_every_figure_and_opens_in_optuna(cli, tmp_path):
     (folder,) = tmp_path.glob("studies/*")
     expected = {"accuracy-w", "accuracy-alpha", "accuracy-note", "accuracy-patience"}
     expected |= {"smoothness", "contour-1"}
-    expected |= {"importance", "gains", "trade-off", "curves"}
+    expected |= {"gains", "trade-off", "curves"}
     for kind, magic in (("png", b"\x89PNG"), ("pdf", b"%PDF")):
         drawn = {p.stem for p in folder.glob(f"figures/*.{kind}") if p.read_bytes()[:4] == magic}
         assert drawn == expected

@@ -8,7 +8,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import balanced_accuracy_score
 
 from mce.metrics.standard import METRICS, accuracy
-from mce.report.verdict import warnings
+from mce.report.warnings import warning_texts
 from mce.storage import Folder
 from mce.study import comparisons
 from mce.study.results import Results
@@ -108,7 +108,7 @@ def test_a_winner_that_a_baseline_matches_is_warned_of(cli, tmp_path):
     assert scores["gradient-boosted trees"]["ood_test"] == pytest.approx(
         trees.score(test[["a", "b"]], test.label), abs=0.01
     )
-    said = [text for text in warnings(results) if "no better than" in text]
+    said = [text for text in warning_texts(results) if "no better than" in text]
     assert "always “sick”" in said[-1] and "out of domain" in said[-1]
     assert not any("always" in text and "in domain" in text for text in said)
     assert "gradient-boosted trees" in (tmp_path / "out/report.html").read_text()

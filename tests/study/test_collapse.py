@@ -11,7 +11,7 @@ from torch import nn
 
 from mce import Trainer
 from mce.metrics.collapse import is_worse_than_chance
-from mce.report import verdict
+from mce.report.warnings import warning_texts
 from mce.storage import Folder
 from mce.study import comparisons
 from mce.study.results import Results
@@ -64,7 +64,7 @@ def test_a_seed_that_took_the_shortcut_is_named_though_it_looks_well_in_domain(c
         def change(run, behind=behind):
             run.metrics["ood_dev"]["accuracy"] = 0.8 - behind * (run.spec.seed == 1)
 
-        said = " ".join(verdict.warnings(rescored(tmp_path, change)))
+        said = " ".join(warning_texts(rescored(tmp_path, change)))
         assert ("no-ci w=0.2 (seed 1) is over 8 points behind" in said) == named
 
 

@@ -1,7 +1,9 @@
 """What W&B should show of a study: a run for each setting, a sweep for each search, a summary."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 
+from mce.metrics.base import Objective
 from mce.report import tables, text
 from mce.report.curves import Curve, average_curves
 from mce.report.figure import Picture
@@ -36,7 +38,7 @@ def changed_runs(results: Results, known: Mapping[str, str], final: bool = True)
             continue
         if known.get(key) == content:
             continue
-        outcome = _outcome(results, setting) if finished else None
+        outcome = _outcome(results, task, setting) if finished else None
         phase = "search" if isinstance(setting, Trial) else results.phases[setting.runs[0]]
         yield Run(
             key=key,
@@ -45,7 +47,7 @@ def changed_runs(results: Results, known: Mapping[str, str], final: bool = True)
             content=content,
             config={"task": task, "method": setting.method, **setting.settings},
             sweep=sweep_of.get(key),
-            live=live if outcome is None else outcome.curve,
+            live=_renamed_curve(results, task, live) if outcome is None else outcome.curve,
             outcome=outcome,
         )
 
@@ -82,6 +84,15 @@ def _versions(results: Results) -> dict[str, str]:
     return {"intervals": "seeds and examples"} | ({"own_metrics": digest(codes)} if codes else {})
 
 
+def _renamed(results: Results, task: str, key: str) -> str:
+    """Call Hard by its own name in a key that starts with a split."""
+    return re.sub("^ood_", "hard_", key) if results.state.tasks[task].hard else key
+
+
+def _renamed_curve(results: Results, task: str, curve: Curve) -> Curve:
+    return [{_renamed(results, task, key): v for key, v in point.items()} for point in curve]
+
+
 def _key(results: Results, setting: Trial | Finalist) -> str:
     """The same for a setting however many seeds and steps it gets."""
     early = setting.early if isinstance(setting, Trial) else []
@@ -98,9 +109,10 @@ def _sweep(results: Results, search: SearchState) -> Sweep:
     name = results.state.id
     if len(results.state.searches) > 1:
         name += f" ({search.task}, {', '.join(search.spaces)})"
+    split = text.split_name(results.state, search.task, results.objective.split)
     return Sweep(
         key=digest([results.state.id, "sweep", search.key]),
-        config=sweep_config(name, search, results.objective),
+        config=sweep_config(name, search, Objective(results.objective.metric, split)),
         members=[_key(results, trial) for trial in search.trials],
     )
 
@@ -120,11 +132,14 @@ def _live_curve(results: Results, setting: Trial | Finalist) -> Curve:
     return [point for point in averaged if point["step"] <= reached]
 
 
-def _outcome(results: Results, setting: Trial | Finalist) -> Outcome:
+def _outcome(results: Results, task: str, setting: Trial | Finalist) -> Outcome:
     runs = results.finished_runs(setting)
     scores = [results.scores(run_id) for run_id in setting.runs]
     names = sorted({(split, name) for found in scores for split in found for name in found[split]})
-    header = ["seed", "status", "cause", *map("/".join, names)]
+    keys = {
+        (split, metric): _renamed(results, task, f"{split}/{metric}") for split, metric in names
+    }
+    header = ["seed", "status", "cause", *keys.values()]
     rows: list[list[object]] = []
     for run, found in zip(runs, scores, strict=True):
         values = [found.get(split, {}).get(metric) for split, metric in names]
@@ -135,21 +150,21 @@ def _outcome(results: Results, setting: Trial | Finalist) -> Outcome:
         summary = {"trial/number": setting.number, "trial/state": setting.state}
         if setting.early:
             summary["trial/share_of_steps"] = setting.share if isinstance(setting, Paused) else 1
-    for split, metric in names:
+    for (split, metric), key in keys.items():
         estimate = results.estimate(setting, split, results.state.metric_named(metric))
         if estimate is None:
             continue
-        summary[f"{split}/{metric}"] = estimate.mean
+        summary[key] = estimate.mean
         if estimate.std is not None:
-            summary[f"{split}/{metric}_std"] = estimate.std
+            summary[f"{key}_std"] = estimate.std
         if estimate.half_width is not None:
-            summary[f"{split}/{metric}_ci95"] = estimate.half_width
-            summary[f"{split}/{metric}_low"] = estimate.low
-            summary[f"{split}/{metric}_high"] = estimate.high
+            summary[f"{key}_ci95"] = estimate.half_width
+            summary[f"{key}_low"] = estimate.low
+            summary[f"{key}_high"] = estimate.high
     failed = len(results.failures(setting))
     return Outcome(
         identity={"seeds": len(runs) - failed, "failed_seeds": failed, **_versions(results)},
         summary=summary,
-        curve=average_curves(_finished_curves(results, setting)),
+        curve=_renamed_curve(results, task, average_curves(_finished_curves(results, setting))),
         tables={"per_seed": (header, rows)},
     )

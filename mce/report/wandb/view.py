@@ -43,6 +43,7 @@ class WandbView:
         self._sweep_addresses: dict[str, str] = {}
         self._offline = self._warned = self._finishing = self._ended = False
         self._remedy = "the same command"
+        self.warnings: list[str] = []
 
     def update(self, results: Results) -> None:
         if not self._active:
@@ -197,4 +198,5 @@ class WandbView:
         self.console.print(f"{label:<8}{line}")
 
     def _warn(self, warning: str) -> None:
+        self.warnings.append(warning)
         self.console.print(f"Warning: {warning}", style="yellow")

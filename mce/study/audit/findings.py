@@ -13,7 +13,7 @@ from mce.study.audit.cues import Cue, CueFinder
 from mce.study.audit.examples import Example, examples_of
 from mce.study.audit.leaning import Leaning, leaning
 from mce.study.audit.pictures import PictureFinder
-from mce.study.audit.places import Elsewhere, Places
+from mce.study.audit.places import CONSULTED, Elsewhere, Places
 from mce.study.audit.search import Match, search
 from mce.study.audit.shortlist import CONSIDERED, DOMINANT, SLIGHT, Candidate, shortlist
 from mce.study.audit.tally import Tally
@@ -32,6 +32,7 @@ class Finding:
     """A cue and the label that it goes with. `tally` and `counts`, by label, are from training.
 
     `echoes` are cues in other columns that say the same. `leaning` is on all of them together.
+    `elsewhere` is in the dev splits and the groups. `in_tests` is only shown, and decides nothing.
     """
 
     cue: Cue
@@ -41,6 +42,7 @@ class Finding:
     counts: dict[str, int]
     leaning: Leaning
     elsewhere: list[Elsewhere]
+    in_tests: list[Elsewhere]
     examples: list[Example]
 
     @property
@@ -90,9 +92,9 @@ class Shortlisted(NamedTuple):
 
 
 def shortlisted(model: SavedModel, group_names: Sequence[str]) -> Shortlisted:
-    """From the model's data alone."""
+    """Find and rank the cues in the model's data, without reading a test split."""
     recipe, tables = model.own_task.recipe, model.data.tables(model.data.require().files)
-    splits = {name: read_rows(recipe, table) for name, table in tables.items()}
+    splits = {name: read_rows(recipe, tables[name]) for name in CONSULTED if name in tables}
     train, labels = splits["train"], splits["train"]["label"].to_numpy()
     finder = finder_for(recipe, train)
     matches = search(finder.cues, finder.find(finder.cues, train), labels, len(recipe.labels))
@@ -104,13 +106,19 @@ def shortlisted(model: SavedModel, group_names: Sequence[str]) -> Shortlisted:
 def audit(model: SavedModel, group_names: Sequence[str] = ()) -> Findings:
     finder, splits, matches, best = shortlisted(model, group_names)
     tables = model.data.tables(model.data.require().files)
+    recipe = model.own_task.recipe
+    tests = {name: read_rows(recipe, table) for name, table in tables.items() if name not in splits}
     return Findings(
-        listed=[_look_into(candidate, model, finder, splits) for candidate in best],
+        listed=[_look_into(candidate, model, finder, splits, tests) for candidate in best],
         tried=len(finder.cues),
         beyond_chance=len(matches),
         removal=finder.removal,
-        sampled={name: len(rows) for name, rows in splits.items() if len(rows) < len(tables[name])},
-        inputs=model.own_task.recipe.inputs,
+        sampled={
+            name: len(rows)
+            for name, rows in (splits | tests).items()
+            if len(rows) < len(tables[name])
+        },
+        inputs=recipe.inputs,
         weak=weak_model(model, tables, finder, [candidate.match for candidate in best]),
     )
 
@@ -138,12 +146,17 @@ def _candidates(
 
 
 def _look_into(
-    candidate: Candidate, model: SavedModel, finder: CueFinder, splits: dict[str, pa.Table]
+    candidate: Candidate,
+    model: SavedModel,
+    finder: CueFinder,
+    splits: dict[str, pa.Table],
+    tests: dict[str, pa.Table],
 ) -> Finding:
     cue, label, tally, counts = candidate.match
     names, holders = model.own_task.recipe.labels, candidate.holders
     failing = [each.place for each in candidate.elsewhere if each.fails and not each.is_group]
     shown = {split: (splits[split], holders[split].having) for split in (*failing, *splits)}
+    in_tests = {split: next(finder.find([cue], rows)) for split, rows in tests.items()}
     return Finding(
         cue=cue,
         echoes=candidate.echoes,
@@ -152,5 +165,6 @@ def _look_into(
         counts=dict(zip(names, counts.tolist(), strict=True)),
         leaning=leaning(model, finder, [cue, *candidate.echoes], label, splits, holders),
         elsewhere=candidate.elsewhere,
+        in_tests=Places(tests, names, ()).compare(in_tests, label, tally),
         examples=examples_of(finder, cue, label, shown, names),
     )

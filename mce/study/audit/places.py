@@ -7,10 +7,13 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from mce.data.splits import DEV_SPLITS
 from mce.study.audit.cues import Holders
 from mce.study.audit.tally import FAILING, Standing, Tally
 
 MOST_GROUPS = 12
+# Only these splits bear on a ranking or on advice. Every other is a test split.
+CONSULTED = ("train", *DEV_SPLITS)
 
 
 class Elsewhere(NamedTuple):
