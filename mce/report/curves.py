@@ -16,7 +16,7 @@ def average_curves(curves: Iterable[Curve]) -> Curve:
     averaged = []
     for step, points in sorted(by_step.items()):
         row: dict[str, float] = {"step": step, "seeds": len(points)}
-        for name in sorted(points[0].keys() - {"step"}):
+        for name in sorted(set.intersection(*map(set, points)) - {"step"}):
             values = [point[name] for point in points]
             row[name] = float(np.mean(values))
             if len(values) > 1:
