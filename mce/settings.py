@@ -1,4 +1,4 @@
-"""Validated, immutable groups of settings."""
+"""Defines validated, immutable groups of settings."""
 
 from collections.abc import Mapping
 from typing import Any, Self, TypeAlias, TypeVar
@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 
 class Settings(BaseModel):
-    """Subclasses declare fields beside the code that they configure."""
+    """Holds a group of settings. Subclasses declare fields beside the code that they configure."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -46,14 +46,18 @@ class Settings(BaseModel):
         """Validate those of `values` that belong to this group."""
         return cls.parse({k: v for k, v in values.items() if k in cls.model_fields})
 
+    def unused(self) -> set[str]:
+        """Name the settings of this group that its other settings leave without effect."""
+        return set()
+
     def with_defaults(self, defaults: Mapping[str, object]) -> Self:
-        """These replace the values that were not given."""
+        """Return a copy in which `defaults` replace the values that were not given."""
         unset = {k: v for k, v in defaults.items() if k not in self.model_fields_set}
         return self.model_copy(update=unset)
 
     @classmethod
     def _from_text(cls, name: str, value: object) -> object:
-        """`none` turns off a setting that can be off. For any other, it is a word like any."""
+        """Read the text `none` as None, if the setting can be turned off."""
         if not (isinstance(value, str) and value.lower() == "none"):
             return value
         kind = cls.model_fields[name].annotation or object
@@ -64,7 +68,7 @@ class Settings(BaseModel):
 
 
 def optional_field(default: T, **options: Any) -> T:
-    """A setting that is left out of run keys and checkpoints' identities while at its default.
+    """Declare a setting that is left out of run keys and checkpoints' identities at its default.
 
     So it can be added without orphaning what is stored, if its default changes no result.
     `options` are those of `pydantic.Field`.

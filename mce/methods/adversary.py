@@ -1,4 +1,4 @@
-"""Conditional independence by adversaries instead of the inner classifier (section 3.1).
+"""Enforces conditional independence by adversaries instead of the inner classifier (section 3.1).
 
 Two linear adversaries each predict one model's distribution from the other's log-probabilities
 and the one-hot label. They minimise their soft cross-entropy; the model that is read maximises it.

@@ -1,4 +1,4 @@
-"""What a method is given, and what it must provide."""
+"""Defines what a method is given, and what it must provide."""
 
 from dataclasses import dataclass
 from typing import ClassVar, Literal, NamedTuple
@@ -12,20 +12,20 @@ DEFAULT_REFIT_SPLIT = "id_dev"
 
 
 class Outputs(NamedTuple):
-    """Both heads' logits (N×C) and the high-capacity model's last hidden layer, as asked for."""
+    """Holds both heads' logits and the high-capacity model's last hidden layer, if needed."""
 
     high: Tensor
     low: Tensor | None = None
     features: Tensor | None = None
 
     def both(self) -> tuple[Tensor, Tensor]:
-        """The high and the low model's logits, in a stage that runs both."""
+        """Return the high and the low model's logits, in a stage that runs both."""
         assert self.low is not None, "this stage runs one model only"
         return self.high, self.low
 
 
 class Targets(NamedTuple):
-    """All that is known of a batch but its inputs. `bias` is a bias-only model's log q, N×C.
+    """Holds all that is known of a batch but its inputs. `bias` is a bias-only model's log q, N×C.
 
     Under sigmoids, `labels` are N×C scores, and `bias` and a method's `log_prior` are log-odds.
     """
@@ -38,7 +38,7 @@ class Targets(NamedTuple):
 
 
 def label_groups(labels: Tensor, groups: Tensor) -> Tensor:
-    """Numbers from 0 for the pairs of label and group that occur; under sigmoids, the groups."""
+    """Number from 0 the pairs of label and group that occur; under sigmoids, the groups."""
     pairs = groups.long().unique(return_inverse=True)[1]
     if labels.ndim == 1:  # as one number, which sorts many times faster than a pair
         pairs = labels.long() * len(pairs) + pairs.to(labels.device)
@@ -47,7 +47,10 @@ def label_groups(labels: Tensor, groups: Tensor) -> Tensor:
 
 
 class Scores(NamedTuple):
-    """N×C scores whose softmax or sigmoid is each predictor's output. `high` is the prediction."""
+    """Holds N×C scores whose softmax or sigmoid is each predictor's output.
+
+    `high` is the prediction.
+    """
 
     high: Tensor
     low: Tensor | None = None
@@ -56,7 +59,7 @@ class Scores(NamedTuple):
 
 @dataclass(frozen=True)
 class Stage:
-    """One pass of the training loop, with a fresh optimiser, and the heads that it runs.
+    """Describes one pass of the training loop, with a fresh optimiser, and the heads that it runs.
 
     Without `high`, the low-capacity model runs alone, and its logits come as `Outputs.high`.
     """
@@ -70,7 +73,7 @@ class Stage:
 
 
 class Method(nn.Module):
-    """A training loss and a way to predict. It always sees the whole batch.
+    """Defines a training loss and a way to predict. It always sees the whole batch.
 
     A method's parameters are trained with the models', and its `state_dict` is checkpointed.
     """
@@ -141,22 +144,25 @@ class Method(nn.Module):
 
     @classmethod
     def infers_groups(cls, config: Settings) -> bool:
-        """Whether its groups are those that XRM's twins infer. `config` is then a `TwinsConfig`."""
+        """Say whether its groups are those that XRM's twins infer.
+
+        `config` is then a `TwinsConfig`.
+        """
         return False
 
     @classmethod
     def refit_split(cls, config: Settings) -> str | None:
-        """The dev split, if any, that `refit` is given once training has ended."""
+        """Name the dev split, if any, that `refit` is given once training has ended."""
         return None
 
     @classmethod
     def suited_defaults(cls, classes: int, likelihood: str) -> dict[str, object]:
-        """Those that take the place of `Config`'s own on such data, but under `paper`."""
+        """Return defaults that suit such data better than `Config`'s. `paper` ignores them."""
         return {}
 
     @classmethod
     def cautions(cls, config: Settings, classes: int, likelihood: str) -> list[str]:
-        """Warnings to give before training with these settings."""
+        """List the warnings to give before training with these settings."""
         return []
 
     @classmethod
@@ -164,18 +170,18 @@ class Method(nn.Module):
         return any(stage.low != "off" for stage in cls.stages)
 
     def stage_steps(self, stage: int, steps: int) -> int:
-        """How many of the configured steps a stage may take."""
+        """Say how many of the configured steps a stage may take."""
         return steps
 
     def held_out_share(self) -> float:
-        """Without such a split, how much of each group is kept from training for `refit`."""
+        """Say how much of each group is kept from training for `refit`, if it has no dev split."""
         return 0.0
 
     def loss(self, outputs: Outputs, targets: Targets) -> Tensor:
         raise NotImplementedError
 
     def plain_loss(self, scores: Tensor, targets: Targets) -> Tensor:
-        """The weighted mean negative log-likelihood."""
+        """Return the weighted mean negative log-likelihood."""
         return self.likelihood.loss(scores, targets.labels, targets.weights)
 
     def scores(self, outputs: Outputs, bias: Tensor | None) -> Scores:
@@ -190,5 +196,5 @@ class Method(nn.Module):
         raise NotImplementedError
 
     def summary(self, train_accuracy: float) -> dict[str, float]:
-        """Numbers for the run's record, once training has ended at this accuracy."""
+        """Return numbers for the run's record, once training has ended at this accuracy."""
         return {}

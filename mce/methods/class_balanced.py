@@ -1,4 +1,4 @@
-"""Plain training on batches that hold every class equally."""
+"""Trains plainly on batches that hold every class equally."""
 
 from mce.methods.base import Stage
 from mce.methods.none import Plain

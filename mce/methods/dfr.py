@@ -1,4 +1,4 @@
-"""Deep Feature Reweighting (Kirichenko, Izmailov and Wilson, 2023).
+"""Implements Deep Feature Reweighting (Kirichenko, Izmailov and Wilson, 2023).
 
 After plain training, the last layer is fitted again on a dev split: ℓ1 logistic regression on
 standardised features, averaged over group-balanced subsamples. The penalty is the one that, fitted
@@ -30,6 +30,9 @@ class DFRConfig(GroupsConfig):
     holdout: float | None = Field(None, gt=0, lt=1, description="or this share of training")
     l1: PositiveFloat | Literal["auto"] = Field("auto", description="the last layer's penalty")
     subsamples: int = Field(10, ge=1, description="balanced subsamples whose fits are averaged")
+
+    def unused(self) -> set[str]:
+        return super().unused() | (set() if self.holdout is None else {"refit_on"})
 
 
 class DFR(UsesGroups):
@@ -85,7 +88,7 @@ class DFR(UsesGroups):
     def _best_penalty(
         self, features: Tensor, labels: Tensor, groups: Tensor, generator: torch.Generator
     ) -> float:
-        """By the worst group on the other half, and among equals by the groups' mean."""
+        """Choose by the worst group on the other half, and among equals by the groups' mean."""
         order = torch.randperm(len(groups), generator=generator)
         order = order[groups[order].argsort(stable=True)]
         fitted, judged = order[::2], order[1::2]
@@ -94,16 +97,16 @@ class DFR(UsesGroups):
         rows, weights = balanced_subsample(groups[fitted], generator)
         rows, sizes = fitted[rows], groups[judged].bincount()
 
-        def merit(penalty: float) -> tuple[float, float]:
+        def score(penalty: float) -> tuple[float, float]:
             layer = self._fit(features[rows], labels[rows], weights, penalty)
             right = (features[judged] @ layer[:-1] + layer[-1]).argmax(1) == labels[judged]
             accuracies = (groups[judged].bincount(right.double()) / sizes)[sizes > 0]
             return float(accuracies.min()), float(accuracies.mean())
 
-        return max(PENALTIES, key=merit)
+        return max(PENALTIES, key=score)
 
     def _fit(self, features: Tensor, labels: Tensor, weights: Tensor, penalty: float) -> Tensor:
-        """Weights, then a row of biases. Each class is fitted against the rest."""
+        """Return weights, then a row of biases. Each class is fitted against the rest."""
         from sklearn.exceptions import ConvergenceWarning
         from sklearn.linear_model import LogisticRegression
 
@@ -124,14 +127,14 @@ class DFR(UsesGroups):
         return layer
 
     def scores(self, outputs: Outputs, bias: Tensor | None) -> Scores:
-        """Until it is fitted, the layer is all zeros, and the model's own stands in for it."""
+        """Predict with the refitted layer, or with the model's own while that is all zeros."""
         assert outputs.features is not None
         refitted = outputs.features.double() @ self.layer[:-1] + self.layer[-1]
         return Scores(refitted.where(self.layer.abs().sum() > 0, outputs.high.double()))
 
 
 def balanced_subsample(groups: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:
-    """Rows, as many of each group as the smallest has, and weights that make the groups equal."""
+    """Draw as many rows of each group as the smallest has, with weights that make them equal."""
     numbers, sizes = groups.unique(return_counts=True)
     size = max(int(sizes.min()), LEAST_OF_A_GROUP)
     order = torch.randperm(len(groups), generator=generator)

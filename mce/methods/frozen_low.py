@@ -1,4 +1,4 @@
-"""The low-capacity model trained alone, then frozen as q (section 3.2): expected to do badly."""
+"""Trains the low-capacity model alone, and then freezes it as the bias model (section 3.2)."""
 
 from torch import Tensor
 

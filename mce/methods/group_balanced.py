@@ -1,4 +1,4 @@
-"""Plain training on batches that hold every pair of label and group equally."""
+"""Trains plainly on batches that hold every pair of label and group equally."""
 
 from typing import ClassVar
 
@@ -9,7 +9,7 @@ from mce.settings import Settings
 
 
 class UsesGroups(Plain):
-    """A method whose groups are the data's, or with `infer_groups` the twins'."""
+    """Uses the data's groups, or with `infer_groups` the twins'."""
 
     Config: ClassVar[type[Settings]] = GroupsConfig
     needs_groups = True

@@ -1,4 +1,4 @@
-"""Online GroupDRO (Sagawa, Koh, Hashimoto and Liang, 2020), on group-balanced batches.
+"""Implements online GroupDRO (Sagawa, Koh, Hashimoto and Liang, 2020), on group-balanced batches.
 
 qᵍ ← qᵍ·exp(η·lossᵍ), normalised;   loss = Σ qᵍ·lossᵍ
 """

@@ -1,4 +1,4 @@
-"""Just Train Twice (Liu et al., 2021): what a briefly trained copy gets wrong counts λ times."""
+"""Implements Just Train Twice (Liu et al., 2021): a briefly trained copy's errors count λ times."""
 
 import math
 from typing import ClassVar

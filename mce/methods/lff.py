@@ -1,4 +1,4 @@
-"""Learning from Failure (Nam et al., 2020): a copy learns what is easy, and weights the rest.
+"""Implements Learning from Failure (Nam et al., 2020): a biased copy weights the hard examples.
 
 biased copy:  q·p(y)^q·CE,  with a constant factor, which has the gradient of 1 − p(y)^q
 main model:   W·CE,         W = L_biased / (L_biased + L_main), a constant

@@ -1,4 +1,4 @@
-"""Mixed Capacity Ensembles (section 2.4): each head ends in its own optimal classifier."""
+"""Implements Mixed Capacity Ensembles (section 2.4): each head ends in its optimal classifier."""
 
 from typing import Any, ClassVar
 
@@ -18,13 +18,28 @@ NEAR_PERFECT = 0.99
 FIRM_ALPHA = 0.2
 
 
-class MCEConfig(EnsembleConfig):
+class ClassifierConfig(EnsembleConfig):
     alpha: float = Field(0.002, gt=0, description="penalty on the inner classifiers' weights")
     diagonal: bool = optional_field(False, description="give W one scale a class")
 
 
+class MCEConfig(ClassifierConfig):
+    inner_classifier: bool = optional_field(True, description="end each head in its classifier")
+    inner_gradient: bool = optional_field(True, description="backpropagate through the argmin")
+
+    def unused(self) -> set[str]:
+        return set() if self.inner_classifier else {"alpha", "diagonal", "inner_gradient"}
+
+
+class ConstantArgminLoss(MCELoss):
+    """Computes the same loss, but treats the classifiers as constants in its gradient."""
+
+    def _as_used(self, params: Tensor) -> Tensor:
+        return params.detach()
+
+
 class MCE(NoCI):
-    Config = MCEConfig
+    Config: ClassVar[type[Settings]] = MCEConfig
     config: MCEConfig
     calibrated = needs_large_batches = True
     smoothed_by = "alpha"
@@ -39,12 +54,11 @@ class MCE(NoCI):
         "so it no longer keeps the two models apart. Add dropout or augmentation, stop earlier, "
         "or use 'no-ci'.",
     }
-    Loss: ClassVar[type[MCELoss]] = MCELoss
 
     def build(self) -> None:
         config, log_prior = self.config, self.log_prior
         classes, name = len(log_prior), self.likelihood.name
-        self.criterion = self.Loss(
+        self.criterion = (MCELoss if config.inner_gradient else ConstantArgminLoss)(
             classes, config.w, config.alpha, log_prior, likelihood=name, diagonal=config.diagonal
         )
         self.classifiers: Tensor
@@ -53,27 +67,34 @@ class MCE(NoCI):
 
     @classmethod
     def suited_defaults(cls, classes: int, likelihood: str) -> dict[str, object]:
-        """A subclass with a `Config` of its own has chosen its defaults."""
+        """Suit many classes, unless a user's subclass has chosen defaults in its own `Config`."""
         many = classes > FEW_CLASSES and likelihood == SOFTMAX.name
-        return {"diagonal": True, "alpha": 0.5} if many and cls.Config is MCEConfig else {}
+        built_in = cls.Config.__module__.startswith("mce.methods.")
+        return {"diagonal": True, "alpha": 0.5} if many and built_in else {}
 
     @classmethod
     def cautions(cls, config: Settings, classes: int, likelihood: str) -> list[str]:
-        assert isinstance(config, MCEConfig)
-        advice = many_classes_advice(config.alpha, classes)
+        assert isinstance(config, ClassifierConfig)
+        advice = None if "alpha" in config.unused() else many_classes_advice(config.alpha, classes)
         return [advice] if advice and likelihood == SOFTMAX.name else []
 
     def loss(self, outputs: Outputs, targets: Targets) -> Tensor:
+        if not self.config.inner_classifier:
+            return super().loss(outputs, targets)
         loss: Tensor = self.criterion(*outputs.both(), targets.labels, targets.weights)
         self.kinks += sum(status.at_kink for status in self.criterion.status)
         return loss
 
     def calibrate(self, outputs: Outputs, targets: Targets) -> None:
+        if not self.config.inner_classifier:
+            return
         weights = targets.weights.double() / targets.weights.double().sum()
         fits = self.criterion.fit(*outputs.both(), targets.labels, weights)
         self.classifiers = torch.stack([fit.params for fit in fits])
 
     def scores(self, outputs: Outputs, bias: Tensor | None) -> Scores:
+        if not self.config.inner_classifier:
+            return super().scores(outputs, bias)
         high, low = outputs.both()
         high = apply_classifier(high, self.classifiers[0], self.likelihood)
         low = apply_classifier(low, self.classifiers[1], self.likelihood)

@@ -1,18 +1,17 @@
-"""MCE without backpropagation through the argmin (section 3.1)."""
+"""Trains MCE without backpropagation through the argmin (section 3.1)."""
 
-from torch import Tensor
+from typing import ClassVar
 
-from mce.core.loss import MCELoss
-from mce.methods.mce import MCE
+from mce.methods.mce import MCE, ClassifierConfig
 
 
-class ConstantArgminLoss(MCELoss):
-    def _as_used(self, params: Tensor) -> Tensor:
-        return params.detach()
+class NoBPConfig(ClassifierConfig):
+    inner_classifier: ClassVar[bool] = True
+    inner_gradient: ClassVar[bool] = False
 
 
 class NoBP(MCE):
-    Loss = ConstantArgminLoss
+    Config = NoBPConfig
 
 
 METHOD = NoBP

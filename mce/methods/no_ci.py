@@ -1,4 +1,4 @@
-"""The ensemble without conditional independence (section 2.3): no inner classifier."""
+"""Trains the ensemble without conditional independence (section 2.3): no inner classifier."""
 
 from typing import ClassVar
 

@@ -1,4 +1,4 @@
-"""Plain training of the high-capacity model: the baseline."""
+"""Trains the high-capacity model alone, as the baseline."""
 
 from typing import ClassVar
 

@@ -1,4 +1,4 @@
-"""An ensemble with a frozen model q that is told the shortcut (appendix C): the upper bound.
+"""Trains beside a frozen model q that is told the shortcut (appendix C): the upper bound.
 
 bias product:     CE(x + log q)
 learned-mixin+H:  CE(x + g·log q) + h·entropy(softmax(g·log q)),  g = softplus(linear(hidden))
@@ -23,6 +23,9 @@ class BiasConfig(Settings):
     )
     entropy_weight: float = Field(0.1, ge=0, description="h, for the learned mixin")
     smooth_bias: bool = optional_field(False, description="add a learned constant to q")
+
+    def unused(self) -> set[str]:
+        return {"entropy_weight"} if self.combine == "product" else set()
 
 
 class PretrainedBias(Method):

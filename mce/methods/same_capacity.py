@@ -1,4 +1,4 @@
-"""MCE with two high-capacity models (section 3.3): a sanity check, expected to do badly."""
+"""Trains MCE with two high-capacity models (section 3.3): a sanity check, expected to do badly."""
 
 from mce.methods.mce import MCE
 

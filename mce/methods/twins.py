@@ -1,9 +1,9 @@
-"""The twins of Cross-Risk Minimization (Pezeshki et al., 2024), whose errors are inferred groups.
+"""Trains XRM's twins (Pezeshki et al., 2024), whose errors are the inferred groups.
 
 Each example belongs to one twin, which trains on it. The loss is the sum over the classes of their
 mean cross-entropies. Both last layers start at zero, so that no label flips by chance at first.
 After a step, its label becomes the other twin's choice with probability (max p − 1/C)·C/(C − 1).
-`mce.training.inferred_groups` trains them. They are no remedy, so no list of methods has them.
+`mce.training.inferred_groups` trains them. They are left out of the list of methods.
 """
 
 import torch
@@ -23,9 +23,12 @@ class TwinsConfig(Settings):
 
 
 class GroupsConfig(TwinsConfig):
-    """For a method that may be given the groups, or may have the twins infer them."""
+    """Configures a method that may be given the groups, or may have the twins infer them."""
 
     infer_groups: bool = optional_field(False, description="use the twins' groups")
+
+    def unused(self) -> set[str]:
+        return set() if self.infer_groups else set(TwinsConfig.model_fields)
 
 
 class Twins(Method):
@@ -48,7 +51,7 @@ class Twins(Method):
         return (losses / labels.bincount()[labels]).sum()
 
     def _flip(self, ids: Tensor, held_out: Tensor) -> None:
-        """`held_out` has each example's logits from the twin that does not train on it."""
+        """Flip labels by `held_out`, the logits of the twin that does not train on each example."""
         classes = held_out.shape[1]
         confidence, choice = held_out.cpu().softmax(1).max(1)
         chance = (confidence - 1 / classes) * classes / (classes - 1)

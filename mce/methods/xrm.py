@@ -1,4 +1,4 @@
-"""Cross-Risk Minimization (Pezeshki et al., 2024): GroupDRO on the groups that twins infer."""
+"""Implements Cross-Risk Minimization (Pezeshki et al., 2024): GroupDRO on inferred groups."""
 
 from typing import ClassVar
 

@@ -1,1 +1,1 @@
-"""The one training loop, and the parts that feed it."""
+"""Holds the training loop, and the parts that feed it."""

@@ -1,4 +1,4 @@
-"""Checks of what `Trainer` is given besides its data."""
+"""Checks what `Trainer` is given besides its data."""
 
 from collections.abc import Mapping
 
@@ -27,7 +27,10 @@ def check_parts(high: object, low: object, optimizer: object, scheduler: object)
 
 
 def check_setting_names(settings: Mapping[str, object], method: type[Method]) -> None:
-    """The default method's settings are let through, so that a baseline is one more keyword."""
+    """Refuse unknown settings.
+
+    The default method's are let through, so that a baseline is one more keyword.
+    """
     own = {*TrainConfig.model_fields, *method.Config.model_fields, *evaluation_settings()}
     for name in settings:
         if name not in own and name not in get_method(DEFAULT_METHOD).Config.model_fields:

@@ -1,4 +1,4 @@
-"""Several seeds' models as one, which predicts the mean of their probabilities."""
+"""Joins several seeds' models into one, which predicts the mean of their probabilities."""
 
 from collections.abc import Sequence
 from typing import Self
@@ -11,7 +11,10 @@ from mce.training.fitted import FittedModel
 
 
 class AveragedModel(FittedModel):
-    """Its own parts are the first member's. Any `encoder` runs once for all of them."""
+    """Averages its members' probabilities.
+
+    Its own parts are the first member's. Any `encoder` runs once for all of them.
+    """
 
     def __init__(self, members: Sequence[FittedModel]) -> None:
         first = members[0]
@@ -31,9 +34,9 @@ class AveragedModel(FittedModel):
 
 
 def join_weights(members: Sequence[bytes]) -> bytes:
-    """Several saved models as one file."""
-    return pack({"members": [unpack(each, "A run's file") for each in members]})
+    """Pack several saved models as one file."""
+    return pack({"members": [unpack(member, "A run's file") for member in members]})
 
 
 def split_weights(joined: bytes, source: str) -> list[bytes]:
-    return [pack(each) for each in unpack(joined, source)["members"]]
+    return [pack(member) for member in unpack(joined, source)["members"]]

@@ -1,4 +1,4 @@
-"""The trainer's progress bar: drawn on a terminal or in a notebook, plain lines elsewhere."""
+"""Shows training progress: a bar on a terminal or in a notebook, and plain lines elsewhere."""
 
 import contextlib
 import time

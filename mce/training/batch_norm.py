@@ -1,4 +1,4 @@
-"""Batch norm over all workers' examples, for as long as a training lasts."""
+"""Synchronises batch norm over all workers' examples, for as long as a training lasts."""
 
 import contextlib
 import importlib
@@ -26,7 +26,7 @@ def synchronised(network: nn.Module) -> Iterator[None]:
 
 
 def _synchronised_layer(layer: nn.Module) -> nn.Module | None:
-    """None for a subclass with a `forward` of its own, which a substitute would drop."""
+    """Return a synchronised substitute, or None if that would drop a subclass's `forward`."""
     forward = getattr(type(layer), "forward", None)
     if forward is nn.BatchNorm2d.forward:  # also BatchNorm1d's and BatchNorm3d's
         return nn.SyncBatchNorm.convert_sync_batchnorm(layer)

@@ -1,4 +1,4 @@
-"""`mce.StratifiedBatchSampler`: the trainer's batches, for one's own `DataLoader`."""
+"""Provides `mce.StratifiedBatchSampler`: the trainer's batches, for one's own `DataLoader`."""
 
 import math
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ from mce.training.workers import Workers
 
 
 class StratifiedBatchSampler(Sampler[list[int]]):
-    """Batches that hold the classes in their proportions, with at least four examples of each.
+    """Yields batches that hold the classes in their proportions, with at least four of each.
 
     Pass it to a `DataLoader` as `batch_sampler`. `labels` holds each example's class number;
     those labelled −100 are never drawn. Within a class, every example is used before any is used
@@ -58,7 +58,7 @@ class StratifiedBatchSampler(Sampler[list[int]]):
         self.epoch: int = 0
 
     def set_epoch(self, epoch: int) -> None:
-        """The next pass is the one with this number, from 0."""
+        """Make the next pass the one with this number, from 0."""
         self.epoch = epoch
 
     @property

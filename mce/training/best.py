@@ -1,4 +1,4 @@
-"""`keep_best`: the weights of the check that scored best on a dev split."""
+"""Implements `keep_best`: keeps the weights of the check that scored best on a dev split."""
 
 import copy
 import math
@@ -23,7 +23,7 @@ Merit = Callable[[Predictions], float]
 
 
 def read_keep_best(text: str, metric: str, split: str) -> tuple[str, str]:
-    """The metric and the split of `true`, `METRIC` or `METRIC@SPLIT`, given their defaults.
+    """Return the metric and the split of `true`, `METRIC` or `METRIC@SPLIT`, given their defaults.
 
     >>> read_keep_best("nll", "accuracy", "val"), read_keep_best("true", "accuracy", "val")
     (('nll', 'val'), ('accuracy', 'val'))
@@ -44,22 +44,26 @@ def check_metric(name: str, infers_groups: bool, own: Collection[str] = ()) -> N
 
 
 def standard_merit(name: str) -> Merit:
-    """`name` is as `--select` takes it."""
+    """Build the score of a metric that is named as `--select` takes it."""
     metric = METRICS[name]
-    return lambda found: metric.merit(measure([metric], found).get(metric.name, math.nan))
+    return lambda predictions: metric.merit(
+        measure([metric], predictions).get(metric.name, math.nan)
+    )
 
 
 def inferred_merit(groups: Tensor) -> Merit:
-    def merit(found: Predictions) -> float:
-        regrouped = found._replace(groups=groups)
+    def merit(predictions: Predictions) -> float:
+        regrouped = predictions._replace(groups=groups)
         return measure([worst_group_accuracy], regrouped)[worst_group_accuracy.name]
 
     return merit
 
 
 @dataclass
-class BestCheck:
-    """`state` is empty, or the best check's step, merit and weights. Checkpoints hold it.
+class BestWeights:
+    """Keeps the best weights so far.
+
+    `state` is empty, or that check's step, score and weights. Checkpoints hold it.
 
     Every worker sees all the predictions, so all of them keep the same step.
     """
@@ -69,8 +73,8 @@ class BestCheck:
     merit: Merit
     state: State
 
-    def consider(self, step: int, seed: int) -> None:
-        """Of equally good checks the later is kept, since it has trained for longer."""
+    def consider(self, step: int, seed: int) -> bool:
+        """Keep these weights unless earlier ones scored higher, and say if they beat them all."""
         learner = self.learner
         merit = self.merit(learner.predict(self.examples, np.arange(len(self.examples)), seed))
         if math.isnan(merit):
@@ -78,9 +82,11 @@ class BestCheck:
                 f"keep_best={learner.runner.config.keep_best} is undefined: that split has no "
                 "groups, or only one class. Name another metric or split."
             )
-        if not self.state or merit >= self.state["merit"]:
+        best = self.state.get("merit", -math.inf)
+        if merit >= best:  # of equals, the later has trained for longer
             weights = {"network": _weights(learner.network), "method": _weights(learner.method)}
             self.state.update(step=step, merit=merit, **weights)
+        return bool(merit > best)
 
     def restore(self) -> int:
         """Put the kept weights back, and return their step."""
@@ -92,7 +98,7 @@ class BestCheck:
 
 
 def _weights(module: nn.Module) -> State:
-    """Without a method's extra state, such as its count of failed solves, which covers the run."""
+    """Copy a module's state, but not a method's counts, which cover the whole run."""
     return {
         name: value.to("cpu", copy=True) if isinstance(value, Tensor) else copy.deepcopy(value)
         for name, value in module.state_dict().items()

@@ -1,4 +1,4 @@
-"""Nested tensors and plain values as one safetensors file. Nothing is pickled."""
+"""Stores nested tensors and plain values as one safetensors file. Nothing is pickled."""
 
 import dataclasses
 import json
@@ -61,7 +61,7 @@ def _checksum(tree: str, tensors: Mapping[str, Tensor]) -> str:
 
 
 def unpack(data: bytes, name: str) -> State:
-    """The state in `data`. `name` is for messages. Files from earlier releases have no checksum."""
+    """Read the state in `data`, and verify its checksum if it has one. `name` is for messages."""
     broken = f"{name} is damaged or was not written by mce. Move it away or give another path."
     try:
         tensors = safetensors.torch.load(data)
@@ -91,7 +91,7 @@ def unpack(data: bytes, name: str) -> State:
 
 
 def write_file(location: str | os.PathLike[str], content: bytes) -> None:
-    """At a local path or a URI."""
+    """Write a file at a local path or a URI."""
     folder, name = _folder_and_name(location)
     try:
         folder.write(name, content)
@@ -124,7 +124,7 @@ def _folder_and_name(location: str | os.PathLike[str]) -> tuple[Folder, str]:
 
 
 def with_layer_versions(saved: State, module: nn.Module) -> State:
-    """Our files lack the versions that torch keeps beside a state dict, and MNASNet needs its."""
+    """Add the layer versions that torch keeps beside a state dict, which MNASNet needs."""
     state = module.state_dict()
     state.clear()
     state.update(saved)

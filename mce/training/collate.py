@@ -1,4 +1,4 @@
-"""Examples' inputs as one batch, in the form and the precision that the models take."""
+"""Joins examples' inputs into one batch, in the form and the precision that the models take."""
 
 from collections.abc import Callable, Mapping, Sequence
 from numbers import Number
@@ -17,7 +17,7 @@ MASK = "attention_mask"
 
 
 class Collator:
-    """As torch's default, but a list of numbers is one array, and token ids are padded.
+    """Collates as torch does, but a list of numbers is one array, and token ids are padded.
 
     `function` replaces that. Either way, floats are given the models' precision.
     """
@@ -38,7 +38,10 @@ class Collator:
         return map_tensors(lambda t: t.to(self.precision) if t.is_floating_point() else t, batch)
 
     def _join(self, values: Sequence, name: str = "input_ids", masked: bool = False) -> object:
-        """The same part of each input. `masked` says that an attention mask stands beside it."""
+        """Join the same part of each input.
+
+        `masked` says that an attention mask stands beside it.
+        """
         first = values[0]
         if isinstance(first, Mapping):
             return {key: self._join([v[key] for v in values], key, MASK in first) for key in first}
@@ -69,7 +72,7 @@ class Collator:
 
 
 def is_list_of_numbers(value: object) -> bool:
-    """Or a list of such lists."""
+    """Say whether this is a list of numbers, or a list of such lists."""
     return isinstance(value, list) and all(
         isinstance(item, Number) or is_list_of_numbers(item) for item in value
     )
@@ -87,7 +90,7 @@ def _tensor(value: object) -> Tensor:
 
 
 def _padding_id(network: Network) -> int | None:
-    """That of a transformers configuration, or else of the first embedding that has one."""
+    """Find the padding id of a transformers configuration, or else of an embedding."""
     modules = list(network.modules())
     stated = [getattr(getattr(module, "config", None), "pad_token_id", None) for module in modules]
     stated += [m.padding_idx for m in modules if isinstance(m, nn.Embedding | nn.EmbeddingBag)]

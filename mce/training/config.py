@@ -1,9 +1,9 @@
-"""The settings of the training loop."""
+"""Declares the settings of the training loop."""
 
 import math
 from typing import Literal, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from mce.settings import Settings, optional_field
 
@@ -15,6 +15,10 @@ FULL_SCHEDULE: dict[str, int | None] = {"max_steps": NO_STEP_LIMIT, "patience": 
 class TrainConfig(Settings):
     batch_size: int = Field(512, ge=2, description="examples in a step, over all workers")
     micro_batch_size: int | None = Field(None, ge=1, description="examples in memory at once")
+    stratify: bool = optional_field(True, description="fix each class's share of a batch")
+    train_fraction: float = optional_field(
+        1.0, gt=0, le=1, description="share of each class of the training set that is used"
+    )
     max_steps: int = Field(2000, ge=1, description="most optimiser steps in a stage")
     epochs: float | None = optional_field(None, gt=0, description="most passes over the data")
     optimizer: Literal["sgd", "adam", "adamw"] = Field("sgd", description="the optimiser")
@@ -42,18 +46,37 @@ class TrainConfig(Settings):
     keep_best: str | None = optional_field(
         None, description="end with the best check's weights: true, METRIC or METRIC@SPLIT"
     )
+    early_stopping: int | None = optional_field(
+        None, ge=1, description="checks in a row without a new best for keep_best, then stop"
+    )
 
     @field_validator("keep_best", mode="before")
     @classmethod
     def _as_text(cls, value: object) -> object:
         return {"true": "true", "false": None, "": None}.get(str(value).lower(), value)
 
+    @model_validator(mode="after")
+    def _has_a_metric_to_stop_on(self) -> Self:
+        if self.early_stopping is not None and self.keep_best is None:
+            raise ValueError("early_stopping needs a metric to follow. Set keep_best as well.")
+        return self
+
+    def unused(self) -> set[str]:
+        unused = {"adam_epsilon" if self.optimizer == "sgd" else "momentum"}
+        if self.schedule != "drop":
+            unused |= {"drop_at", "drop_to"}
+        if not self.weight_decay:
+            unused.add("decay_biases")
+        if self.patience is None:
+            unused.add("min_gain")
+        return unused
+
     @property
     def scheduled(self) -> bool:
         return self.schedule != "constant" or self.warmup > 0
 
     def for_examples(self, count: int) -> Self:
-        """With `max_steps` lowered to where the epochs over `count` examples end."""
+        """Return a copy with `max_steps` lowered to where the epochs over `count` examples end."""
         if self.epochs is None:
             return self
         steps = math.ceil(self.epochs * count / min(self.batch_size, count))

@@ -1,4 +1,4 @@
-"""A user's torch `Dataset` as a source of batches."""
+"""Presents a user's torch `Dataset` as a source of batches."""
 
 import contextlib
 import zlib
@@ -25,7 +25,9 @@ from mce.training.user_data import UserData
 
 
 class DatasetExamples(Examples, Dataset[Batch]):
-    """Items are `(input, label)` or `(input, label, extras)`; unless `labelled`, inputs will do.
+    """Reads a user's data.
+
+    Items are `(input, label)` or `(input, label, extras)`; unless `labelled`, inputs will do.
 
     `extras` is a dict that may hold an integer `group` and a bias-only model's log q as `bias`.
     `soft` says that labels are scores. Given `labels`, no pass is made to find them.
@@ -59,17 +61,17 @@ class DatasetExamples(Examples, Dataset[Batch]):
         return len(self.items)
 
     def labels(self) -> np.ndarray:
-        """Unless the labels were given, this reads and checks every example once."""
+        """Return the labels. Unless they were given, this reads and checks every example once."""
         if self._labels is None:
-            found, checksum, self._total = [], 0, torch.zeros_like(self._total)
+            parts, checksum, self._total = [], 0, torch.zeros_like(self._total)
             for ids, batch in self.scan():
                 check_finite(batch.inputs, ids)
                 for tensor in tensors_in(batch.inputs):
                     values = tensor.detach().cpu().to_dense().contiguous().flatten()
                     checksum = zlib.crc32(values.view(torch.uint8).numpy().data, checksum)
-                found.append(best_answers(batch.labels).numpy().copy())
+                parts.append(best_answers(batch.labels).numpy().copy())
                 self._total = self._total + batch.labels.double().sum(0)
-            self._labels, self.checksum = np.concatenate(found), checksum
+            self._labels, self.checksum = np.concatenate(parts), checksum
         return self._labels
 
     def mean_scores(self, answers: int) -> np.ndarray:
@@ -86,7 +88,7 @@ class DatasetExamples(Examples, Dataset[Batch]):
             if name not in extras[0]:
                 return None
             try:
-                return torch.stack([torch.as_tensor(each[name]).detach().cpu() for each in extras])
+                return torch.stack([torch.as_tensor(item[name]).detach().cpu() for item in extras])
             except (KeyError, RuntimeError, TypeError) as error:
                 raise InputError(
                     f"Every example needs a {name!r} made of numbers, all of one shape. "

@@ -1,4 +1,7 @@
-"""Where batches come from. The trainer asks for examples by number and does not care how."""
+"""Defines where batches come from.
+
+The trainer asks for examples by number and does not care how.
+"""
 
 import math
 from abc import ABC, abstractmethod
@@ -16,14 +19,17 @@ Nested = TypeVar("Nested")
 
 
 class Request(NamedTuple):
-    """Example numbers, and the seed for any random augmentation."""
+    """Names examples by number, and holds the seed for any random augmentation."""
 
     ids: np.ndarray
     seed: int
 
 
 class Batch(NamedTuple):
-    """`inputs` is whatever the models take. `bias` is a bias-only model's log q, N×C."""
+    """Holds some examples.
+
+    `inputs` is whatever the models take. `bias` is a bias-only model's log q, N×C.
+    """
 
     inputs: Any
     labels: Tensor = torch.empty(0)  # where the examples have none
@@ -49,9 +55,9 @@ def rows_of(value: Nested, rows: np.ndarray | Tensor | slice) -> Nested:
 
 
 def tensors_in(value: object) -> list[Tensor]:
-    found: list[Tensor] = []
-    map_tensors(found.append, value)
-    return found
+    tensors: list[Tensor] = []
+    map_tensors(tensors.append, value)
+    return tensors
 
 
 def to_device(value: Nested, device: torch.device) -> Nested:
@@ -71,22 +77,22 @@ def check_finite(inputs: object, ids: np.ndarray) -> None:
 
 
 def best_answers(labels: Tensor) -> Tensor:
-    """Class numbers as they are; for N×C scores, as `Examples.labels` gives them."""
+    """Reduce N×C scores to each row's best answer, or -1. Class numbers stay as they are."""
     return labels if labels.ndim == 1 else labels.argmax(1).where(labels.amax(1) > 0, -1)
 
 
 class Examples(ABC):
-    """Random access to one split."""
+    """Gives random access to one split."""
 
     @abstractmethod
     def __len__(self) -> int: ...
 
     @abstractmethod
     def labels(self) -> np.ndarray:
-        """Each example's class. Under sigmoids its best answer, or -1 if none scores."""
+        """Return each example's class. Under sigmoids its best answer, or -1 if none scores."""
 
     def mean_scores(self, answers: int) -> np.ndarray:
-        """Under sigmoids, each answer's mean score."""
+        """Return each answer's mean score, for sigmoids."""
         totals = [batch.labels.double().sum(0).numpy() for _, batch in self.scan()]
         return np.sum(totals, 0) / len(self)
 
@@ -94,7 +100,7 @@ class Examples(ABC):
         return np.concatenate([torch.as_tensor(batch.groups).cpu() for _, batch in self.scan()])
 
     def scan(self) -> Iterator[tuple[np.ndarray, Batch]]:
-        """Every example once, in order, as batches with their example numbers."""
+        """Yield every example once, in order, as batches with their example numbers."""
         chunks = np.array_split(np.arange(len(self)), math.ceil(len(self) / 256))
         return zip(chunks, self.stream(Request(ids, 0) for ids in chunks), strict=True)
 
@@ -106,5 +112,5 @@ class Examples(ABC):
             return self.load(request.ids)
 
     def stream(self, requests: Iterable[Request]) -> Generator[Batch, None, None]:
-        """One batch for each request, in order. Subclasses may work ahead."""
+        """Yield one batch for each request, in order. Subclasses may work ahead."""
         return (self[request] for request in requests)

@@ -1,5 +1,6 @@
-"""A trained model: what `Trainer`, the store, prediction and export share."""
+"""Defines the trained model that `Trainer`, the store, prediction and export share."""
 
+import dataclasses
 from typing import Self
 
 import torch
@@ -7,7 +8,7 @@ from torch import Tensor, nn
 
 from mce.core.likelihood import SOFTMAX, Likelihood, get_likelihood
 from mce.errors import InputError
-from mce.methods import get_method
+from mce.methods import get_method, method_name
 from mce.methods.base import Method, Outputs
 from mce.metrics.evaluation import Evaluation, evaluation_settings
 from mce.settings import Settings
@@ -22,7 +23,7 @@ SAVED_ENTRIES = {"method", "feature_size", "likelihood", "columns", "progress", 
 
 
 class FittedModel(nn.Module):
-    """A module from a batch of inputs to probabilities, N×C, which `torch.export` can trace.
+    """Maps a batch of inputs to probabilities, N×C. `torch.export` can trace it.
 
     `network` holds the models, and `method` the fitted classifiers and the prior. `evaluation`
     says how their outputs become a prediction, and may be replaced at any time. `progress` is the
@@ -32,7 +33,7 @@ class FittedModel(nn.Module):
 
     def __init__(
         self,
-        method_name: str,
+        name: str,
         network: Network,
         method: Method,
         evaluation: Evaluation,
@@ -40,7 +41,7 @@ class FittedModel(nn.Module):
         columns: list[str] | None = None,
     ) -> None:
         super().__init__()
-        self.method_name, self.network, self.method = method_name, network, method
+        self.method_name, self.network, self.method = name, network, method
         self.evaluation, self.progress, self.columns = evaluation, progress, columns
         self.encoder: nn.Module = nn.Identity()
 
@@ -50,24 +51,24 @@ class FittedModel(nn.Module):
 
     @evaluation.setter
     def evaluation(self, evaluation: Evaluation) -> None:
-        check_evaluation(evaluation, self.method_name)
+        check_evaluation(evaluation, type(self.method))
         evaluation.check_likelihood(self.method.likelihood.name)
         self._evaluation = evaluation
 
     def forward(self, inputs: object) -> Tensor:
-        """The low-capacity model is run only if an evaluation setting reads it."""
+        """Predict, and run the low-capacity model only if an evaluation setting reads it."""
         outputs = self.network(self.encoder(inputs), with_low=self.evaluation.needs_low)
         return self.probabilities(outputs)
 
     def probabilities(self, outputs: Outputs) -> Tensor:
-        """From the models' logits: the classifiers, the prior, then the evaluation settings."""
+        """Apply the classifiers, the prior and the evaluation settings to the models' logits."""
         likelihood = self.method.likelihood
         if outputs.low is None and self.method.uses_low():
             # No method's prediction reads the low head, so the high one may stand in for it.
             outputs = outputs._replace(low=outputs.high)
         # In single precision, as in the store, so that a threshold cuts at the same examples.
         scores = map_tensors(
-            lambda each: likelihood.log_probabilities(each).float(),
+            lambda head: likelihood.log_probabilities(head).float(),
             self.method.scores(outputs, None),
         )
         if not self.evaluation.values:
@@ -77,33 +78,33 @@ class FittedModel(nn.Module):
 
     @torch.no_grad()
     def predict(self, inputs: object) -> Tensor:
-        """Probabilities for one batch, without dropout, from any device and on the CPU."""
+        """Return probabilities for one batch, without dropout, from any device and on the CPU."""
         probabilities: Tensor = self.eval()(to_device(inputs, self.method.log_prior.device))
         return probabilities.cpu()
 
     @torch.no_grad()
     def predict_low(self, inputs: object) -> Tensor:
-        """As `predict`, for the low-capacity model, in float64. It runs alone if it is separate."""
+        """Predict with the low-capacity model, in float64. It runs alone if it is separate."""
         encoded = self.eval().encoder(to_device(inputs, self.method.log_prior.device))
         return self.low_probabilities(self.network.low_logits(encoded))
 
     @torch.no_grad()
     def predict_both(self, inputs: object) -> tuple[Tensor, Tensor]:
-        """`predict` and `predict_low`, with one pass of any encoder."""
+        """Return `predict` and `predict_low`, with one pass of any encoder."""
         encoded = self.eval().encoder(to_device(inputs, self.method.log_prior.device))
         outputs = self.network(encoded)
         return self.probabilities(outputs).cpu(), self.low_probabilities(outputs.both()[1])
 
     @torch.no_grad()
     def low_probabilities(self, logits: Tensor) -> Tensor:
-        """The same from that model's logits."""
+        """Turn the low-capacity model's logits into its probabilities."""
         scores = self.method.scores(Outputs(logits, logits), None).low
         if scores is None:
             raise InputError(f"The method {self.method_name!r} has no low-capacity model.")
         return self.method.likelihood.probabilities(scores.double()).cpu()
 
     def for_export(self) -> Self:
-        """The same predictor in evaluation mode, without the models that it does not run."""
+        """Return the same predictor in evaluation mode, without the models that it does not run."""
         network = self.network if self.evaluation.needs_low else self.network.without_low()
         parts = (self.method_name, network, self.method, self.evaluation, self.progress)
         predictor = type(self)(*parts, self.columns)
@@ -111,13 +112,13 @@ class FittedModel(nn.Module):
         return predictor.eval()
 
     def to_bytes(self) -> bytes:
-        """One safetensors file."""
+        """Serialise the model as one safetensors file."""
         saved: State = {
             "method": self.method_name,
             "feature_size": self.method.feature_size,
             "likelihood": self.method.likelihood.name,
             **self.evaluation.values,
-            "progress": self.progress.saved(),
+            "progress": dataclasses.asdict(self.progress),
             "learner": {"network": self.network.state_dict(), "method": self.method.state_dict()},
         }
         if self.columns is not None:
@@ -126,16 +127,17 @@ class FittedModel(nn.Module):
 
     @classmethod
     def from_bytes(
-        cls, data: bytes, source: str, network: Network, method_name: str, config: Settings
+        cls, data: bytes, source: str, network: Network, kind: str | type[Method], config: Settings
     ) -> Self:
         """Read `to_bytes` into the models of `network`. If it is refused, they stay as they were.
 
         `config` is the method's settings, and `source` names the file in messages.
         """
-        saved = unpack(data, source)
-        if saved.get("method") != method_name:
+        saved, name = unpack(data, source), method_name(kind)
+        # A class may have moved, as from a notebook to a module.
+        if str(saved.get("method")).rpartition(":")[2] != name.rpartition(":")[2]:
             raise InputError(
-                f"{source} is not a saved model of the method {method_name!r}. "
+                f"{source} is not a saved model of the method {name!r}. "
                 "Give the method that it was trained with, and a file that `save` wrote."
             )
         strange = sorted(saved.keys() - SAVED_ENTRIES - evaluation_settings().keys())
@@ -143,13 +145,11 @@ class FittedModel(nn.Module):
             raise InputError(f"{source} sets {strange[0]}, which this mce lacks. Upgrade mce.")
 
         states, likelihood = saved["learner"], get_likelihood(saved.get("likelihood", "softmax"))
-        method = _method_as_saved(get_method(method_name), config, saved, likelihood)
+        method = _method_as_saved(get_method(kind), config, saved, likelihood)
         network = network.with_same_models()
         network.enter(method.stages[-1])
         progress = Progress(**saved["progress"])
-        model = cls(
-            method_name, network, method, Evaluation.of(saved), progress, saved.get("columns")
-        )
+        model = cls(name, network, method, Evaluation.of(saved), progress, saved.get("columns"))
         try:
             _load_all_or_nothing(method, states["method"])
             _load_all_or_nothing(network, states["network"])
@@ -162,7 +162,7 @@ class FittedModel(nn.Module):
 
 
 def with_evaluation(data: bytes, source: str, evaluation: Evaluation) -> bytes:
-    """A saved model with these evaluation settings added, without building its models."""
+    """Add these evaluation settings to a saved model, without building its models."""
     if not evaluation.values:
         return data
     saved = unpack(data, source)
@@ -170,14 +170,15 @@ def with_evaluation(data: bytes, source: str, evaluation: Evaluation) -> bytes:
     return pack({**saved, **evaluation.values})
 
 
-def check_evaluation(evaluation: Evaluation, method_name: str) -> None:
+def check_evaluation(evaluation: Evaluation, kind: str | type[Method]) -> None:
     """Refuse settings that a model of this method could not predict with."""
+    method, shown = get_method(kind), repr(method_name(kind))
     for name, value in evaluation.values.items():
-        if evaluation_settings()[name].needs_low and not get_method(method_name).uses_low():
-            raise InputError(f"{name} needs a low-capacity model, and {method_name!r} has none.")
-        if not evaluation_settings()[name].suits(get_method(method_name)):
+        if evaluation_settings()[name].needs_low and not method.uses_low():
+            raise InputError(f"{name} needs a low-capacity model, and {shown} has none.")
+        if not evaluation_settings()[name].suits(method):
             raise InputError(
-                f"{name} needs an ensemble of two models, and {method_name!r} has none. "
+                f"{name} needs an ensemble of two models, and {shown} has none. "
                 "Use 'mce' or 'no-ci'."
             )
         if isinstance(value, str):
@@ -190,7 +191,7 @@ def check_evaluation(evaluation: Evaluation, method_name: str) -> None:
 def _method_as_saved(
     cls: type[Method], config: Settings, saved: State, likelihood: Likelihood
 ) -> Method:
-    """With its suited defaults if the file fits those. One from an earlier release does not."""
+    """Build the method with its suited defaults if the file fits those, and else without."""
     state = saved["learner"]["method"]
     prior = state["log_prior"]
     for tried in (config.with_defaults(cls.suited_defaults(len(prior), likelihood.name)), config):
@@ -202,7 +203,10 @@ def _method_as_saved(
 
 
 def _load_all_or_nothing(module: nn.Module, state: State) -> None:
-    """torch copies every tensor that fits before it complains of those that do not."""
+    """Load a state, or change nothing.
+
+    torch copies every tensor that fits before it complains of those that do not.
+    """
     before = module.state_dict()
     for name, value in before.items():
         if isinstance(value, Tensor) and not nn.parameter.is_lazy(value):

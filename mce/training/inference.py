@@ -1,4 +1,4 @@
-"""What a method's predictors say of a whole split, in the form that is scored and stored."""
+"""Predicts a whole split, in the form that is scored and stored."""
 
 from collections.abc import Iterator
 
@@ -19,7 +19,7 @@ SCORES_AT_ONCE = 1 << 24
 def outputs_in_parts(
     runner: BatchRunner, method: Method, examples: Examples, ids: np.ndarray, seed: int
 ) -> Iterator[tuple[Outputs, Batch]]:
-    """In parts that fit in memory even with thousands of answers."""
+    """Yield the models' outputs in parts that fit in memory even with thousands of answers."""
     size = max(runner.config.batch_size, SCORES_AT_ONCE // len(method.log_prior))
     for start in range(0, len(ids), size):
         yield runner.infer(examples, ids[start : start + size], seed)
@@ -29,7 +29,7 @@ def outputs_in_parts(
 def predictions(
     runner: BatchRunner, method: Method, examples: Examples, ids: np.ndarray, seed: int
 ) -> Predictions:
-    """For the labelled examples `ids`, before any evaluation setting."""
+    """Predict the labelled examples `ids`, before any evaluation setting."""
     parts = outputs_in_parts(runner, method, examples, ids, seed)
     return join([batch_predictions(method, outputs, known) for outputs, known in parts])
 
@@ -39,9 +39,9 @@ def batch_predictions(method: Method, outputs: Outputs, known: Batch) -> Predict
     scores = method.scores(outputs, known.bias)
     high, low, ensemble = map_tensors(lambda s: likelihood.log_probabilities(s).float(), scores)
     agrees = None if known.bias is None else credit(known.bias, labels) > 0.5
-    found = Predictions(high, labels, low, ensemble, known.groups, agrees)
+    predicted = Predictions(high, labels, low, ensemble, known.groups, agrees)
     if labels.ndim == 1:
-        return map_tensors(Tensor.cpu, found)
+        return map_tensors(Tensor.cpu, predicted)
     heads = (scores.high, scores.high if scores.ensemble is None else scores.ensemble)
     losses = torch.stack([likelihood.losses(head, labels).float() for head in heads], 1)
-    return shortlist(map_tensors(Tensor.cpu, found._replace(losses=losses)), method.log_prior)
+    return shortlist(map_tensors(Tensor.cpu, predicted._replace(losses=losses)), method.log_prior)

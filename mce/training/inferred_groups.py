@@ -1,26 +1,36 @@
-"""Groups without group labels: e = 1 for an example that either of XRM's twins gets wrong."""
+"""Infers groups from errors: e = 1 for an example that either of XRM's twins gets wrong."""
 
 import contextlib
 import itertools
 from collections.abc import Callable, Generator, Iterable, Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from torch import Tensor
 
 from mce.errors import DivergedError
 from mce.methods.twins import TwinsConfig
+from mce.metrics.predictions import Predictions
 from mce.training.config import NO_STEP_LIMIT, TrainConfig
 from mce.training.examples import Batch, Examples, Request
-
-if TYPE_CHECKING:
-    from mce.training.trainer import Trainer
 
 RATE_FACTOR = 3.0
 
 
+class TrainedTwins(Protocol):
+    """Describes what is needed of the twins' `Trainer`."""
+
+    @property
+    def summary(self) -> dict[str, float]: ...
+
+    def outputs(self, dataset: object) -> Predictions: ...
+
+
 class InferredGroups(NamedTuple):
-    """`groups` has each split's e. `flipped` is the share of labels that the twins changed."""
+    """Holds inferred groups.
+
+    `groups` has each split's e. `flipped` is the share of labels that the twins changed.
+    """
 
     groups: dict[str, Tensor]
     lr: float
@@ -32,19 +42,20 @@ class InferredGroups(NamedTuple):
 
 
 def twin_training(config: TrainConfig, twins: TwinsConfig) -> dict[str, object]:
-    """A run's training settings, as its twins take them. None that `--trials` tunes is left."""
+    """Derive the twins' training settings from a run's, without any that `--trials` tunes."""
     return config.model_dump() | {
         "lr": twins.twin_lr or config.lr,
         "low_lr": None,
         "weight_decay": 0.0,
         "patience": None,
         "keep_best": None,
+        "early_stopping": None,
         "check_every": NO_STEP_LIMIT,
     }
 
 
 def learning_rates(first: float, count: int) -> list[float]:
-    """Outwards from `first`, higher and lower in turn.
+    """List learning rates outwards from `first`, higher and lower in turn.
 
     >>> learning_rates(9.0, 4)
     [9.0, 27.0, 3.0, 81.0]
@@ -54,11 +65,13 @@ def learning_rates(first: float, count: int) -> list[float]:
 
 
 def infer_groups(
-    train_twins: Callable[[float], "Trainer"],
+    train_twins: Callable[[float], TrainedTwins],
     rates: Iterable[float],
     splits: Mapping[str, Examples],
 ) -> InferredGroups:
-    """From the twins that flip most labels. `train_twins` trains a new pair at a learning rate.
+    """Infer groups with the twins that flip most labels.
+
+    `train_twins` trains a new pair at a learning rate.
 
     Giving every example one label flips many, so twins that nearly empty a class come last.
     """
@@ -78,17 +91,19 @@ def infer_groups(
     return best
 
 
-def _missed(twins: "Trainer", examples: Examples) -> Tensor:
-    found = twins.outputs(examples)
-    assert found.low is not None
-    return ((found.high.argmax(1) != found.labels) | (found.low.argmax(1) != found.labels)).long()
+def _missed(twins: TrainedTwins, examples: Examples) -> Tensor:
+    outputs = twins.outputs(examples)
+    assert outputs.low is not None
+    return (
+        (outputs.high.argmax(1) != outputs.labels) | (outputs.low.argmax(1) != outputs.labels)
+    ).long()
 
 
 class Regrouped(Examples):
-    """Examples with other groups in place of any that they have."""
+    """Presents examples with other groups in place of any that they have."""
 
     def __init__(self, source: Examples, groups: Tensor) -> None:
-        self.source, self._groups = source, groups
+        self.source, self._groups = source, groups.cpu()
 
     def __len__(self) -> int:
         return len(self.source)

@@ -1,4 +1,4 @@
-"""A user's labels, in any container, as a checked tensor."""
+"""Reads a user's labels, in any container, as a checked tensor."""
 
 import numpy as np
 import torch
@@ -11,7 +11,7 @@ IGNORED = -100
 
 
 def class_numbers(labels: object) -> Tensor:
-    """N integers."""
+    """Read labels as N integers."""
     values = _numbers(labels)
     if values.shape[1:] == (1,):
         values = values[:, 0]
@@ -25,7 +25,7 @@ def class_numbers(labels: object) -> Tensor:
 
 
 def answer_scores(labels: object) -> Tensor:
-    """N×C numbers from 0 to 1."""
+    """Read labels as N×C numbers from 0 to 1."""
     scores = _numbers(labels).float()
     if scores.ndim != 2 or not ((scores >= 0) & (scores <= 1)).all():
         raise InputError(
@@ -35,7 +35,7 @@ def answer_scores(labels: object) -> Tensor:
 
 
 def _numbers(labels: object) -> Tensor:
-    """In float64; a single NaN if they are not an array of numbers."""
+    """Convert labels to float64, or to a single NaN if they are not an array of numbers."""
     try:
         if isinstance(labels, list) and any(isinstance(item, Tensor) for item in labels):
             labels = torch.stack([torch.as_tensor(item) for item in labels])

@@ -1,4 +1,4 @@
-"""The models, the method and their optimiser: all that one step changes."""
+"""Holds the models, the method and their optimiser: all that one step changes."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -62,7 +62,10 @@ class Learner:
         ids: np.ndarray,
         weights: Tensor,
     ) -> tuple[float, float]:
-        """One optimiser step on the whole batch `ids`. Returns the loss and the gradient norm."""
+        """Take one optimiser step on the whole batch `ids`.
+
+        Returns the loss and the gradient norm.
+        """
         workers, config = self.runner.workers, self.runner.config
         for parameter in self.parameters:
             parameter.grad = None

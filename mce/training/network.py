@@ -1,4 +1,4 @@
-"""The user's models as one module that returns both heads' logits."""
+"""Wraps the user's models as one module that returns both heads' logits."""
 
 import copy
 import functools
@@ -18,7 +18,7 @@ TRANSFORMERS_INPUTS = ("input_ids", "pixel_values")
 
 
 class Network(nn.Module):
-    """Two models, or (with `low` None) one that returns `(high, low)` or `(high, low, features)`.
+    """Runs two models, or a single one that returns `(high, low)` or `(high, low, features)`.
 
     Unless the model returns them, features are the input of the high model's last `nn.Linear`.
     """
@@ -33,7 +33,10 @@ class Network(nn.Module):
     def for_method(
         cls, high: nn.Module, low: nn.Module | None, method: type[Method], config: Settings
     ) -> Self:
-        """A method that wants twins gets a copy of `high`, unless `low` is built like it."""
+        """Build a method's network.
+
+        A method that wants twins gets a copy of `high`, unless `low` is built like it.
+        """
         if method.twin and (low is None or _shapes(low) != _shapes(high)):
             low = copy.deepcopy(high)
         return cls(high, low, method.needs_features(config))
@@ -48,7 +51,7 @@ class Network(nn.Module):
         return network
 
     def argument_names(self) -> list[str]:
-        """Those of each model's `forward`."""
+        """List the argument names of each model's `forward`."""
         models = [self.high] if self.low is None else [self.high, self.low]
         return [name for model in models for name in _arguments(_class_of(model)).names]
 
@@ -60,7 +63,10 @@ class Network(nn.Module):
             self.frozen = copy.deepcopy(source).requires_grad_(False).eval()
 
     def set_mode(self, dropout: bool, statistics: bool) -> None:
-        """`statistics` says whether normalisation layers use and track the batch's own."""
+        """Set the layers' modes.
+
+        `statistics` says whether normalisation layers use and track the batch's own.
+        """
         self.train(dropout)
         for module in self.modules():
             if isinstance(module, nn.modules.batchnorm._NormBase):
@@ -174,9 +180,9 @@ def _as_outputs(result: object) -> Outputs:
     if isinstance(result, tuple | list) and result:
         first, *rest = result
     if not isinstance(first, Tensor) or first.ndim != 2:
-        found = tuple(first.shape) if isinstance(first, Tensor) else f"a {type(first).__name__}"
+        shown = tuple(first.shape) if isinstance(first, Tensor) else f"a {type(first).__name__}"
         raise InputError(
             "A model must return logits of shape (examples, classes), or a dict or an object "
-            f"with such `logits`, not {found}."
+            f"with such `logits`, not {shown}."
         )
     return Outputs(first, *rest[:2])

@@ -1,4 +1,4 @@
-"""The optimiser and the learning-rate schedule that a `TrainConfig` describes."""
+"""Builds the optimiser and the learning-rate schedule that a `TrainConfig` describes."""
 
 import torch
 from torch import nn

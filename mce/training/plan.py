@@ -1,4 +1,4 @@
-"""Which examples each step trains on: a function of the labels, the seed and the step alone."""
+"""Plans which examples each step trains on, from the labels, the seed and the step alone."""
 
 import math
 
@@ -11,7 +11,7 @@ CLASS_FLOOR = 4
 
 
 def class_counts(labels: np.ndarray, num_classes: int) -> np.ndarray:
-    """Examples in each class, refusing labels that the models could not learn."""
+    """Count the examples in each class, and refuse labels that the models could not learn."""
     check_label_range(labels, num_classes)
     counts = np.bincount(labels, minlength=num_classes)
     if not counts.all():
@@ -33,7 +33,7 @@ def check_label_range(labels: np.ndarray, num_classes: int) -> None:
 
 
 class BatchPlan:
-    """Stratified batches of a fixed make-up.
+    """Plans stratified batches of a fixed make-up.
 
     Each class gets its training share of a batch, or the floor if that is more, and is read as an
     endless chain of shuffles, so that every example is used before any is used twice. The weight
@@ -68,7 +68,7 @@ class BatchPlan:
         self._shuffles: dict[int, tuple[int, np.ndarray]] = {}
 
     def batch(self, step: int) -> np.ndarray:
-        """Example numbers, in a random order so that every shard holds a mix of classes."""
+        """Return a step's example numbers, shuffled so that every shard mixes the classes."""
         parts = []
         for label, quota in enumerate(self.quotas):
             size = len(self._members[label])
@@ -84,7 +84,7 @@ class BatchPlan:
         return weights
 
     def sample(self, size: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
-        """Example numbers and their weights: a batch of `size`, or everything if that is less."""
+        """Draw example numbers and their weights: a batch of `size`, or all if there are fewer."""
         if len(self.among) <= size:
             return self.among, np.ones(len(self.among))
         classes = len(self.prior)
@@ -102,7 +102,7 @@ class BatchPlan:
 
 
 def _apportion(counts: np.ndarray, total: int, floor: int) -> np.ndarray:
-    """Largest-remainder shares of `total`, none below `floor`."""
+    """Divide `total` by largest remainders, with no share below `floor`."""
     raised = np.zeros(len(counts), dtype=bool)
     while True:
         remaining = total - floor * raised.sum()

@@ -1,4 +1,4 @@
-"""Trying the models on a few examples, to find a mismatch before training does."""
+"""Tries the models on a few examples, to find a mismatch before training does."""
 
 import contextlib
 import dataclasses
@@ -11,8 +11,8 @@ from torch import Tensor, nn
 
 from mce.core.likelihood import SIGMOID, Likelihood
 from mce.errors import InputError
-from mce.methods import get_method
-from mce.methods.base import Outputs
+from mce.methods import get_method, method_name
+from mce.methods.base import Method, Outputs
 from mce.training.examples import Batch, Examples, Request, best_answers, tensors_in
 from mce.training.logits import could_be_probabilities, require_logits
 from mce.training.plan import check_label_range
@@ -26,9 +26,11 @@ class Probe(NamedTuple):
 
 
 @torch.no_grad()
-def check_outputs(runner: BatchRunner, batch: Batch, request: Request, name: str) -> Outputs:
-    """All that the method `name` asks of the models, in a pass that changes nothing."""
-    runner.network.enter(dataclasses.replace(get_method(name).stages[0], high=True))
+def check_outputs(
+    runner: BatchRunner, batch: Batch, request: Request, kind: str | type[Method]
+) -> Outputs:
+    """Check all that a method asks of the models, in a pass that changes nothing."""
+    runner.network.enter(dataclasses.replace(get_method(kind).stages[0], high=True))
     runner.network.set_mode(dropout=False, statistics=False)
     outputs = runner.forward(batch, request)
     classes = outputs.high.shape[1]
@@ -47,19 +49,21 @@ def check_outputs(runner: BatchRunner, batch: Batch, request: Request, name: str
 
 
 @torch.no_grad()
-def probe(runner: BatchRunner, examples: Examples, name: str, needs_groups: bool) -> Probe:
+def probe(
+    runner: BatchRunner, examples: Examples, kind: str | type[Method], needs_groups: bool
+) -> Probe:
     request = Request(np.linspace(0, len(examples) - 1, min(8, len(examples)), dtype=int), 0)
-    batch, method = examples[request], get_method(name)
-    outputs = check_outputs(runner, batch, request, name)
+    batch, method = examples[request], get_method(kind)
+    outputs = check_outputs(runner, batch, request, kind)
     classes = outputs.high.shape[1]
     if method.needs_bias and getattr(batch.bias, "shape", None) != outputs.high.shape:
         raise InputError(
-            f"The method {name!r} needs a bias-only model's {classes} log-probabilities "
+            f"The method {method_name(kind)!r} needs a bias-only model's {classes} log-probabilities "
             "for each example. Make each item (input, label, {'bias': log_q})."
         )
     if needs_groups and batch.groups is None:
         raise InputError(
-            f"The method {name!r} needs each training example's group. "
+            f"The method {method_name(kind)!r} needs each training example's group. "
             "Make each item (input, label, {'group': number}), or set infer_groups=True."
         )
     if not np.array_equal(best_answers(batch.labels), examples.labels()[request.ids]):
@@ -93,12 +97,14 @@ def zero_last_layers(runner: BatchRunner, examples: Examples) -> None:
             parameter.zero_()
 
 
-def forward_and_backward(runner: BatchRunner, batch: Batch, request: Request, name: str) -> int:
+def forward_and_backward(
+    runner: BatchRunner, batch: Batch, request: Request, kind: str | type[Method]
+) -> int:
     """Try a training pass that keeps no gradient, on models that will not be trained.
 
     Returns the number of logits.
     """
-    classes = check_outputs(runner, batch, request, name).high.shape[1]
+    classes = check_outputs(runner, batch, request, kind).high.shape[1]
     for parameter in runner.network.parameters():
         if parameter.requires_grad:
             parameter.register_post_accumulate_grad_hook(lambda p: setattr(p, "grad", None))

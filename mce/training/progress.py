@@ -1,6 +1,6 @@
-"""How far a training has come, and when it should stop."""
+"""Tracks how far a training has come, and when it should stop."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -9,7 +9,10 @@ from mce.training.config import TrainConfig
 
 @dataclass
 class Progress:
-    """Plain data, saved in checkpoints. `step` counts all stages; `stage_step` this one."""
+    """Records a training's progress, for checkpoints.
+
+    `step` counts all stages; `stage_step` this one.
+    """
 
     stage: int = 0
     step: int = 0
@@ -19,11 +22,8 @@ class Progress:
     losses: list[float] = field(default_factory=list)
     gradient_norms: list[float] = field(default_factory=list)
     curve: list[dict[str, float]] = field(default_factory=list)
+    checks_since_best: int = 0  # by the metric of `keep_best`
     kept_step: int | None = None  # once a training with `keep_best` has ended
-
-    def saved(self) -> dict[str, object]:
-        """Without `kept_step` unless it is set, so that earlier releases read the file."""
-        return {k: v for k, v in asdict(self).items() if k != "kept_step" or v is not None}
 
     def observe(self, nll: float, min_gain: float) -> None:
         """Count a check as stale unless it beats the best so far by more than `min_gain`."""
@@ -32,7 +32,11 @@ class Progress:
         self.best_nll = nll if self.best_nll is None else min(nll, self.best_nll)
 
     def converged(self, config: TrainConfig) -> bool:
-        return config.patience is not None and self.stale_checks >= config.patience
+        limits = (
+            (config.patience, self.stale_checks),
+            (config.early_stopping, self.checks_since_best),
+        )
+        return any(limit is not None and checks >= limit for limit, checks in limits)
 
     def stage_over(self, config: TrainConfig, steps: int) -> bool:
         return self.converged(config) or self.stage_step >= steps
@@ -42,14 +46,16 @@ class Progress:
         self.stage_step, self.best_nll, self.stale_checks = 0, None, 0
 
     def summary(self, config: TrainConfig) -> dict[str, float]:
-        """`loss_rise` is the loss's mean rise in a step, and `gradient_spike` the largest
-        gradient norm over the median one.
+        """Summarise the training.
+
+        `loss_rise` is the loss's mean rise in a step, and `gradient_spike` the largest gradient
+        norm over the median one.
         """
-        found = {"steps": self.step, "converged": float(self.converged(config))}
+        summary = {"steps": self.step, "converged": float(self.converged(config))}
         if self.kept_step is not None:
-            found["kept_step"] = self.kept_step
+            summary["kept_step"] = self.kept_step
         norms = [norm for norm in self.gradient_norms if norm > 0]
         if len(self.losses) > 1 and norms:
-            found["loss_rise"] = float(np.diff(self.losses).clip(min=0).mean())
-            found["gradient_spike"] = float(max(norms) / np.median(norms))
-        return found
+            summary["loss_rise"] = float(np.diff(self.losses).clip(min=0).mean())
+            summary["gradient_spike"] = float(max(norms) / np.median(norms))
+        return summary

@@ -1,4 +1,4 @@
-"""Fitting a method's last layer again after training, on examples that the models never saw."""
+"""Fits a method's last layer again after training, on examples that the models never saw."""
 
 import copy
 
@@ -19,7 +19,7 @@ FOLDS = 3
 
 
 class Refit:
-    """The models' outputs for the examples `ids`, once training has ended.
+    """Holds the models' outputs for the examples `ids`, once training has ended.
 
     With `groups`, the method is fitted on those, and predictions still carry the examples' own.
     """
@@ -45,7 +45,7 @@ class Refit:
 
     @torch.no_grad()
     def out_of_fold(self, method: Method) -> Predictions:
-        """Each example as predicted by a fit that left it out. `method` stays as it is."""
+        """Predict each example by a fit that left it out. `method` stays as it is."""
         if len(self.ids) < FOLDS:
             raise InputError(f"A dev split needs {FOLDS} examples to refit on. Set holdout=0.2.")
         labels, groups = self.known.labels, self.groups

@@ -1,4 +1,4 @@
-"""One training's checkpoint: written as it goes, and resumed only by the same training."""
+"""Writes a training's checkpoint, and resumes it only in the same training."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -16,7 +16,7 @@ ENTRIES = {"identity", "progress", "learner"}
 
 
 def discard_if_damaged(folder: Folder) -> None:
-    """For a folder of mce's own. The training then starts again, and comes to the same end."""
+    """Delete a damaged checkpoint from a store. Training again comes to the same end."""
     data = folder.read(CHECKPOINT)
     if data is None:
         return
@@ -26,13 +26,10 @@ def discard_if_damaged(folder: Folder) -> None:
         folder.delete(CHECKPOINT)
 
 
-def unless_begun_without(
+def defaults_on_resume(
     suited: Mapping[str, object], config: type[Settings], folder: Folder | None, workers: Workers
 ) -> Mapping[str, object]:
-    """A method's suited defaults, less those where a checkpoint has the plain default.
-
-    Earlier releases had no suited defaults, and their trainings go on as they began.
-    """
+    """Drop the suited defaults that a checkpoint began without, so that it can be resumed."""
     data = _read(folder, workers) if suited and folder is not None else None
     if data is None:
         return suited
@@ -46,7 +43,9 @@ def _read(folder: Folder, workers: Workers) -> bytes | None:
 
 @dataclasses.dataclass(frozen=True)
 class Checkpoints:
-    """`identity` is what a checkpoint must share with this training.
+    """Saves and resumes one training.
+
+    `identity` is what a checkpoint must share with this training.
 
     `extras` are saved with it, by name, and `resume` puts the saved ones there.
     """
@@ -58,7 +57,11 @@ class Checkpoints:
 
     def save(self, progress: Progress) -> None:
         if self.folder is not None and self.learner.runner.workers.rank == 0:
-            state = {"identity": self.identity, "progress": progress.saved(), **self.extras}
+            state = {
+                "identity": self.identity,
+                "progress": dataclasses.asdict(progress),
+                **self.extras,
+            }
             self.folder.write(CHECKPOINT, pack({**state, "learner": self.learner.state()}))
 
     def resume(self) -> Progress:

@@ -30,14 +30,17 @@ def ready_to_solve(rows: Rows) -> Rows:
 
 
 def without_ignored(rows: Rows) -> Rows:
-    """Without those that are labelled −100 or weigh nothing."""
+    """Drop the rows that are labelled −100 or weigh nothing."""
     ignored = rows.labels == IGNORED
     keep = ~(ignored if ignored.ndim == 1 else ignored.any(1)) & (rows.weights != 0)
     return Rows(*(part[keep] for part in rows))
 
 
 def of_all_workers(rows: Rows) -> Rows:
-    """DDP averages the workers' gradients where their sum is wanted, so ours are scaled up."""
+    """Gather all workers' rows.
+
+    DDP averages the workers' gradients where their sum is wanted, so ours are scaled up.
+    """
     workers = Workers()
     if workers.count == 1:
         return rows

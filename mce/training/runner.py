@@ -1,4 +1,4 @@
-"""Forward and backward passes over a batch that is split among workers and micro-batches."""
+"""Runs forward and backward passes over a batch that is split among workers and micro-batches."""
 
 import contextlib
 import math
@@ -20,7 +20,7 @@ Join = Callable[[Sequence[Tensor]], Tensor]
 
 
 def half_precision(precision: str, device: torch.device) -> torch.dtype | None:
-    """The type that forward passes are autocast to, if any."""
+    """Return the type that forward passes are autocast to, if any."""
     if precision == "mixed":
         precision = "fp16" if device.type == "cuda" else "fp32"
     return {"bf16": torch.bfloat16, "fp16": torch.float16}.get(precision)
@@ -34,14 +34,20 @@ class BatchRunner:
         self.half = half_precision(config.precision, device)
 
     def split(self, ids: np.ndarray, seed: int) -> list[Request]:
-        """This worker's micro-batches. All workers get as many, for synchronised batch norm."""
+        """Plan this worker's micro-batches.
+
+        All workers get as many, for synchronised batch norm.
+        """
         shards = np.array_split(ids, self.workers.count)
         micro = self.config.micro_batch_size or len(ids)
         parts = min(math.ceil(len(shards[0]) / micro), len(shards[-1]))
         return self._requests(np.array_split(shards[self.workers.rank], parts), seed)
 
     def forward(self, batch: Batch, request: Request) -> Outputs:
-        """The same request gives the same dropout, which is what makes a replay exact."""
+        """Run the network.
+
+        The same request gives the same dropout, which is what makes a replay exact.
+        """
         try:
             with (
                 seeded(derive(request.seed, "dropout"), self.device),
@@ -103,7 +109,7 @@ class BatchRunner:
     def infer(
         self, examples: Examples, ids: np.ndarray, seed: int, dropout: bool = False
     ) -> tuple[Outputs, Batch]:
-        """Outputs and labels for `ids`, each counted once however unevenly they divide."""
+        """Return outputs and labels for `ids`, each counted once however unevenly they divide."""
         self.network.set_mode(dropout=dropout, statistics=False)
         count = self.workers.count
         shard = np.array_split(ids, count)[self.workers.rank]
@@ -132,7 +138,7 @@ def _finite(outputs: Outputs) -> bool:
 def _joined(
     outputs: Sequence[Outputs], batches: Sequence[Batch], join: Join
 ) -> tuple[Outputs, Batch]:
-    """The parts of a batch as one, without its inputs."""
+    """Join the parts of a batch, without its inputs."""
 
     def join_any(parts: Sequence[Tensor | None]) -> Tensor | None:
         present = [part for part in parts if part is not None]

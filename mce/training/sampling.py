@@ -1,4 +1,4 @@
-"""The batches of each stage, the prior, and any held-out examples, for one training set."""
+"""Plans the batches of each stage, the prior, and any held-out examples, for one training set."""
 
 import math
 
@@ -26,7 +26,10 @@ def log_prior(examples: Examples, classes: int, likelihood: Likelihood) -> Tenso
 
 
 class Sampling:
-    """`natural` keeps the training proportions. `held_out` is example numbers, kept from it."""
+    """Holds each stage's batch plan.
+
+    `natural` keeps the training proportions. `held_out` is example numbers, kept from it.
+    """
 
     def __init__(
         self,
@@ -44,15 +47,17 @@ class Sampling:
         if method.likelihood is SIGMOID:
             # An example counts for its best answer's cluster, or else for the last.
             clusters = answer_clusters(method.log_prior).cpu().numpy()
-            found = np.where(strata < 0, clusters.max(), clusters[strata])
-            strata, share = np.unique(found, return_inverse=True)[1], CLUSTER_SHARE
+            cluster = np.where(strata < 0, clusters.max(), clusters[strata])
+            strata, share = np.unique(cluster, return_inverse=True)[1], CLUSTER_SHARE
         self.held_out, among = None, np.arange(len(strata))
         if hold_out and method.held_out_share():
             self.held_out = _hold_out(groups, method.held_out_share(), config.fit_examples, seed)
             among = np.setdiff1d(among, self.held_out)
 
         def plan(labels: np.ndarray, least_share: float) -> BatchPlan:
-            return BatchPlan(labels, labels.max() + 1, config.batch_size, seed, least_share, among)
+            classes = labels.max() + 1
+            size = config.batch_size if config.stratify else max(config.batch_size, classes)
+            return BatchPlan(labels, classes, size, seed, least_share, among)
 
         def balanced(kind: str) -> BatchPlan:
             if kind == "groups" and groups.max() >= config.batch_size:
@@ -65,11 +70,15 @@ class Sampling:
             return even
 
         self.natural = plan(strata, share)
-        self.stages = [balanced(s.balance) if s.balance else self.natural for s in method.stages]
+        plain = self.natural if config.stratify else plan(np.zeros_like(strata), 0.0)
+        self.stages = [balanced(s.balance) if s.balance else plain for s in method.stages]
 
 
 def _hold_out(groups: np.ndarray, share: float, most: int, seed: int) -> np.ndarray:
-    """About `most` examples at most. Every group keeps one for training."""
+    """Hold out a share of each group, up to about `most` in all.
+
+    Every group keeps one for training.
+    """
     sizes, order = np.bincount(groups), generator(seed, "held out").permutation(len(groups))
     limits = np.minimum(sizes - 1, math.ceil(most / len(sizes)))
     taken = np.minimum(np.ceil(share * sizes), limits)

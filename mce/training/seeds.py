@@ -1,4 +1,7 @@
-"""Named random streams. Each is a function of the seed and the step, so none has state to save."""
+"""Provides named random streams.
+
+Each is a function of the seed and the step, so none has state to save.
+"""
 
 import hashlib
 import random
@@ -10,13 +13,13 @@ import torch
 
 
 def derive(seed: int, stream: str, *position: int) -> int:
-    """A 63-bit seed for one place in one stream."""
+    """Derive a 63-bit seed for one place in one stream."""
     name = "/".join([str(seed), stream, *map(str, position)])
     return int.from_bytes(hashlib.sha256(name.encode()).digest()[:8]) >> 1
 
 
 def generator(seed: int, stream: str, *position: int) -> np.random.RandomState:
-    """NumPy's legacy generator, because its output is the same in every NumPy release."""
+    """Seed NumPy's legacy generator, because its output is the same in every NumPy release."""
     return np.random.RandomState(divmod(derive(seed, stream, *position), 2**32))
 
 

@@ -1,4 +1,4 @@
-"""Predictions over thousands of answers, cut to the few columns that any metric can depend on."""
+"""Cuts predictions over thousands of answers to the few columns that any metric can depend on."""
 
 from collections.abc import Sequence
 
@@ -11,16 +11,16 @@ from mce.metrics.predictions import Predictions
 WIDE = ("high", "labels", "low", "ensemble", "answers")
 
 
-def shortlist(found: Predictions, log_prior: Tensor) -> Predictions:
+def shortlist(predicted: Predictions, log_prior: Tensor) -> Predictions:
     """Keep the commonest answers, each predictor's choice, and each answer that scores.
 
     Each of the last also keeps its rival: of the answers that the high-capacity model prefers to
     it, the one that is pruned last. So accuracy stays exact at every pruning threshold.
     """
-    high, low, count = found.high, found.low, len(found.high)
+    high, low, count = predicted.high, predicted.low, len(predicted.high)
     common = log_prior.argsort(descending=True, stable=True)[:OWN_CLUSTERS].cpu().expand(count, -1)
-    heads = [head for head in (high, low, found.ensemble) if head is not None]
-    scoring = found.labels.topk(int((found.labels > 0).sum(1).max())).indices
+    heads = [head for head in (high, low, predicted.ensemble) if head is not None]
+    scoring = predicted.labels.topk(int((predicted.labels > 0).sum(1).max())).indices
     columns = [common, *(head.argmax(1, keepdim=True) for head in heads), scoring]
     if 2 * scoring.shape[1] >= high.shape[1]:
         columns = [common, torch.arange(high.shape[1]).expand(count, -1)]
@@ -29,13 +29,16 @@ def shortlist(found: Predictions, log_prior: Tensor) -> Predictions:
             behind = high <= high.gather(1, answer[:, None])
             columns.append(low.masked_fill(behind, -torch.inf).argmax(1, keepdim=True))
     answers = torch.cat(columns, 1)
-    wide = {name: getattr(found, name) for name in WIDE}
+    wide = {name: getattr(predicted, name) for name in WIDE}
     cut = {name: part.gather(1, answers) for name, part in wide.items() if part is not None}
-    return found._replace(**cut, answers=answers.int())
+    return predicted._replace(**cut, answers=answers.int())
 
 
 def join(parts: Sequence[Predictions]) -> Predictions:
-    """A narrower shortlist repeats its last column, which changes no metric."""
+    """Concatenate predictions.
+
+    A narrower shortlist repeats its last column, which changes no metric.
+    """
     width = max(part.high.shape[1] for part in parts)
     joined = {}
     for name, column in zip(Predictions._fields, zip(*parts, strict=True), strict=True):

@@ -1,7 +1,8 @@
-"""`mce.Trainer`: checks what the user gives, and runs the loop on it."""
+"""Provides `mce.Trainer`, which checks what the user gives, and runs the loop on it."""
 
 import contextlib
 import copy
+import functools
 import os
 import warnings
 from collections.abc import Callable, Mapping
@@ -13,7 +14,8 @@ from torch import Tensor, nn
 
 from mce.core.likelihood import SIGMOID, get_likelihood
 from mce.errors import InputError
-from mce.methods import DEFAULT_METHOD, get_method
+from mce.methods import DEFAULT_METHOD, get_method, method_name
+from mce.methods.base import Method
 from mce.methods.twins import TWINS, TwinsConfig
 from mce.metrics.collapse import collapse_warning
 from mce.metrics.evaluation import Evaluation
@@ -28,7 +30,7 @@ from mce.training.checkpoint import read_file, write_file
 from mce.training.collate import CollateFunction, Collator
 from mce.training.config import NO_STEP_LIMIT, TrainConfig
 from mce.training.dataset import DatasetExamples, explaining_failures
-from mce.training.dev import TRAIN, DevUse
+from mce.training.dev import TRAIN, DevSets
 from mce.training.devices import choose_device
 from mce.training.examples import Examples
 from mce.training.fitted import FittedModel, check_evaluation
@@ -44,14 +46,17 @@ from mce.training.learner import Learner, OptimizerFactory, SchedulerFactory
 from mce.training.loop import Loop
 from mce.training.network import Network
 from mce.training.plan import check_label_range
-from mce.training.probe import check_labels, probe, zero_last_layers
+from mce.training.probe import Probe, check_labels, probe, zero_last_layers
 from mce.training.progress import Progress
 from mce.training.refit import Refit
-from mce.training.resume import Checkpoints, unless_begun_without
+from mce.training.resume import Checkpoints, defaults_on_resume
 from mce.training.runner import BatchRunner
 from mce.training.sampling import Sampling, log_prior
 from mce.training.seeds import derive, seeded
+from mce.training.subset import Subset, fraction_rows
 from mce.training.user_data import read_data
+
+Callback = Callable[[int, list[dict[str, float]]], object]
 
 
 class Trainer:
@@ -82,7 +87,7 @@ class Trainer:
         high: nn.Module,
         low: nn.Module | None = None,
         *,
-        method: str = DEFAULT_METHOD,
+        method: str | type[Method] = DEFAULT_METHOD,
         batch_size: int = 512,
         max_steps: int | None = None,
         seed: int = 0,
@@ -97,15 +102,18 @@ class Trainer:
         progress: bool = True,
         **settings: object,
     ) -> None:
-        self._name, self._method, self._seed = method, get_method(method), seed
+        self._method, self._name, self._seed = get_method(method), method_name(method), seed
         self._likelihood = get_likelihood(likelihood)
         check_parts(high, low, optimizer, scheduler)
         check_setting_names(settings, self._method)
         self._model: FittedModel | None = None
+        self._model_so_far: Callable[[], FittedModel] | None = None
         self.evaluation = Evaluation.of(settings | {"prune": prune})
         settings["batch_size"] = batch_size
         if max_steps is not None or settings.get("epochs") is not None:
             settings["max_steps"] = NO_STEP_LIMIT if max_steps is None else max_steps
+        if settings.get("early_stopping") is not None:
+            settings.setdefault("keep_best", True)
         if isinstance(optimizer, str):
             settings["optimizer"] = optimizer
         self._config = self._asked = TrainConfig.pick(settings)
@@ -114,7 +122,7 @@ class Trainer:
         self._method_config = self._method.Config.pick(settings)
         self._infers = self._method.infers_groups(self._method_config)
         if (self._method.softmax_only or self._infers) and self._likelihood is SIGMOID:
-            what = "Inferring groups" if self._infers else f"The method {method!r}"
+            what = "Inferring groups" if self._infers else f"The method {self._name!r}"
             raise InputError(f"{what} needs one label an example. Choose another method.")
         self._factories = (None if isinstance(optimizer, str) else optimizer, scheduler)
         self._collate_fn, self._loader_workers, self._show = collate_fn, loader_workers, progress
@@ -136,7 +144,7 @@ class Trainer:
         *,
         monitor: Mapping[str, object] | None = None,
         labels: object = None,
-        callback: Callable[[int, list[dict[str, float]]], None] | None = None,
+        callback: Callback | None = None,
         merit: Merit | None = None,
         inferred: InferredGroups | None = None,
         pause_at: float | None = None,
@@ -144,12 +152,14 @@ class Trainer:
         """Train on inputs and their labels `y`, or on data that holds its labels.
 
         That is a map-style `Dataset` of `(input, label)`, or a frame or Hugging Face dataset with
-        a column `label`; `y` may name another column. `monitor` names data whose accuracy joins
-        `history`, and may also be given in the place of `y`. `labels` saves the first pass over
-        a `Dataset`. `callback(step, history)` follows each step.
+        a column `label`; `y` may name another column. `monitor` names data whose accuracy and NLL
+        join `history`, and may also be given in the place of `y`. `labels` saves the first pass
+        over a `Dataset`. `callback(step, history)` follows each step. It may evaluate, predict or
+        save with this trainer, and ends the training by returning True.
 
-        `keep_best` reads monitored data. `merit` then scores its `Predictions` in place of the
-        named metric, and more is better. `inferred` saves training the twins that infer groups.
+        `keep_best` and `early_stopping` read monitored data. `merit` then scores its `Predictions`
+        in place of the named metric, and more is better.
+        `inferred` saves training the twins that infer groups.
         `pause_at` ends after that share of the last stage's steps, on the whole run's schedule.
         """
         if pause_at is not None and not 0 < pause_at <= 1:
@@ -162,83 +172,47 @@ class Trainer:
             raise InputError("`monitor` must be a dict from names to data: monitor={'val': val}.")
         examples = self._examples(train, y, columns=None, labels=labels)
         columns = examples.columns if isinstance(examples, DatasetExamples) else None
-        watched = {
+        monitored = {
             name: self._examples(data, None, columns) for name, data in (monitor or {}).items()
         }
         one_module = self._network.low is None and self._method.uses_low()
         if self._asked.low_lr and one_module and not isinstance(train, Examples):
             raise InputError("low_lr needs two separate models. Pass an `optimizer` function.")
-        self._config = self._asked.for_examples(len(examples))
-        runner = self._runner(self._network.with_same_models())
-        learner, fingerprint = self._learner(runner, examples, watched)
-        if self._trained_on not in (None, fingerprint):
-            raise InputError(
-                "These weights are already trained, on other data. To start again, as in "
-                "cross-validation, build new models and a new Trainer. To fine-tune them, give "
-                "the same models to a new Trainer."
-            )
-        workers = runner.workers
-        workers.copy_first(nn.ModuleList([learner.network, learner.method]))
-        if self._method.starts_at_zero and self._trained_on is None:
-            zero_last_layers(runner, examples)
-        dev = DevUse.of(self._config, self._method, self._method_config, watched, merit)
-        checkpoints = Checkpoints(
-            self._checkpoints, learner, self._identity(*fingerprint, dev, learner)
-        )
-        self._progress = checkpoints.resume()
-
-        groups: dict[str, Tensor] = {}
-        if self._infers:
-            if "groups" not in checkpoints.extras:
-                inferred = inferred or self._infer_groups({**dev.splits, TRAIN: examples})
-                checkpoints.extras["groups"] = inferred.groups
-            groups = checkpoints.extras["groups"]
-            examples = Regrouped(examples, groups[TRAIN])
-        sampling = Sampling(examples, learner.method, self._config, self._seed, not dev.refit_on)
-        if sampling.natural.size < workers.count:
-            raise InputError(
-                f"A batch of {sampling.natural.size} cannot feed {workers.count} workers."
-            )
-
-        best = dev.best_check(learner, groups, checkpoints.extras)
-        loop = Loop(learner, examples, sampling, self._seed, watched, self._progress, best)
+        loop, dev, checkpoints = self._prepare(examples, monitored, merit, inferred)
         loop.pause_at = pause_at or 1.0
-        self._trained_on, self._model = fingerprint, None
-        several_gpus = workers.count > 1 and self._device.type == "cuda"
-        with (
-            synchronised(learner.network) if several_gpus else contextlib.nullcontext(),
-            progress_bar(self._name, loop.most_steps, self._show and workers.rank == 0) as update,
-        ):
 
-            def after_step(progress: Progress) -> None:
-                update(progress)
-                if callback is not None:
-                    callback(progress.step, progress.curve)
+        def fitted(method: Method) -> FittedModel:
+            parts = (loop.learner.network, method, self.evaluation, self._progress, columns)
+            return FittedModel(self._name, *parts)
 
-            loop.run(after_step, checkpoints.save)
+        method_at = functools.lru_cache(1)(lambda step: loop.calibrated_method())
+        self._model, self._model_so_far = None, lambda: fitted(method_at(self._progress.step))
+        try:
+            self._run(loop, checkpoints, callback)
+        finally:
+            self._model_so_far = None
+
+        runner, method = loop.learner.runner, loop.learner.method
         if dev.refit_on:
-            unseen, regrouped = watched[dev.refit_on], groups.get(dev.refit_on)
-            self._refit = Refit(runner, unseen, np.arange(len(unseen)), self._seed, regrouped)
-            self._refit.fit(learner.method)
-        elif sampling.held_out is not None:
-            Refit(runner, examples, sampling.held_out, self._seed).fit(learner.method)
-        self._model = FittedModel(
-            self._name, learner.network, learner.method, self.evaluation, self._progress, columns
-        )
-        for name, warning in self._method.problems.items():
-            if self.summary.get(name):
-                warnings.warn(warning, RuntimeWarning, stacklevel=2)
+            unseen, groups = monitored[dev.refit_on], checkpoints.extras.get("groups", {})
+            ids = np.arange(len(unseen))
+            self._refit = Refit(runner, unseen, ids, self._seed, groups.get(dev.refit_on))
+            self._refit.fit(method)
+        elif loop.sampling.held_out is not None:
+            Refit(runner, loop.train, loop.sampling.held_out, self._seed).fit(method)
+        self._model = fitted(method)
+
+        problems = [text for name, text in method.problems.items() if self.summary.get(name)]
         if loop.kept_outputs is not None and not isinstance(train, Examples):  # a study reads dev
             collapse = collapse_warning(classification_metrics(loop.kept_outputs))
-            if collapse is not None:
-                warnings.warn(
-                    f"On training data, the model {collapse}", RuntimeWarning, stacklevel=2
-                )
+            problems += [f"On training data, the model {collapse}"] if collapse else []
+        for problem in problems:
+            warnings.warn(problem, RuntimeWarning, stacklevel=2)
         return self
 
     @torch.no_grad()
     def predict(self, dataset: object) -> Tensor:
-        """Probabilities, N×C; 0 where pruned. It takes what `fit` does, with or without labels."""
+        """Return probabilities, N×C, for data of any form that `fit` takes. Labels are optional."""
         model = self.model
         examples = self._examples(dataset, None, model.columns, labelled=False)
         ids = np.arange(len(examples))
@@ -249,28 +223,30 @@ class Trainer:
             return torch.cat([model.probabilities(outputs).cpu() for outputs, _ in parts])
 
     def evaluate(self, dataset: object, y: object = None) -> dict[str, float]:
-        """`accuracy` and `nll`, with the other metrics that the method and the data allow."""
+        """Return `accuracy` and `nll`, with the other metrics that method and data allow."""
         return score(classification_metrics, self.outputs(dataset, y), self.evaluation)
 
     def outputs(self, dataset: object, y: object = None) -> Predictions:
-        """Each predictor's log-probabilities for labelled data, before any evaluation setting."""
+        """Return each predictor's log-probabilities for labelled data, before any pruning."""
         method, examples = self.model.method, self._examples(dataset, y, self.model.columns)
         if method.likelihood is SIGMOID:
             check_labels(examples, len(method.log_prior), SIGMOID)
         ids = np.arange(len(examples))
         with explaining_failures(examples):
-            found = predictions(self._runner(self.model.network), method, examples, ids, self._seed)
+            outputs = predictions(
+                self._runner(self.model.network), method, examples, ids, self._seed
+            )
         if method.likelihood is not SIGMOID:
-            check_label_range(found.labels.numpy(), len(method.log_prior))
-        return found
+            check_label_range(outputs.labels.numpy(), len(method.log_prior))
+        return outputs
 
     def out_of_fold(self) -> Predictions | None:
-        """`outputs` for the monitored data that `dfr` refitted on, from fits that left each out."""
+        """Return `outputs` for the data that `dfr` refitted on, from fits that left each out."""
         return None if self._refit is None else self._refit.out_of_fold(self.model.method)
 
     def prune_by_rule(self, held_out: object, y: object = None) -> float:
         """Set `prune` to the largest threshold that drops under 0.1% of these right answers."""
-        check_evaluation(Evaluation({"prune": 0.0}), self._name)
+        check_evaluation(Evaluation({"prune": 0.0}), self._method)
         rule = Evaluation({"prune": "rule"}).resolved(self.outputs(held_out, y))
         self.prune = float(rule.values["prune"])
         return self.prune
@@ -278,6 +254,8 @@ class Trainer:
     @property
     def model(self) -> FittedModel:
         """The trained model: a module from a batch of inputs to probabilities."""
+        if self._model_so_far is not None:
+            return self._model_so_far()
         if self._model is None:
             raise InputError("This trainer has not been trained. Call fit or load first.")
         return self._model
@@ -289,7 +267,7 @@ class Trainer:
 
     @evaluation.setter
     def evaluation(self, evaluation: Evaluation) -> None:
-        check_evaluation(evaluation, self._name)
+        check_evaluation(evaluation, self._method)
         evaluation.check_likelihood(self._likelihood.name)
         self._evaluation = evaluation
         if self._model is not None:
@@ -323,7 +301,8 @@ class Trainer:
     @property
     def summary(self) -> dict[str, float]:
         """Steps taken, whether training converged, its smoothness and the solver's counts."""
-        reported = self.model.method.summary(self.history[-1]["train_accuracy"])
+        accuracy = self.history[-1]["train_accuracy"] if self.history else 0.0
+        reported = self.model.method.summary(accuracy)
         return self._progress.summary(self._config) | reported
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -334,7 +313,7 @@ class Trainer:
         """Read what `save` wrote into these models. If it is refused, nothing changes."""
         source = without_credentials(os.fspath(path))
         model = FittedModel.from_bytes(
-            read_file(path), source, self._network, self._name, self._method_config
+            read_file(path), source, self._network, self._method, self._method_config
         )
         model.evaluation = Evaluation.of({**self.evaluation.values, **model.evaluation.values})
         self._model, self._trained_on = model.to(self._device), None
@@ -358,31 +337,96 @@ class Trainer:
         collate, soft = Collator(self._network, self._collate_fn), self._likelihood is SIGMOID
         return DatasetExamples(read, collate, self._loader_workers, labelled, soft, labels)
 
-    def _learner(
-        self, runner: BatchRunner, train: Examples, watched: Mapping[str, Examples]
-    ) -> tuple[Learner, tuple[str, int | None]]:
-        """Check the models against the data, and build the method. Also gives the data's hash."""
-        likelihood = self._likelihood
-        told_groups = self._method.needs_groups and not self._infers
-        with explaining_failures(train):
-            classes, feature_size, data_hash = probe(runner, train, self._name, told_groups)
-        for examples in (train, *watched.values()):
-            check_labels(examples, classes, likelihood)
+    def _prepare(
+        self,
+        whole: Examples,
+        monitored: Mapping[str, Examples],
+        merit: Merit | None,
+        inferred: InferredGroups | None,
+    ) -> tuple[Loop, DevSets, Checkpoints]:
+        """Check the models against the data, and build the loop from any checkpoint."""
+        rows, fraction = None, self._asked.train_fraction
+        if fraction < 1:  # under sigmoids most answers are too rare to be strata
+            strata = np.zeros(len(whole)) if self._likelihood is SIGMOID else whole.labels()
+            rows = fraction_rows(strata, fraction)
+        train = whole if rows is None else Subset(whole, rows)
+        config = self._asked.for_examples(len(train))
+        runner = BatchRunner(self._network.with_same_models(), config, self._device)
+        with explaining_failures(whole):
+            probed = probe(
+                runner, whole, self._method, self._method.needs_groups and not self._infers
+            )
+        fingerprint = (probed.data_hash, getattr(whole, "checksum", None))
+        if self._trained_on not in (None, fingerprint):
+            raise InputError(
+                "These weights are already trained, on other data. To start again, as in "
+                "cross-validation, build new models and a new Trainer. To fine-tune them, give "
+                "the same models to a new Trainer."
+            )
+        for examples in (whole, *monitored.values()):
+            check_labels(examples, probed.classes, self._likelihood)
+        dev = DevSets.of(config, self._method, self._method_config, monitored, merit)
+
+        self._config = config
+        if self._method.starts_at_zero and self._trained_on is None:
+            zero_last_layers(runner, train)
+        learner = Learner(runner, self._build_method(runner, train, probed), *self._factories)
+        runner.workers.copy_first(nn.ModuleList([learner.network, learner.method]))
+        identity = self._identity(*fingerprint, dev, learner)
+        checkpoints = Checkpoints(self._checkpoints, learner, identity)
+        self._progress = checkpoints.resume()
+
+        groups: dict[str, Tensor] = {}
+        if self._infers:
+            if "groups" not in checkpoints.extras:
+                inferred = inferred or self._infer_groups({**dev.splits, TRAIN: whole})
+                checkpoints.extras["groups"] = inferred.groups
+            groups = checkpoints.extras["groups"]
+            train = Regrouped(train, groups[TRAIN] if rows is None else groups[TRAIN][rows])
+        sampling = Sampling(train, learner.method, config, self._seed, not dev.refit_on)
+        if sampling.stages[0].size < runner.workers.count:
+            raise InputError(
+                f"A batch of {sampling.stages[0].size} cannot feed {runner.workers.count} workers."
+            )
+        self._trained_on = fingerprint
+        best = dev.best_weights(learner, groups, checkpoints.extras)
+        loop = Loop(learner, train, sampling, self._seed, monitored, self._progress, best)
+        return loop, dev, checkpoints
+
+    def _build_method(self, runner: BatchRunner, train: Examples, probed: Probe) -> Method:
+        classes, likelihood = probed.classes, self._likelihood
         prior = log_prior(train, classes, likelihood)
         suited = self._method.suited_defaults(classes, likelihood.name)
         config = self._method_config.with_defaults(
-            unless_begun_without(suited, self._method.Config, self._checkpoints, runner.workers)
+            defaults_on_resume(suited, self._method.Config, self._checkpoints, runner.workers)
         )
         with seeded(derive(self._seed, "method")):
-            method = self._method(config, prior, feature_size, likelihood).to(self._device)
+            method = self._method(config, prior, probed.feature_size, likelihood).to(self._device)
         method.begin(torch.tensor(train.labels()), derive(self._seed, "begin"))
         for caution in method.cautions(config, classes, likelihood.name):
-            warnings.warn(caution, RuntimeWarning, stacklevel=3)
-        checksum = train.checksum if isinstance(train, DatasetExamples) else None
-        return Learner(runner, method, *self._factories), (data_hash, checksum)
+            warnings.warn(caution, RuntimeWarning, stacklevel=4)
+        return method
+
+    def _run(self, loop: Loop, checkpoints: Checkpoints, callback: Callback | None) -> None:
+        workers = loop.learner.runner.workers
+        several_gpus = workers.count > 1 and self._device.type == "cuda"
+        with (
+            synchronised(loop.learner.network) if several_gpus else contextlib.nullcontext(),
+            progress_bar(self._name, loop.most_steps, self._show and workers.rank == 0) as update,
+        ):
+
+            def after_step(progress: Progress) -> bool:
+                update(progress)
+                answer = None if callback is None else callback(progress.step, progress.curve)
+                # Only a truth value stops it: a lambda may return whatever its last call did.
+                if isinstance(answer, np.generic | Tensor) and answer.ndim == 0:
+                    answer = answer.item()
+                return answer is True
+
+            loop.run(after_step, checkpoints.save)
 
     def _infer_groups(self, splits: Mapping[str, Examples]) -> InferredGroups:
-        """The twins are copies of the high-capacity model as it was given."""
+        """Infer groups with twins that are copies of the high-capacity model as it was given."""
         twins, (optimizer, scheduler) = TwinsConfig.pick(dict(self._method_config)), self._factories
         settings = twin_training(self._config, twins)
         settings |= {"optimizer": optimizer or self._config.optimizer, "scheduler": scheduler}
@@ -398,9 +442,12 @@ class Trainer:
         )
 
     def _identity(
-        self, data_hash: str, checksum: int | None, dev: DevUse, learner: Learner
+        self, data_hash: str, checksum: int | None, dev: DevSets, learner: Learner
     ) -> dict[str, object]:
-        """What a checkpoint must share with this training. Its length may be free to grow."""
+        """Describe what a checkpoint must share with this training.
+
+        Its length may be free to grow.
+        """
         may_grow = len(self._method.stages) == 1 and not self._config.scheduled
         free = {"checkpoint_every", "epochs"} | ({"max_steps"} if may_grow else set())
         return {

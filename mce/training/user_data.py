@@ -1,4 +1,4 @@
-"""Arrays, frames and tables of rows, as a dataset of `(input, label)` or of `(input,)`."""
+"""Reads arrays, frames and tables of rows, as a dataset of `(input, label)` or of `(input,)`."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -34,7 +34,7 @@ class Frame(Protocol):
 
 @dataclass(frozen=True)
 class UserData:
-    """`columns` names the inputs, if they were chosen from a table."""
+    """Holds a user's examples. `columns` names the inputs, if they were chosen from a table."""
 
     items: Indexable
     columns: list[str] | None = None
@@ -43,7 +43,9 @@ class UserData:
 def read_data(
     data: object, y: object, labelled: bool, arguments: Sequence[str], columns: list[str] | None
 ) -> UserData:
-    """`y` is the labels, their column's name, or None if `data` holds them or they are not needed.
+    """Read any supported form of data.
+
+    `y` is the labels, their column's name, or None if `data` holds them or they are not needed.
 
     `arguments` are those of the models' `forward`, and `columns` the inputs that they trained on.
     """
@@ -105,7 +107,7 @@ def _with_labels(inputs: Indexable, y: object, columns: list[str] | None = None)
 
 
 def _label_column(names: Sequence[str], y: object, labelled: bool) -> str | None:
-    """None where the labels are given apart, or are not needed."""
+    """Find the labels' column, or return None if they are given apart or not needed."""
     if isinstance(y, str):
         if y not in names:
             raise unknown("column", y, names)
@@ -132,7 +134,7 @@ def _input_columns(names: Sequence[str], label: str | None, trained: list[str] |
 
 
 def _from_frame(frame: Frame, y: object, labelled: bool, trained: list[str] | None) -> UserData:
-    """A row's numbers are one vector."""
+    """Read a frame, with each row's numbers as one vector."""
     by_name = {str(name): frame[name] for name in frame.columns}
     if len(by_name) < len(frame.columns):
         raise InputError("Two columns of the frame have the same name. Rename one.")
@@ -164,7 +166,7 @@ def _from_rows(
     arguments: Sequence[str],
     trained: list[str] | None,
 ) -> UserData:
-    """If the models' arguments name any columns, the others are left out."""
+    """Read a list of dicts. If the models' arguments name any columns, the others are left out."""
     names = list(first)
     label = _label_column(names, y, labelled)
     columns = _input_columns(names, label, trained)
@@ -177,7 +179,7 @@ def _from_rows(
 
 
 def _rows_of(columns: Mapping[str, object]) -> Indexable:
-    """A dict of columns, such as a tokenizer's output."""
+    """Turn a dict of columns, such as a tokenizer's output, into rows."""
     if any(hasattr(column, "column_names") for column in columns.values()):
         raise InputError(f"This holds the splits {', '.join(columns)}. Pass one of them.")
     parts = [_indexable(column) for column in columns.values()]
@@ -201,7 +203,10 @@ class _Pairs:
 
 @dataclass(frozen=True)
 class _RowInputs:
-    """A dict of the columns. Unless the models name them: one as it is, and numbers as a vector."""
+    """Gives each row's inputs as a dict.
+
+    If the models name no column, a single one is given as it is, and numbers as a vector.
+    """
 
     rows: Indexable
     columns: list[str]
@@ -231,7 +236,10 @@ class _RowInputs:
 
 @dataclass(frozen=True)
 class _RowItems:
-    """Each row is read once, since reading may decode and augment an image."""
+    """Gives inputs and labels.
+
+    Each row is read once, since reading may decode and augment an image.
+    """
 
     inputs: _RowInputs
     label: str | None

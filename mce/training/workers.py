@@ -1,4 +1,4 @@
-"""Communication between data-parallel workers. With one worker, every call is trivial."""
+"""Communicates between data-parallel workers. With one worker, every call is trivial."""
 
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
@@ -12,7 +12,7 @@ BUCKET_ELEMENTS = 2**24
 
 
 class Workers:
-    """The default process group, if `torch.distributed` has been started."""
+    """Wraps the default process group, if `torch.distributed` has been started."""
 
     def __init__(self) -> None:
         started = dist.is_available() and dist.is_initialized()
@@ -20,7 +20,7 @@ class Workers:
         self.count = dist.get_world_size() if started else 1
 
     def gather_rows(self, local: Tensor, start: int, total: int) -> Tensor:
-        """All workers' rows, given where ours start. Shards may differ in size."""
+        """Gather all workers' rows, given where ours start. Shards may differ in size."""
         if self.count == 1:
             return local
         whole = local.new_zeros(total, *local.shape[1:])
@@ -33,6 +33,14 @@ class Workers:
         if self.count > 1:
             dist.all_gather_object(values, value)
         return values
+
+    def any(self, flag: bool, device: torch.device) -> bool:
+        """Say whether the flag is set on any worker."""
+        if self.count == 1:
+            return flag
+        votes = torch.tensor(int(flag), device=device)
+        dist.all_reduce(votes)
+        return bool(votes)
 
     def from_first(self, value: T) -> T:
         box = [value]

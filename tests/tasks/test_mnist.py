@@ -12,11 +12,13 @@ import torch
 
 from mce import InputError
 from mce.study.spec import resolve_settings
+from mce.tasks import find_source
+from mce.tasks.base import Prepared
 from mce.tasks.mnist import digits
 from mce.tasks.mnist.bias import COLOURS, PAINTERS
 from mce.tasks.mnist.models import Convolution
 from mce.tasks.mnist.task import BiasedMNIST
-from tests.processes import ROOT
+from tests.processes import ROOT, rows
 
 VARIANTS = ["background", "patch", "split"]
 FULL = ROOT.parent / "shared/data/mnist"
@@ -156,3 +158,38 @@ def test_the_convolution_has_the_values_and_gradients_of_a_plain_one(side, filte
         for found in (layer(images), plain.permute(0, 2, 3, 1))
     )
     torch.testing.assert_close(ours, theirs)
+
+
+def test_the_shortcuts_strength_and_the_draw_change_only_what_they_name():
+    def built(**settings):
+        source = find_source("mnist-background", "quick", settings=settings)
+        task = BiasedMNIST("background").open(Prepared({}, source.recipe), None)
+        return source.fingerprint, {n: task.decode(b()[0]) for n, b in source.splits.items()}
+
+    def strokes(batch):
+        return {(image != image[0, 0]).any(2).tobytes() for image in batch.inputs.numpy()}
+
+    usual, default = splits("background"), BiasedMNIST("background").source("quick", None)
+    (weak_key, weak), (drawn_key, drawn) = built(shortcut_strength=0.6), built(data_draw=1)
+    assert len({weak_key, drawn_key, default.fingerprint}) == 3
+    assert built(shortcut_strength=0.9)[0] == default.fingerprint
+
+    assert (
+        read_mark("background", weak["train"].inputs) == weak["train"].labels.numpy()
+    ).mean() == 0.6
+    assert weak["train"].bias.exp().max().item() == pytest.approx(0.6)
+    assert torch.equal(weak["ood_test"].inputs, usual["ood_test"].inputs)
+
+    assert all(
+        torch.equal(drawn[name].inputs, usual[name].inputs) for name in ("id_test", "ood_test")
+    )
+    assert len(strokes(drawn["train"]) - strokes(usual["train"])) > 500
+    assert not strokes(drawn["train"]) & (strokes(drawn["id_dev"]) | strokes(drawn["id_test"]))
+
+
+def test_set_takes_the_datas_settings(cli, no_figures, tmp_path):
+    given = ("shortcut_strength=1", "data_draw=2", "train_fraction=0.1", "max_steps=1")
+    command = ("train", "--task", "mnist-split", "--preset", "smoke", "--method", "pretrained-bias")
+    assert cli(*command, "--set", *given, "--out", tmp_path) == 0, cli.err
+    scores = {(row["split"], row["metric"]): row["value"] for row in rows(tmp_path)}
+    assert scores["id_test", "low_accuracy"] == 1

@@ -47,3 +47,10 @@ def test_no_digit_is_in_two_of_train_dev_and_test():
     assert [len(found[name]) for name in ("train", "id_dev", "id_test")] == [2000, 5000, 2000]
     assert (found["id_dev"], found["id_test"]) == (found["ood_dev"], found["ood_test"])
     assert len(set.union(*found.values())) == 9000
+
+
+def test_a_strength_gives_the_task_of_that_share_and_a_draw_keeps_the_test_set():
+    task = ColouredMNIST(0.01)
+    assert tables(task.with_data({"shortcut_strength": 0.95})) == tables(ColouredMNIST(0.05))
+    usual, drawn = tables(task), tables(task.with_data({"data_draw": 1}))
+    assert [name for name in usual if usual[name] == drawn[name]] == ["id_test", "ood_test"]

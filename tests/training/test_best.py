@@ -68,3 +68,18 @@ def test_only_the_last_stage_can_be_kept():
 def test_a_choice_that_cannot_be_made_is_refused(keep_best, monitor, message):
     with pytest.raises(InputError, match=message):
         trainer(keep_best=keep_best).fit(TRAIN, monitor=monitor)
+
+
+def test_early_stopping_counts_checks_since_the_best_also_across_a_resume(tmp_path):
+    def fit(steps, folder=None):
+        fitted = trainer(keep_best="nll", early_stopping=3, max_steps=steps, checkpoint_dir=folder)
+        return fitted.fit(TRAIN, monitor={"val": CONTRARY})
+
+    fit(7, tmp_path)
+    for summary in fit(100).summary, fit(100, tmp_path).summary:
+        assert (summary["kept_step"], summary["steps"], summary["converged"]) == (3, 12, 1)
+
+
+def test_a_level_score_is_no_progress_for_early_stopping():
+    fitted = trainer(early_stopping=2, max_steps=100)
+    assert fitted.fit(TRAIN, monitor={"val": DEV}, merit=lambda _: 0.5).summary["steps"] == 9

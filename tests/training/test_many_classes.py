@@ -51,7 +51,7 @@ def test_only_a_small_alpha_is_warned_of():
         trainer().fit(data())
 
 
-@pytest.mark.parametrize("began", [PAPERS, {}], ids=["earlier release", "today"])
+@pytest.mark.parametrize("began", [PAPERS, {}], ids=["the paper's", "suited"])
 def test_a_saved_model_and_a_checkpoint_go_on_as_they_began(tmp_path, began):
     fitted = trainer(checkpoint_dir=tmp_path, **began).fit(data())
     fitted.save(tmp_path / "model")

@@ -10,6 +10,7 @@ from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
 from mce import DivergedError, InputError, Trainer
+from mce.methods.none import Plain
 from mce.training.config import TrainConfig
 from mce.training.progress import Progress
 from tests.toy import ToyData, flat, high_model, models
@@ -77,6 +78,45 @@ def test_it_stops_early_and_says_so():
     assert (fitted.summary["steps"], fitted.summary["converged"]) == (8, 1)
     assert [point["step"] for point in fitted.history] == [2, 4, 6, 8]
     assert fitted.history[-1]["dev_accuracy"] == fitted.evaluate(ToyData(seed=1))["accuracy"]
+
+
+def test_the_history_has_the_learning_rate_and_the_validation_loss():
+    dev = ToyData(seed=1)
+    settings = {"method": "none", "max_steps": 4, "check_every": 2, "lr": 0.1, "schedule": "linear"}
+    high = high_model()
+    history = Trainer(high, **settings).fit(ToyData(), monitor={"val": dev}).history
+    assert [point["lr"] for point in history] == pytest.approx([0.05, 0])
+    expected = nn.functional.cross_entropy(high(dev.inputs), dev.labels).item()
+    assert history[-1]["val_nll"] == pytest.approx(expected)
+
+
+def test_a_callback_evaluates_without_changing_the_training_and_stops_it(tmp_path):
+    def trainer(steps, folder=None):
+        return Trainer(*models(0.2), max_steps=steps, check_every=4, checkpoint_dir=folder)
+
+    dev, nlls, watched = ToyData(seed=1), [], trainer(9, tmp_path)
+
+    def callback(step, history):
+        nlls.append(watched.evaluate(dev)["nll"])
+        return np.int64(step) == 6 or step
+
+    assert watched.fit(ToyData(), callback=callback).summary["steps"] == 6
+    assert nlls[2] == trainer(3).fit(ToyData()).evaluate(dev)["nll"]
+    assert torch.equal(watched.predict(dev), trainer(6).fit(ToyData()).predict(dev))
+    assert torch.equal(watched.fit(ToyData()).predict(dev), trainer(9).fit(ToyData()).predict(dev))
+
+
+def test_a_method_may_be_given_as_its_class(tmp_path):
+    class Doubled(Plain):
+        def loss(self, outputs, targets):
+            return 2 * super().loss(outputs, targets)
+
+    data = ToyData()
+    Trainer(*models(), method=Doubled, max_steps=3, lr=0.05).fit(data).save(tmp_path / "own")
+    Trainer(*models(), method=Plain, max_steps=3, lr=0.1).fit(data).save(tmp_path / "plain")
+    own = Trainer(*models(seed=1), method=Doubled).load(tmp_path / "own")
+    plain = Trainer(*models(seed=1), method="none").load(tmp_path / "plain")
+    torch.testing.assert_close(own.predict(data), plain.predict(data))
 
 
 def test_it_warns_when_the_inner_problem_degenerates():
@@ -257,6 +297,8 @@ def test_bad_data_is_refused_before_the_first_step(data, message):
         (lambda: Trainer(*models(), w=-1), "w=-1 is not allowed"),
         (lambda: Trainer(*models(), device="mps"), "MPS lacks"),
         (lambda: Trainer(*models()).fit([(INPUTS[0], 0, {"group": "a"})]), "Map names"),
+        (lambda: Trainer(*models(), method=nn.Linear), "a name or a subclass"),
+        (lambda: Trainer(high_model(), low_lr=0.1).fit(ToyData()), "two separate models"),
         (lambda: Trainer(*models(), alhpa=1), "Did you mean 'alpha'"),
         (lambda: Trainer(*models(), method="mec"), "Unknown method 'mec'"),
         (lambda: Trainer(*models()).predict(ToyData()), "Call fit"),

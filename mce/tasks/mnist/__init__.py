@@ -1,4 +1,4 @@
-"""MNIST with a planted shortcut (section 4.1), and Coloured MNIST."""
+"""Provides MNIST with a planted shortcut (section 4.1), and Coloured MNIST."""
 
 from mce.tasks.base import parts_of
 from mce.tasks.mnist.colour import ColouredMNIST

@@ -1,4 +1,4 @@
-"""Choosing each image's mark, and painting it."""
+"""Chooses each image's mark, and paints it."""
 
 import numpy as np
 
@@ -16,7 +16,10 @@ def choose_marks(
     rng: np.random.RandomState,
     agreement: float = AGREEMENT,
 ) -> np.ndarray:
-    """In domain, a share `agreement` of a class carry its mark; out of domain, all equally."""
+    """Choose marks.
+
+    In domain, a share `agreement` of a class carry its mark; out of domain, all equally.
+    """
     marks = np.empty_like(labels)
     for label in range(classes):
         members = rng.permutation(np.flatnonzero(labels == label))
@@ -30,12 +33,12 @@ def choose_marks(
 
 
 def background(digits: np.ndarray, marks: np.ndarray, rng: np.random.RandomState) -> np.ndarray:
-    """28×28. The background has the mark's colour."""
+    """Paint the background of 28×28 images in the mark's colour."""
     return _paint(digits, digits < 100, marks[:, None, None])
 
 
 def patch(digits: np.ndarray, marks: np.ndarray, rng: np.random.RandomState) -> np.ndarray:
-    """30×30. In a 5×5 grid of random colours, the top left cell has the mark's."""
+    """Paint a 5×5 grid of random colours on 30×30 images. The top left cell has the mark's."""
     cells = rng.randint(0, 10, (len(digits), 5, 5)).astype(np.uint8)
     cells[:, 0, 0] = marks
     padded = np.pad(digits, ((0, 0), (2, 0), (2, 0)))
@@ -43,7 +46,7 @@ def patch(digits: np.ndarray, marks: np.ndarray, rng: np.random.RandomState) -> 
 
 
 def split(digits: np.ndarray, marks: np.ndarray, rng: np.random.RandomState) -> np.ndarray:
-    """30×30. Of three stripes, the right one's colour is (the left one's + the mark) mod 4."""
+    """Paint three stripes on 30×30 images. The right colour is (the left + the mark) mod 4."""
     stripes = rng.randint(0, 4, (len(digits), 1, 3))
     stripes[:, 0, 2] = (stripes[:, 0, 0] + marks) % 4
     padded = np.pad(digits, ((0, 0), (1, 1), (1, 1)))
@@ -51,7 +54,7 @@ def split(digits: np.ndarray, marks: np.ndarray, rng: np.random.RandomState) -> 
 
 
 def _paint(digits: np.ndarray, where: np.ndarray, colours: np.ndarray) -> np.ndarray:
-    """N×H×W×3, uint8."""
+    """Colour the given pixels, and return N×H×W×3 bytes."""
     return np.where(where[..., None], COLOURS[colours], digits[..., None])
 
 

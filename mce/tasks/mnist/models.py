@@ -1,4 +1,4 @@
-"""The paper's two MNIST models. Both take N×H×W×3 images of bytes."""
+"""Builds the paper's two MNIST models. Both take N×H×W×3 images of bytes."""
 
 import torch
 import torch.nn.functional as F
@@ -16,14 +16,14 @@ class ModelConfig(Settings):
 
 
 class Pixels(nn.Module):
-    """Bytes to [0, 1]."""
+    """Scales bytes to [0, 1]."""
 
     def forward(self, images: Tensor) -> Tensor:
         return images.float().mul_(1 / 255)
 
 
 class Convolution(nn.Conv2d):
-    """Convolution and ReLU from N×H×W×C to N×H×W×C: the faster layout, and it needs no copy."""
+    """Applies a convolution and a ReLU in the layout N×H×W×C, which is faster and needs no copy."""
 
     def forward(self, input: Tensor) -> Tensor:
         images, filters = input.permute(0, 3, 1, 2), self.out_channels

@@ -1,4 +1,4 @@
-"""Figures from Clark, Yatskar and Zettlemoyer (2020), for Background, Patch and Split."""
+"""Lists the figures of Clark, Yatskar and Zettlemoyer (2020), for Background, Patch and Split."""
 
 VARIANTS = ("background", "patch", "split")
 

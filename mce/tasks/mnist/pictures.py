@@ -1,4 +1,4 @@
-"""A sheet of sample digits, for the reports."""
+"""Draws a sheet of sample digits, for the reports."""
 
 import io
 from collections.abc import Callable
@@ -13,7 +13,7 @@ ROWS = 5
 
 
 def sample_sheet(rows: pa.Table, classes: int, paint: Callable[[pa.Table], np.ndarray]) -> bytes:
-    """A PNG with a column for each class. `paint` gives rows as N×H×W×3 bytes."""
+    """Draw a PNG with a column for each class. `paint` gives rows as N×H×W×3 bytes."""
     labels = rows["label"].to_numpy()
     chosen = [
         generator(0, "sample", label).choice(np.flatnonzero(labels == label), ROWS, replace=False)
