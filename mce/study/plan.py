@@ -111,7 +111,12 @@ class Plan:
             check_audit(self.tasks[0], self.methods[0])
         if not isinstance(study, SingleRun):
             self.compared = list(dict.fromkeys([*self.methods, BASELINE]))
-        check_names(study.settings, self.tasks, self.compared)
+        of_data = {
+            name for task in self.tasks for name in get_task(task).data.DataConfig.model_fields
+        }
+        check_names(
+            [key for key in study.settings if key not in of_data], self.tasks, self.compared
+        )
         tuned = self.compared if tunes_equally(study) else self.methods
         check_names(study.space, self.tasks, tuned)
         spaces = self._spaces(tuned)
@@ -316,7 +321,12 @@ class Plan:
 def _source(task: str, study: Study, without_data: bool) -> Source:
     try:
         return find_source(
-            task, study.preset, study.data, study.columns, study.tune_on == "ood_dev"
+            task,
+            study.preset,
+            study.data,
+            study.columns,
+            study.tune_on == "ood_dev",
+            study.settings,
         )
     except MissingDataError:
         if not without_data or study.data is not None:

@@ -57,7 +57,7 @@ class Stopwatch:
             size = sample = min(batch, max(SMALL_BATCH, 2 * source.classes, source.train_groups))
             settings = settings | {"from_head": False}
         short = {"max_steps": WARM_UP_STEPS + TIMED_STEPS, "epochs": None, "check_every": 1000}
-        short |= {"keep_best": None, "batch_size": size}
+        short |= {"keep_best": None, "early_stopping": None, "batch_size": size}
         spec = self.plan.spec(self.task, finalist.method, settings | short, 0)
         task, rows = self._bound(spec.settings, _filled(self._rows, max(size, sample), source))
 

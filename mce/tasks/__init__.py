@@ -49,9 +49,10 @@ def find_source(
     data: "Manifest | None" = None,
     columns: Mapping[str, Sequence[str]] | None = None,
     cut_test: bool = False,
+    settings: Mapping[str, object] | None = None,
 ) -> Source:
     """Find and check a task's data. `columns` holds `--input`, `--holdout` and the like."""
-    task = get_task(name).data
+    task = get_task(name).data.with_data(settings or {})
     if isinstance(task, OwnData):
         return task.source(preset, data, columns, cut_test)
     for flag in columns or ():

@@ -6,7 +6,7 @@ Once the data is prepared, the models and one run's settings make a `PreparedTas
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import pyarrow as pa
 from torch import Tensor, nn
@@ -28,6 +28,8 @@ Fit = Callable[
 class TaskData(ABC):
     """Where the examples come from."""
 
+    # The settings that change the examples themselves, and so the source's fingerprint.
+    DataConfig: ClassVar[type[Settings]] = Settings
     # Whether a single process may keep whole splits in memory between runs.
     small: bool = False
     # The dev splits to `illustrate`, each with its picture's caption.
@@ -36,6 +38,10 @@ class TaskData(ABC):
     @abstractmethod
     def source(self, preset: str, path: str | None) -> Source:
         """Find and check the data. `path` is `--data`."""
+
+    def with_data(self, settings: Mapping[str, object]) -> Self:
+        """Return the task whose data has those of `settings` that are in `DataConfig`."""
+        return self
 
     def illustrate(self, rows: pa.Table) -> bytes | None:
         """Draw a PNG of sample examples that shows the bias."""
