@@ -82,11 +82,11 @@ class Cache:
         if size > self.limit or not self.limit:
             return None
         entry = self.entries / hashlib.sha256(key.encode()).hexdigest()
-        if (found := _use(entry, size)) is not None:
-            return found
+        if (file := _use(entry, size)) is not None:
+            return file
         with self._locked(entry.name[:2]):
-            if (found := _use(entry, size)) is not None:
-                return found
+            if (file := _use(entry, size)) is not None:
+                return file
             partial = entry.with_suffix(".partial")
             if not self._reserve(partial, size, since):
                 return None
@@ -140,13 +140,13 @@ class Cache:
 
     def _evict(self, target: int, since: int) -> Ledger:
         """Delete the least recently used entries until `target` bytes are left."""
-        found = []
+        entries = []
         for entry in self.entries.iterdir():
             with contextlib.suppress(FileNotFoundError):
                 status = entry.stat()
-                found.append((status.st_mtime_ns, _on_disk(status.st_size), entry))
-        used = sum(size for _, size, _ in found)
-        for last_used, size, entry in sorted(found):
+                entries.append((status.st_mtime_ns, _on_disk(status.st_size), entry))
+        used = sum(size for _, size, _ in entries)
+        for last_used, size, entry in sorted(entries):
             if used <= target or last_used >= since:
                 return Ledger(used=used, oldest=last_used)
             entry.unlink(missing_ok=True)

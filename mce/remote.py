@@ -196,9 +196,9 @@ class BucketPath:
             with self._errors():
                 listings = self.folder.listings()
             for folder, infos in listings.items():
-                found = {info.path: info for info in infos}
-                self.visit.infos |= found
-                self.visit.listings[folder] = list(found)
+                by_path = {info.path: info for info in infos}
+                self.visit.infos |= by_path
+                self.visit.listings[folder] = list(by_path)
         return self.visit.listings[path]
 
     @contextlib.contextmanager

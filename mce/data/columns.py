@@ -9,9 +9,11 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import scipy
 from pydantic import BaseModel
 
 from mce.data.identifiers import is_fraction
+from mce.data.labels import WHOLE
 from mce.data.numbers import (
     MISSING,
     Readings,
@@ -24,6 +26,8 @@ from mce.data.sheet import NUMBER, Sheet, distinct, some, texts, tidy
 MOST_LEVELS, MOST_DEVIATIONS = 10_000, 10
 THOUSANDS = r"^[-+]?[1-9]\d{0,2}\.\d{3}$"
 DATE = re.compile(r"y\W+[9a]\W+9|[9a]\W+[9a]\W+y|9/9/9")  # of what `_form` returns
+# The commonest levels, and any with enough rows, are kept whatever their labels are.
+COMMONEST_LEVELS, ENOUGH_ROWS = 100, 30
 YES_OR_NO = dict.fromkeys(("true", "t", "yes", "y", "1"), "1")
 YES_OR_NO |= dict.fromkeys(("false", "f", "no", "n", "0"), "0")
 
@@ -147,7 +151,7 @@ class Categories(BaseModel, frozen=True):
 
 
 def learn_column(
-    sheet: Sheet, name: str, train: np.ndarray
+    sheet: Sheet, name: str, train: np.ndarray, labels: np.ndarray
 ) -> tuple[Numbers | Categories, np.ndarray]:
     """Returns the column's type, from what is declared and its `train` rows, and all its values."""
     is_declared = name in sheet.categorical
@@ -160,20 +164,45 @@ def learn_column(
     kept = np.argsort(-counts, kind="stable")[:MOST_LEVELS]
     kept = kept[counts[kept] > 1]
     if counts[kept].sum() < len(train) / 2:
-        start = sheet.start(name)
-        if not is_declared and 2 * sum(map(is_fraction, start)) > len(start):
-            # Measurements that were saved as text, or with words among them, are no categories.
+        if not is_declared and _are_measurements(sheet.start(name)):
             readings = possible_readings(sheet, name)
             assert readings is not None
             return _learn_numbers(sheet, name, train, readings)
         sheet.notes.append(
             f"Warning: {name!r} is read as categories, and most occur too rarely to learn from."
         )
+    if len(kept) > COMMONEST_LEVELS:
+        rarer = np.isin(codes[train], kept[COMMONEST_LEVELS:])
+        least = _rows_worth_a_level(codes[train][rarer], labels[train][rarer])
+        kept = kept[: max(COMMONEST_LEVELS, (counts[kept] >= least).sum())]
     column = Categories(
         levels=sorted(values[index] for index in kept), class_names=sheet.class_names.get(name)
     )
     places = {level: place for place, level in enumerate(column.levels, 1)}
     return column, np.array([places.get(value, 0) for value in values])[codes]
+
+
+def _rows_worth_a_level(codes: np.ndarray, labels: np.ndarray) -> float:
+    """Returns from how many rows a level's labels hold more signal than noise.
+
+    That is the variance within levels over that between them, estimated from chi-squared. Rarer
+    levels are merged, since a network would only memorise their rows.
+    """
+    counts = scipy.stats.contingency.crosstab(codes, labels).count
+    if min(counts.shape) < 2:
+        return 0
+    test = scipy.stats.chi2_contingency(counts, correction=False)
+    between = (test.statistic - test.dof) / (counts.shape[1] - 1) / len(codes)
+    return float(1 / max(between, 1 / ENOUGH_ROWS))
+
+
+def _are_measurements(cells: list[str]) -> bool:
+    """Says whether rare texts are numbers. Codes are whole, and are padded or equally long."""
+    cells = [cell for cell in cells if cell.lower() not in MISSING]
+    are_whole = all(re.fullmatch(WHOLE, cell) for cell in cells)
+    return 2 * sum(map(is_fraction, cells)) > len(cells) or (
+        are_whole and len(set(map(len, cells))) > 1
+    )
 
 
 def _learn_numbers(

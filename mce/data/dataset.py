@@ -122,7 +122,7 @@ def read_dataset(
     groups = read_groups(sheet, roles.groups, classes, labels, given)
     members = read_members(sheet, roles.overlapping) if roles.overlapping else None
     identity = _identity(sheet, roles, pictures)
-    examples = identity.indices.to_numpy()
+    examples = first_with(pictures.contents()) if pictures else identity.indices.to_numpy()
     if _repeats_are_natural(sheet, roles, kind, examples, labels):
         sheet.notes.append("The inputs take few values, so the same ones occur in several splits.")
         examples = np.arange(len(sheet))
@@ -180,7 +180,7 @@ def _repeats_are_natural(
 
     Copied rows of a table agree in their label, and have a column that tells most of them apart.
     """
-    count = examples.max() + 1
+    count = len(np.unique(examples))
     if 2 * count >= len(sheet) or (kind != "table" and count > MOST_CODES):
         return False
     if count <= MOST_CODES or len(roles.inputs) == 1:

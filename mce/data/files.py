@@ -69,11 +69,11 @@ class DataFile:
         with self.path.open("rb") as file:
             if size <= HASHED_WHOLE:
                 return f"{hashlib.file_digest(file, 'sha256').hexdigest()}/{self.member}"
-            found = hashlib.sha256(str(size).encode())
+            digest = hashlib.sha256(str(size).encode())
             for sample in range(SAMPLES):
                 file.seek((size - CHUNK) * sample // (SAMPLES - 1))
-                found.update(file.read(CHUNK))
-        return f"{found.hexdigest()}/{self.member}"
+                digest.update(file.read(CHUNK))
+        return f"{digest.hexdigest()}/{self.member}"
 
 
 def data_folder(path: str) -> DataPath:
@@ -85,14 +85,14 @@ def data_folder(path: str) -> DataPath:
 
 def find_files(root: DataPath) -> list[DataFile]:
     """All files in and a little below the folder, and in its zip files, the nearest first."""
-    found, level = list[DataFile](), [root]
+    data_files, level = list[DataFile](), [root]
     for _ in range(SEARCH_DEPTH + 1):
         entries = [entry for folder in level for entry in visible(folder)]
         level = [entry for entry in entries if entry.is_dir()]
         files = [entry for entry in entries if entry.is_file()]
-        found += [DataFile(file) for file in files if file.suffix.lower() != ".zip"]
-        found += [part for f in files if f.suffix.lower() == ".zip" for part in _members(f)]
-    return found
+        data_files += [DataFile(file) for file in files if file.suffix.lower() != ".zip"]
+        data_files += [part for f in files if f.suffix.lower() == ".zip" for part in _members(f)]
+    return data_files
 
 
 def visible(folder: DataPath) -> list[DataPath]:

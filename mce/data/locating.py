@@ -24,31 +24,31 @@ def locate(
 
     `folder` is `--images`. `split` is the column of splits.
     """
-    stated = None if folder is None else data_path(folder)
-    if stated is not None and not stated.is_dir():
-        raise InputError(f"--images {stated} is not a folder. Name the one with the images.")
+    given = None if folder is None else data_path(folder)
+    if given is not None and not given.is_dir():
+        raise InputError(f"--images {given} is not a folder. Name the one with the images.")
     words, codes = distinct(sheet.columns[split], plain_name) if split else ([""], 0)
     pieces = sheet.part_of.astype(np.int64) * len(words) + codes
     if column in sheet.embedded:
         pieces[np.asarray(sheet.embedded[column].is_valid())] = -1
-    found: list[tuple[DataPath, str] | None] = [None] * len(sheet)
+    places: list[tuple[DataPath, str] | None] = [None] * len(sheet)
     missing, finders = np.zeros(len(sheet), bool), dict[str, _Finder]()
     for piece in np.unique(pieces[pieces >= 0]):
         part, rows = sheet.parts[piece // len(words)], np.flatnonzero(pieces == piece)
-        root = stated or part.root
+        root = given or part.root
         finder = finders.setdefault(str(root), _Finder(root))
         # The images of test.csv may be in test/, and have the names of others in train/.
         own = (words[piece % len(words)], part.split, PurePosixPath(part.name).name.split(".")[0])
         paths = finder.find([names[row] for row in rows.tolist()], [name for name in own if name])
         for row, path in zip(rows.tolist(), paths, strict=True):
-            found[row], missing[row] = (root, path or ""), path is None
+            places[row], missing[row] = (root, path or ""), path is None
     if missing.any():
-        start = (stated or sheet.parts[sheet.part_of[missing.argmax()]].root).absolute()
+        start = (given or sheet.parts[sheet.part_of[missing.argmax()]].root).absolute()
         fix = "Restore the file, or remove the row."
         if missing.all():
             fix = f"Give --images their folder; or if {column!r} does not name them, --input."
         sheet.refuse(missing, column, "An image is missing", f"Paths start at {start}. {fix}")
-    return found
+    return places
 
 
 def file_at(root: DataPath, name: str) -> DataPath:

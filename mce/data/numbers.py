@@ -72,8 +72,7 @@ def possible_readings(sheet: Sheet, name: str, required: bool = True) -> Reading
     fix = "Write it as the others are, or leave it empty."
     if not required:
         fix += f" If the column holds codes, give --categorical {name}."
-        if odd[0] and odd.sum() == 1:
-            fix += f" If that row names the columns, give --header {sheet.rows[0]}."
+        fix += sheet.header_hint() if odd[0] else ""
     sheet.refuse(odd, name, f"Among numbers, {name!r} holds", fix)
 
     def parsed(point: str) -> np.ndarray:
@@ -97,5 +96,7 @@ def possible_readings(sheet: Sheet, name: str, required: bool = True) -> Reading
 
 def _floats(sheet: Sheet, name: str, cells: pa.Array) -> np.ndarray:
     values: np.ndarray = cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
-    sheet.refuse(np.abs(values) > 1e30, name, f"{name!r} is too large", "Scale it down.")
+    sheet.refuse(
+        np.abs(values) > 1e30, name, f"{name!r} is too large", "Scale it down, or leave it empty."
+    )
     return values

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from mce.data import identifiers
 from mce.data.options import DataOptions, mentioned_columns, pairs
-from mce.data.sheet import IMAGES, NUMBER, Sheet, plain_name, some
+from mce.data.sheet import IMAGES, Sheet, plain_name, some
 from mce.data.splits import SPLIT_WORDS, Holdout
 from mce.data.vectors import holds_vectors, spread
 from mce.errors import InputError, unknown
@@ -308,10 +308,7 @@ def _refuse_doubles(sheet: Sheet, used: Sequence[str]) -> None:
 
 def _what_was_not_read(sheet: Sheet) -> list[str]:
     notes = [note for note in sheet.notes if "is not read" in note or "has no header" in note]
-    starts = [sheet.start(name) for name in sheet.columns]
-    first, last = ([NUMBER.fullmatch(cells[row]) for cells in starts] for row in (0, -1))
-    if any(last) and not any(first):
-        notes.append(f"If row {sheet.rows[0]} names the columns, give --header {sheet.rows[0]}.")
+    notes += filter(None, [sheet.header_hint().strip()])
     if sheet.unread:
         notes.append(f"Not read: {some(sheet.unread)}. --join adds a file's columns.")
     return notes

@@ -158,6 +158,13 @@ class Sheet:
         """Returns the first cells of the main file, to guess from."""
         return list(self.main_cells(column)[:200].to_pylist())
 
+    def header_hint(self) -> str:
+        """Returns advice to add to an error if the first row, unlike the others, has no number."""
+        starts = [self.start(name) for name in self.columns]
+        first, last = ([NUMBER.fullmatch(cells[row]) for cells in starts] for row in (0, -1))
+        hint = f" If row {self.rows[0]} names the columns, give --header {self.rows[0]}."
+        return hint if any(last) and not any(first) else ""
+
     def rename(self, old: Sequence[str], new: Sequence[str]) -> None:
         by_column: dict[str, Any]
         for by_column in (self.columns, self.embedded, self.class_names):

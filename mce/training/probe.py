@@ -58,7 +58,7 @@ def probe(
     classes = outputs.high.shape[1]
     if method.needs_bias and getattr(batch.bias, "shape", None) != outputs.high.shape:
         raise InputError(
-            f"The method {method_name(kind)!r} needs a bias-only model's {classes} log-probabilities "
+            f"The method {method_name(kind)!r} needs a bias model's {classes} log-probabilities "
             "for each example. Make each item (input, label, {'bias': log_q})."
         )
     if needs_groups and batch.groups is None:

@@ -4,11 +4,14 @@ import os
 import time
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from PIL import Image
 
 from mce import InputError
 from mce.data import survey
+from mce.data.manifest import open_manifest
+from mce.tasks.own.image import ImageRecipe
 from tests.data.reading import examples, picture, pixels, source
 
 RAMP = np.tile(np.linspace(0.1, 0.4, 8), (8, 1))
@@ -101,3 +104,23 @@ def test_every_edit_changes_the_key_and_an_unchanged_file_is_not_read_again(tmp_
         assert file.stat().st_size == before.st_size
         keys.add(source(tmp_path, "image").fingerprint)
     assert (len(keys), len(looks)) == (9, 8)
+
+
+def test_copies_of_an_image_under_other_names_stay_in_one_split(tmp_path):
+    for n in range(120):
+        picture(tmp_path / f"{'ab'[n % 2]}/{n}.png", n % 60)
+    splits = examples(source(tmp_path, "image")).values()
+    assert sum(len({row["image"] for row in rows}) for rows in splits) == 60
+
+
+def test_a_deep_image_is_scaled_alike_whatever_comes_with_it(tmp_path):
+    for n in range(20):
+        picture(tmp_path / f"data/{'ab'[n % 2]}/{n}.png", n)
+    recipe, alone = ImageRecipe.model_validate(source(tmp_path / "data", "image").recipe), []
+    (tmp_path / "new").mkdir()
+    for name, step in (("a", 15), ("b", 900)):
+        ramp = (step * np.arange(64).reshape(8, 8)).astype(np.uint16)
+        Image.fromarray(ramp).save(tmp_path / f"new/{name}.png")
+        sheet = open_manifest(tmp_path / "new", "image", {}, labelled=False)
+        alone.append(pa.table(recipe.encode_new(sheet, None)(np.arange(1))).to_pylist()[0])
+    assert alone[0] == alone[1] and pixels(alone[0]).max() == 256 * 945 // 1024

@@ -29,6 +29,7 @@ def test_declared_categories_and_strings_are_categories(tmp_path):
     codes = N % 6 * 100
     frame = table(a=pd.Categorical(codes), b=codes.astype(str), c=codes, d=codes)
     frame["price"] = (N / 7).astype(str)  # no two are alike, so they cannot be categories
+    frame["income"] = (N**2).astype(str)
     frame.to_parquet(tmp_path / "a.parquet")
     frame.to_json(tmp_path / "a.jsonl", orient="records", lines=True)
     for data, categories in (
@@ -38,7 +39,7 @@ def test_declared_categories_and_strings_are_categories(tmp_path):
     ):
         columns = source(data, categorical="c").overview.columns
         assert columns["input, as categories"] == list(categories)
-        assert {"d", "price"} <= set(columns["input, as numbers"])
+        assert {"d", "price", "income"} <= set(columns["input, as numbers"])
 
 
 def with_class_names(path, rows, order):
@@ -90,6 +91,8 @@ def test_each_of_many_levels_is_kept_and_the_trees_read_them(cli, no_figures, tm
     frame = pd.DataFrame({"x": np.arange(3000) / 8, "zip": [f"Z{k}" for k in code], "y": code % 2})
     stored = {(round(8 * row["values"][0]) % 300, row["values"][1]) for row in all_rows(frame)}
     assert len(stored) == len({level for _, level in stored}) == 300
+    noise = frame.assign(y=np.random.RandomState(0).randint(2, size=3000))
+    assert len(source(noise).recipe["columns"][1]["levels"]) == 100
     frame.to_csv(tmp_path / "a.csv", index=False)
     flags = ("--preset", "smoke", "--data", tmp_path / "a.csv", "--out", tmp_path / "out")
     assert cli("train", "--task", "table", *flags) == 0, cli.err

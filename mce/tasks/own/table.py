@@ -42,7 +42,7 @@ class TableRecipe(Recipe):
     def learn(cls, common: CommonRecipe, data: Dataset) -> tuple[Self, Encode]:
         values, columns = np.zeros((len(data.sheet), len(common.inputs)), np.float32), []
         for into, name in zip(values.T, common.inputs, strict=True):
-            column, into[:] = learn_column(data.sheet, name, data.splits["train"])
+            column, into[:] = learn_column(data.sheet, name, data.splits["train"], data.labels)
             columns.append(column)
         if not Features(columns).size:
             raise InputError(
