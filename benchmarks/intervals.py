@@ -42,8 +42,8 @@ def rejections(studies: int) -> Iterator[tuple[Case, list[int]]]:
         gains, errors = zip(*_test_splits(sizes, studies, rng), strict=True)
         for seeds, ratio in itertools.product(SEEDS, RATIOS):
             noise = rng.normal(0, ratio * np.std(gains) * seeds**0.5, (studies, seeds))
-            estimates = map(estimate, np.array(gains)[:, None] + noise, errors)
-            p = np.array([p_value(gain) for gain in estimates if abs(gain.mean) > gain.half_width])
+            estimates = filter(None, map(estimate, np.array(gains)[:, None] + noise, errors))
+            p = np.array([p_value(gain) for gain in estimates if gain.low * gain.high > 0])
             yield Case(split, seeds, ratio), [int((p < level).sum()) for level in LEVELS]
 
 

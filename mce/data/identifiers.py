@@ -82,7 +82,7 @@ def recognise_subjects(
     if split is not None:
         pieces += distinct(sheet.columns[split], str)[1]
     pieces = np.unique(pieces, return_inverse=True)[1]
-    chosen, keys = [], list[np.ndarray]()
+    chosen, keys = list[str](), list[np.ndarray]()
     for name in dict.fromkeys([*named, *identifiers]):
         codes = subject_codes(sheet, name)[1]
         # A row's number starts again in each file or split, and never repeats within one.
@@ -114,7 +114,7 @@ def linked(keys: Sequence[np.ndarray]) -> np.ndarray:
     count = len(keys[0])
     rows, firsts = np.tile(np.arange(count), len(keys)), np.concatenate([*map(first_with, keys)])
     links = scipy.sparse.coo_array((np.ones(len(rows), bool), (rows, firsts)), (count, count))
-    return scipy.sparse.csgraph.connected_components(links, directed=False)[1].astype(np.int64)  # type: ignore[no-any-return]
+    return scipy.sparse.csgraph.connected_components(links, directed=False)[1].astype(np.int64)
 
 
 def first_with(keys: np.ndarray) -> np.ndarray:

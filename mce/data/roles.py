@@ -1,5 +1,6 @@
 """Which columns hold the inputs, the label, the split and the groups."""
 
+import functools
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
@@ -106,6 +107,10 @@ def find_roles(sheet: Sheet, kind: str, options: DataOptions) -> Roles:
         wanted -= {"group"} & set(roles.groups)
         wanted = (wanted | set(roles.overlapping)) & trained_on - set(given.get("drop", ()))
         roles.inputs = given.get("input") or [name for name in sheet.columns if name in wanted]
+        if not roles.inputs:  # then a column that only looks like a counter must be the input
+            named = functools.partial(identifiers.has_identifier_name, sheet)
+            roles.inputs = [name for name in roles.identifiers if not named(name)]
+            roles.identifiers = list(filter(named, roles.identifiers))
     elif not roles.inputs and len(free) == 1:
         roles.inputs = list(free)
     if not roles.inputs and kind == "table" and roles.identifiers:

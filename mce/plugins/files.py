@@ -147,7 +147,8 @@ def _local_places(top: str) -> list[Path]:
         return []
     if spec is None:
         return []
-    places = spec.submodule_search_locations or ([spec.origin] if spec.has_location else [])
+    file = [spec.origin] if spec.has_location else []
+    places = spec.submodule_search_locations or file
     return [Path(place) for place in places if place and is_local_path(place)]
 
 

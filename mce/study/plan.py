@@ -64,6 +64,9 @@ from mce.training.config import TrainConfig
 class Plan:
     """`without_data` lets a plan that is only shown do without files that were not given."""
 
+    study: Study
+    defaults: list[Finalist]
+
     def __init__(
         self, study: Study, without_data: bool = False, store: Store | None = None
     ) -> None:

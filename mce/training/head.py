@@ -266,7 +266,7 @@ class MCEHead(nn.Module):
                 f"A batch of {size} is too small for MCE: its inner classifier can fit so few "
                 "examples alone, and leaves the models little to learn. Use 256 or more."
             )
-        config = MCEConfig(alpha=self.criterion.alpha)
+        config = MCEConfig.parse({"alpha": self.criterion.alpha})
         for caution in MCE.cautions(config, len(self.log_prior), self.likelihood.name):
             _warn(caution)
 

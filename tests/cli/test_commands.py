@@ -50,7 +50,7 @@ pytestmark = pytest.mark.usefixtures("no_figures")
         ("train --seed -1", "--seed must be from 0"),
         ("train --set w=nan", "finite"),
         ("train --set batch_size=5", "all 10 classes"),
-        ("train --method none --set w=1", "Unknown setting for none"),
+        ("train --method none --set w=1", "w is no setting of none"),
         ("train --method mce none", "one task and one method"),
         ("train --task nowhere:Task", "Cannot load"),
         ("train --preset paper --data /nonexistent", "no train-images"),

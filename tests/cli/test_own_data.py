@@ -143,6 +143,7 @@ def test_models_and_data_plug_in_from_the_working_folder(cli, tmp_path, monkeypa
     command = (
         "train",
         *flags("table", "mine:rows", "out"),
+        *("--method", "mce"),
         "--set",
         "model=mine:net",
         "low_model=mine:net",

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import optimize, special
 
 from mce import InputError, MCELoss
-from mce.methods.no_bp import ConstantArgminLoss
+from mce.methods.mce import ConstantArgminLoss
 
 GOLDEN = sorted(Path(__file__).with_name("golden").glob("*.npz"))
 seeds = st.integers(0, 10_000)

@@ -6,7 +6,7 @@ import torch
 from mce import MCELoss
 from mce.core import loss as loss_module
 from mce.core import paired
-from mce.methods.no_bp import ConstantArgminLoss
+from mce.methods.mce import ConstantArgminLoss
 
 
 def batch(classes, seed, scale=1.0, device="cpu"):

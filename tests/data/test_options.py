@@ -124,12 +124,9 @@ def test_small_classes_are_drawn_in_the_usual_shares_and_fit_a_batch(cli, tmp_pa
 def test_a_split_boundary_that_moves_trains_anew(cli, tmp_path):
     for boundary in (20, 22):
         splits = ["train"] * boundary + ["val"] * (30 - boundary) + ["test"] * 10
-        frame = pd.DataFrame(
-            {"text": [f"t{n} a" for n in range(40)], "y": [0, 1] * 20, "split": splits}
-        )
-        frame.assign(text=frame["text"].str.replace(" a", "")).to_csv(
-            tmp_path / "a.csv", index=False
-        )
+        texts = [f"t{n % 8} u{n % 5}" for n in range(40)]
+        frame = pd.DataFrame({"text": texts, "y": [0, 1] * 20, "split": splits})
+        frame.to_csv(tmp_path / "a.csv", index=False)
         flags = ("--task", "text", "--preset", "smoke", "--data", tmp_path / "a.csv")
         assert cli("train", *flags, "--out", tmp_path / "out") == 0 and cli.trained
 

@@ -65,6 +65,7 @@ def train(cli, tmp_path, monkeypatch):
 
 
 MODEL, TASK = "--task table --data metadata.csv --set model=mine:build", "--task mine:Task"
+LOW_MODEL = MODEL.replace("model", "low_model") + " --method mce"
 PLACES = dict.fromkeys(("import", "build", "forward"), MODEL)
 PLACES |= dict.fromkeys(("init", "source", "split", "decode", "low"), TASK)
 PLACES["rows"] = "--task table --data mine:rows"
@@ -84,7 +85,7 @@ def test_the_traceback_starts_at_the_users_first_line(train, place, action):
     ("text", "flags", "message"),
     [
         ("def build(inputs, classes): pass", MODEL, "mine:build returned None"),
-        ("def build(inputs, classes): return []", MODEL.replace("model", "low_model"), "a list"),
+        ("def build(inputs, classes): return []", LOW_MODEL, "a list"),
         ("def build(): pass", MODEL, "cannot be called with two arguments"),
         ("def build(:", MODEL, 'mine.py", line 1'),
         ("import no_such_library", MODEL, "    import no_such_library"),

@@ -60,7 +60,8 @@ def test_from_a_table_to_predictions(cli):
     outputs = "--out predictions.csv --export adult.pt2"
     assert cli(*f"predict results/adult --data adult.test {outputs}".split()) == 0
     assert len(Path("predictions.csv").read_text().splitlines()) == 21
-    assert torch.export.load("adult.pt2").module()(torch.ones(3, 11)).shape == (3, 2)
+    # Of the 11 columns, one counts the rows.
+    assert torch.export.load("adult.pt2").module()(torch.ones(3, 10)).shape == (3, 2)
 
 
 def test_predicting_from_a_renamed_column(cli):

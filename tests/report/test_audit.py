@@ -111,3 +111,13 @@ def test_a_table_with_no_cue_to_try(cli):
     pd.DataFrame({"same": 1.5, "label": np.arange(60) % 2}).to_csv("rows.csv", index=False)
     assert cli("audit", "--task", "table", "--data", "rows.csv", *SMOKE) == 0
     assert "No single shortcut stands out: of 0 cues tried" in page()
+
+
+def test_many_rows_of_one_subject_make_no_cue(cli):
+    rng = np.random.default_rng(0)
+    people = pd.DataFrame(rng.integers(2, size=(40, 9)), columns=[*"abcdefgh", "label"])
+    visits = people.assign(patient_id=range(40)).loc[np.repeat(range(40), 30)]
+    visits.assign(dose=rng.normal(size=len(visits))).to_csv("a.csv", index=False)
+    for flags, listed in ((), False), (("--keep-together", "none"), True):
+        assert cli("audit", "--task", "table", "--data", "a.csv", *SMOKE, *flags) == 0
+        assert ("Count" in cli.out) == listed

@@ -71,11 +71,11 @@ def test_a_model_that_the_release_left_is_kept(cli, released, with_store):
 
 
 def test_the_releases_weights_have_no_checksum_and_so_never_replace_its_model(cli, released):
-    good = Path("stores/text/model/model.safetensors").read_bytes()
-    (weights,) = Path("stores/text").glob("store/runs/*/*.weights.safetensors")
-    weights.write_bytes(weights.read_bytes()[:-8] + b"flipped!")
-    assert cli(*STORES["text"].split(), "--out", "stores/text") == 0
-    assert Path("stores/text/model/model.safetensors").read_bytes() == good
+    good = Path("stores/pruned/model/model.safetensors").read_bytes()
+    for weights in Path("stores/pruned").glob("store/runs/*/*.weights.safetensors"):
+        weights.write_bytes(weights.read_bytes()[:-8] + b"flipped!")
+    assert cli(*STORES["pruned"].split(), "--out", "stores/pruned") == 0 and not cli.trained
+    assert Path("stores/pruned/model/model.safetensors").read_bytes() == good
 
 
 def test_a_kill_at_any_write_leaves_one_whole_model(cli, released, monkeypatch):

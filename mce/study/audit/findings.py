@@ -124,9 +124,12 @@ def audit(model: SavedModel, group_names: Sequence[str] = ()) -> Findings:
 
 
 def read_rows(recipe: Recipe, table: ParquetTable) -> pa.Table:
-    """All of a split, or a fixed sample of a large one."""
-    chosen = generator(0, "audit").permutation(len(table))[: ROWS_READ[recipe.kind]]
-    return table.take(np.sort(chosen)).combine_chunks()
+    """Read a split, or a fixed sample of a large one. The tests need one row of each subject."""
+    chosen, subjects = generator(0, "audit").permutation(len(table)), table.read(["subject"])
+    if subjects.num_columns:
+        _, first = np.unique(subjects["subject"].to_numpy()[chosen], return_index=True)
+        chosen = chosen[np.sort(first)]
+    return table.take(np.sort(chosen[: ROWS_READ[recipe.kind]])).combine_chunks()
 
 
 def finder_for(recipe: Recipe, train: pa.Table) -> CueFinder:
