@@ -1,4 +1,4 @@
-"""A bounded cache of remote content on this node's disk, shared by the node's processes.
+"""A bounded cache of remote files and frozen features on this node's disk, shared by the node's processes.
 
 An entry is a file that never changes, and its modification time says when it was last used. A
 reader gets an open file, so an entry can be evicted while it is being read.
@@ -81,7 +81,7 @@ class Cache:
         """
         if size > self.limit or not self.limit:
             return None
-        entry = self.entries / hashlib.sha256(key.encode()).hexdigest()
+        entry = self._entry(key)
         if (file := _use(entry, size)) is not None:
             return file
         with self._locked(entry.name[:2]):
@@ -97,6 +97,16 @@ class Cache:
             finally:
                 partial.unlink(missing_ok=True)
             return pa.BufferReader(content)
+
+    def read(self, key: str) -> bytes:
+        """Return an entry whose size the caller does not know, or no bytes if it is not there."""
+        with contextlib.suppress(FileNotFoundError):
+            _mark_used(self._entry(key))
+            return self._entry(key).read_bytes()
+        return b""
+
+    def _entry(self, key: str) -> Path:
+        return self.entries / hashlib.sha256(key.encode()).hexdigest()
 
     def _locked(self, name: str) -> filelock.AcquireReturnProxy:
         """The system frees a lock when its process dies."""

@@ -72,10 +72,14 @@ class StoredData:
             return self.bias_model() is not None
         return False
 
+    def example_counts(self) -> dict[str, int]:
+        """Count the rows of each stored split."""
+        ready = self.ready()
+        return {name: sum(rows) for name, rows in ready.files.items()} if ready else {}
+
     def split_sizes(self) -> dict[str, int]:
-        ready, derived = self.ready(), self.derived()
-        stored = {name: sum(rows) for name, rows in ready.files.items()} if ready else {}
-        return stored | (derived.sizes if derived else {})
+        derived = self.derived()
+        return self.example_counts() | (derived.sizes if derived else {})
 
     def notes(self, derived_only: bool = False) -> list[str]:
         markers = [None if derived_only else self.ready(), self.derived()]
@@ -101,8 +105,7 @@ class StoredData:
         shaping = models.encoder_settings(settings) if isinstance(models, OwnModels) else None
         if shaping is None:
             return None
-        examples = {name: sum(sizes) for name, sizes in self.require().files.items()}
-        return StoredFeatures(self.folder / "features" / digest(shaping), examples)
+        return StoredFeatures(self.folder / "features" / digest(shaping), self.example_counts())
 
     def examples(
         self,

@@ -18,6 +18,7 @@ from torch import Tensor, nn
 from mce.plugins import users_code
 from mce.study.data import StoredData
 from mce.study.features import SUMMARY, WEIGHTS, Part, StoredFeatures
+from mce.study.known_features import KEY_COLUMN, KnownFeatures
 from mce.study.prepare import alone, now_and_then
 from mce.tasks import get_task
 from mce.tasks.own.heads import Summary, as_column, as_vectors
@@ -68,25 +69,32 @@ class PartEncoder:
                 Path(saved, name).write_bytes(files[name])
             self.task = encoding.bound(saved)
             self.encoder = loaded_encoder(self.task, files[WEIGHTS]).to(self.device)
+        self.known = KnownFeatures(self.features, self.encoder, files)
 
     @torch.no_grad()
     def __call__(self, part: Part) -> int:
-        """Returns the number of examples."""
+        """Store a part's features, and return how many of its examples had to be encoded."""
         rows = self.tables[part.split].take(np.arange(part.start, part.start + part.rows))
-        order = _shortest_first(rows)
+        keys = self.known.keys(rows)
+        vectors = self.known.find(keys)
+        new = [row for row in _shortest_first(rows) if keys[row] not in vectors]
         size = ON_A_CPU if self.device.type == "cpu" else ON_A_GPU
-        found = []
-        for start in range(0, len(rows), size):
-            inputs = self.task.inputs(rows.take(order[start : start + size]))
-            found.append(self.encoder(to_device(inputs, self.device)))
-        back = torch.from_numpy(order.argsort())
-        columns = {n: as_column(torch.cat([f[n] for f in found]).cpu()[back]) for n in found[0]}
+        for start in range(0, len(new), size):
+            batch = new[start : start + size]
+            layers = self.encoder(to_device(self.task.inputs(rows.take(batch)), self.device))
+            layers = {name: layer.float().cpu() for name, layer in layers.items()}
+            for index, row in enumerate(batch):
+                vectors[keys[row]] = {name: layer[index].clone() for name, layer in layers.items()}
+                self.known.keep(keys[row], vectors[keys[row]])
+        columns = {KEY_COLUMN: pa.array(keys)}
+        for name in vectors[keys[0]]:
+            columns[name] = as_column(torch.stack([vectors[key][name] for key in keys]))
         columns |= {name: rows[name] for name in ("label", "group") if name in rows.column_names}
         write_file(self.features.folder / "splits" / part.split, part.number, pa.table(columns))
-        return part.rows
+        return len(new)
 
 
-# Encodes these parts, and yields each one's number of examples once it is stored.
+# Stores these parts, and yields for each how many examples had to be encoded.
 EncodeParts = Callable[[Encoding, Sequence[Part]], Iterable[int]]
 
 
@@ -104,8 +112,8 @@ def encode(encoding: Encoding, encode_parts: EncodeParts, log: Callable[[str], N
         parts = features.missing_parts()
         if parts:
             total = sum(part.rows for part in parts)
-            log(f"{name} reads {total:,} examples, once for all runs and later studies")
-            _follow(encode_parts(encoding, parts), total, log)
+            log(f"{name} reads {total:,} examples, but for those that it has read before")
+            _follow(encode_parts(encoding, parts), len(parts), log)
             torch.cuda.empty_cache()  # the runs may need the GPU, from other processes
         if SUMMARY not in features.stored_names():
             protocol = get_task(encoding.task).protocol
@@ -122,13 +130,13 @@ def loaded_encoder(task: PreparedOwnTask, weights: bytes) -> nn.Module:
     return encoder.eval().requires_grad_(False)
 
 
-def _follow(stored: Iterable[int], total: int, log: Callable[[str], None]) -> None:
-    started, done, sometimes = time.monotonic(), 0, now_and_then(log)
-    for rows in stored:
-        done += rows
-        minutes = (time.monotonic() - started) * (total - done) / done / 60
-        sometimes(f"{done:,} of {total:,} examples encoded, about {minutes:,.1f} min left")
-    log(f"{total:,} examples encoded in {time.monotonic() - started:,.0f} s")
+def _follow(counts: Iterable[int], parts: int, log: Callable[[str], None]) -> None:
+    started, encoded, sometimes = time.monotonic(), 0, now_and_then(log)
+    for done, count in enumerate(counts, 1):
+        encoded += count
+        minutes = (time.monotonic() - started) * (parts - done) / done / 60
+        sometimes(f"{encoded:,} examples encoded, about {minutes:,.1f} min left")
+    log(f"{encoded:,} examples encoded in {time.monotonic() - started:,.0f} s")
 
 
 def _shortest_first(rows: pa.Table) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Frozen features: made once, shared, resumed and mended, and the models that come of them."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -76,6 +77,32 @@ def test_every_method_seed_and_study_shares_one_pass(cli, encoded):
     assert cli("sweep", *search, *flags) == 0
     assert {spec.settings.get("low_layer") for spec in cli.trained} >= {0, 1, 2, 3}
     assert sum(part.rows for part in encoded) == 120 and "encoded" not in cli.out
+
+
+@pytest.mark.parametrize("kind", ["image", "text"])
+def test_an_example_is_encoded_once_whatever_its_study(cli, kind, monkeypatch, tmp_path):
+    monkeypatch.setenv("MCE_CACHE_DIR", str(tmp_path / "cache"))
+    {"image": checkpoints.vit, "text": checkpoints.decoder}[kind](tmp_path / "pretrained")
+    flags = smoke(kind, "freeze=true", "max_steps=1", "model=pretrained")
+    rows = pd.read_csv("metadata.csv")
+    rows.assign(site=np.arange(120) % 5, other=np.arange(120) % 4).to_csv(
+        "metadata.csv", index=False
+    )
+
+    def encoded_by(*more):
+        assert cli("train", *flags, *more) == 0, cli.err
+        return int(re.search(r"(\d+) examples encoded", cli.out)[1])
+
+    assert encoded_by("--out", "a") >= 100
+    assert encoded_by("--out", "b") == 0 and values("a") == values("b")
+    assert encoded_by("--out", "c", "--group", "site") == 0
+    assert encoded_by("--out", "d", "--label", "other") == 0
+    # A cluster's other nodes have their own caches, and share the store.
+    monkeypatch.setenv("MCE_CACHE_GB", "0")
+    monkeypatch.setenv("MCE_CACHE_DIR", str(tmp_path / "none"))
+    assert encoded_by("--out", "a", "--holdout", "site=1") == 0
+    assert encoded_by("--out", "e", "--holdout", "site=1") >= 100
+    assert values("a") == pytest.approx(values("e"), abs=1e-4)
 
 
 def test_an_interrupted_pass_goes_on_to_the_same_result(cli, encoded):
