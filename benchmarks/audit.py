@@ -10,10 +10,10 @@ import pandas as pd
 import torch
 
 import mce
+from mce.analysis.winner import find_model
+from mce.cues import audit
 from mce.model.saved import SavedModel
 from mce.storage import Folder
-from mce.study.audit import audit
-from mce.study.winner import find_model
 
 ROWS = 10_000
 

@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow as pa
 
 import mce
+from mce.analysis import comparisons, ranking
+from mce.analysis.results import ID, OOD, Results
 from mce.storage import Folder
-from mce.study import comparisons, ranking
-from mce.study.results import ID, OOD, Results
-from mce.study.store import Store
+from mce.store.layout import Store
 from mce.tasks.mnist.task import BiasedMNIST
 from studies.benchmark import HOSPITALS, declaration
 
@@ -53,8 +53,8 @@ def options(name: str, folder: Path) -> dict[str, Any]:
 
 def row(name: str, out: Path) -> str:
     results = Results.read(Store(Folder.open(out)))
-    (task,) = results.state.tasks
-    chosen, plain = ranking.winning_finalist(results), comparisons.baseline(results, task)
+    (task,) = results.state.datasets
+    chosen, plain = ranking.winning_candidate(results), comparisons.baseline(results, task)
     assert chosen is not None and plain is not None
     shifted = (ID, "worst_group_accuracy") if name == "adult" else (OOD, None)
     cells = [name, " ".join([chosen.method, *(f"{k}={v}" for k, v in chosen.params.items())])]

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
 
+from mce.artifacts.base import prepare_process
+from mce.designs.train import SingleRun
+from mce.estimators.trainer import build_trainer
 from mce.settings import Value
-from mce.study.declaration import SingleRun
-from mce.study.plan import Plan
-from mce.study.run import build_trainer, prepare_process
 from mce.tasks import get_task
 from mce.tasks.parquet import TableExamples
 from mce.tasks.source import Prepared
@@ -56,14 +56,16 @@ GRIDS = {
 
 def curve(folder: Path, task: str, method: str, params: dict[str, Value], seed: int) -> list[float]:
     """The accuracy on all of `ood_dev`, after each eighth of the steps."""
-    plan = Plan(SingleRun(tasks=[task], methods=[method], settings=params))
-    (run,) = plan.state.arms
+    plan = SingleRun(tasks=[task], methods=[method], settings=params).plan()
+    (run,) = plan.state.candidates
     settings = run.settings | {"check_every": run.training.max_steps // CHECKS}
-    spec = plan.spec(task, method, settings, seed)
+    spec = plan.configs.spec(task, method, settings, seed)
     file = folder / f"{spec.key}.json"
     if not file.exists():
         prepared = get_task(task).models.bind(Prepared({}, {}), settings)
-        (train,), (dev,) = (plan.sources[task].splits[name]() for name in ("train", "ood_dev"))
+        (train,), (dev,) = (
+            plan.configs.datasets[task].source.splits[name]() for name in ("train", "ood_dev")
+        )
         trainer = build_trainer(prepared, spec)
         with mock.patch("mce.training.loop.CURVE_EXAMPLES", len(dev)):
             monitor = {"dev": TableExamples(dev, prepared.decode)}

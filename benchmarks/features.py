@@ -17,9 +17,9 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from mce.analysis.results import ID, OOD, Results
 from mce.storage import Folder
-from mce.study.results import ID, OOD, Results
-from mce.study.store import Store
+from mce.store.layout import Store
 from mce.tasks import get_task
 from mce.tasks.own.heads import as_vectors
 
@@ -27,7 +27,7 @@ from mce.tasks.own.heads import as_vectors
 def against_scikit_learn(out: str) -> None:
     """Its C is the best of 15 by five-fold cross-validation on the training set."""
     results = Results.read(Store(Folder.open(out)))
-    ((task, about),) = results.state.tasks.items()
+    ((task, about),) = results.state.datasets.items()
     plain = results.default(task)
     assert plain is not None
     features = results.store.data(about.data).features(get_task(task), plain.settings)

@@ -19,10 +19,12 @@ from curves import CHECKS, GRIDS, SEEDS, Grid, curve
 from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search.optuna import OptunaSearch
 
-from mce.study.halving import Halving
-from mce.study.rungs import ONE_IN, RUNGS
-from mce.study.space import Axis
-from mce.study.state import SearchState, Trial
+from mce.metrics import standard
+from mce.search.pruners.base import Standings
+from mce.search.pruners.halving import ONE_IN, RUNGS
+from mce.search.search import Search
+from mce.space import Axis
+from mce.store.state import SearchState, Trial
 
 # By setting, seed and eighth of the steps.
 Curves = list[list[list[float]]]
@@ -35,7 +37,7 @@ def halving(grid: Grid, curves: Curves, seeds: tuple[int, ...]) -> tuple[int, fl
     defaults = {m: {k: v[0] for k, v in axes.items()} for m, axes in grid.spaces.items()}
     state = SearchState(
         key="replayed",
-        task=grid.task,
+        dataset=grid.task,
         spaces=spaces,
         defaults=defaults,
         sampler="grid",
@@ -43,21 +45,16 @@ def halving(grid: Grid, curves: Curves, seeds: tuple[int, ...]) -> tuple[int, fl
         tune_on="ood_dev",
         budget=len(curves),
         seeds=len(seeds),
-        adaptive=True,
-        halving=True,
+        pruner="halving",
     )
     reached: dict[tuple[int, int], float] = {}
 
-    def score(trial: Trial, seed: int, share: float) -> dict[str, float]:
-        setting = grid.points().index((trial.method, trial.params))
+    def score(trial: Trial, index: int, share: float) -> dict[str, float]:
+        setting, seed = grid.points().index((trial.method, trial.params)), seeds[index]
         reached[setting, seed] = share
         return {"ood_dev": curves[setting][seed][round(CHECKS * share) - 1]}
 
-    search = Halving(
-        state,
-        lambda trial, index: score(trial, seeds[index], 1),
-        lambda trial, rung: score(trial, seeds[0], RUNGS[rung]),
-    )
+    search = Search(Standings(state, standard.accuracy), score)
     search.advance()
     best = search.best("ood_dev")
     assert best is not None

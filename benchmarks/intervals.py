@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mce.metrics.resampling import Resamples
-from mce.study.statistics import Error, estimate, example_error, p_value
+from mce.metrics.statistics import Error, estimate, example_error, p_value
 
 LEVELS = (0.05, 0.001)
 SEEDS = (2, 3, 4, 10)

@@ -18,7 +18,7 @@ from digits import Numbers, Step, gradients, recorded, trainer
 from timing import DEVICE, clock, mnist, row
 
 from mce import MCELoss
-from mce.study.run import prepare_process
+from mce.artifacts.base import prepare_process
 
 # Functions of the solver, none of which calls another here.
 PARTS = {

@@ -9,7 +9,7 @@ from typing import Any
 
 from digits import Numbers, trainer
 
-from mce.study.run import prepare_process
+from mce.artifacts.base import prepare_process
 
 STEPS, SEEDS, PER_CLASS = 100, 2, (3, 10, 30, 100)
 ARMS: dict[str, dict[str, Any]] = {

@@ -24,21 +24,21 @@ def seconds(*command: str) -> float:
 
 def bare_pool(out: str) -> None:
     """The same runs into the same kind of store, with no Ray, report or W&B."""
-    from mce.engine.jobs import run_here
-    from mce.engine.launch import prepare_data
+    from mce.engine.jobs import build_here
+    from mce.engine.local import build_on_driver
     from mce.engine.resources import Layout
+    from mce.engine.scheduler import Scheduler
     from mce.storage import Folder
+    from mce.store.layout import Store
     from mce.study import Ablation
-    from mce.study.plan import Plan
-    from mce.study.schedule import Schedule
-    from mce.study.store import Store
 
-    plan = Plan(Ablation(tasks=["mnist-background"], methods=["mce"], seeds=20))
+    plan = Ablation(tasks=["mnist-background"], methods=["mce"], seeds=20).plan()
     store = Store(Folder.open(out))
-    prepare_data(plan, store, Layout(), print)
-    jobs = [([job], store, Layout()) for job in Schedule(plan, store).waiting.values()]
+    scheduler = Scheduler(plan, store)
+    build_on_driver(scheduler, Layout(), print)
+    jobs = [([job], store, Layout()) for job in scheduler.waiting.upto()]
     with multiprocessing.get_context("spawn").Pool(2) as pool:
-        assert not any(pool.starmap(run_here, jobs, chunksize=1))
+        assert not any(done.failure for done in pool.starmap(build_here, jobs, chunksize=1))
 
 
 def main(parts: list[str]) -> None:

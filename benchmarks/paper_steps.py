@@ -12,12 +12,12 @@ import time
 
 import torch
 
+from mce.artifacts.base import prepare_process
+from mce.artifacts.data import prepare
+from mce.designs.train import SingleRun
+from mce.estimators.trainer import build_trainer
 from mce.storage import Folder
-from mce.study.declaration import SingleRun
-from mce.study.plan import Plan
-from mce.study.prepare import prepare
-from mce.study.run import build_trainer, prepare_process
-from mce.study.store import Store
+from mce.store.layout import Store
 from mce.tasks import get_task
 
 STEPS = 2
@@ -26,11 +26,11 @@ STEPS = 2
 def main(name: str, path: str, *changes: str) -> None:
     prepare_process(threads=1)
     settings = {"max_steps": STEPS, "fit_examples": 32} | dict(c.split("=", 1) for c in changes)
-    plan = Plan(SingleRun(tasks=[name], preset="paper", data=path, settings=settings))
-    spec = plan.spec(name, "mce", plan.state.arms[0].settings, seed=0)
+    plan = SingleRun(tasks=[name], preset="paper", data=path, settings=settings).plan()
+    spec = plan.configs.spec(name, "mce", plan.state.candidates[0].settings, seed=0)
     with tempfile.TemporaryDirectory() as out:
         data = Store(Folder.open(out)).data(spec.data)
-        prepare(data, get_task(name), plan.sources[name], print)
+        prepare(data, get_task(name), plan.configs.datasets[name].source, print)
         task = data.open(get_task(name), spec.settings)
         train, trainer = (
             data.examples(task, ["train"])["train"],

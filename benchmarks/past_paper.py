@@ -8,11 +8,11 @@ import sys
 from statistics import fmean
 
 import mce
+from mce.artifacts.base import Worker, prepare_process
+from mce.artifacts.run import RunArtifact
+from mce.designs.train import SingleRun
 from mce.storage import Folder
-from mce.study.declaration import SingleRun
-from mce.study.plan import Plan
-from mce.study.run import execute, prepare_process
-from mce.study.store import Store
+from mce.store.layout import Store
 
 SEEDS = 20
 # The warm-up gives the weak model time to take the shortcut before the rate is high.
@@ -37,14 +37,14 @@ def main(data: str, out: str, task: str) -> None:
         progress=False,
     )
     store = Store(Folder.open(out))
-    winners = {each.rule: each for each in store.study().arms if each.method == "mce"}
-    plan = Plan(SingleRun(tasks=[task], preset="paper", data=data))
+    winners = {each.rule: each for each in store.study().candidates if each.method == "mce"}
+    plan = SingleRun(tasks=[task], preset="paper", data=data).plan()
     prepare_process(threads=1)
     for rule in ("inferred", "ood_dev"):
         scores = []
         for seed in range(SEEDS):
-            spec = plan.spec(task, "mce", winners[rule].settings, seed)
-            execute(spec, True, store)
+            spec = plan.configs.spec(task, "mce", winners[rule].settings, seed)
+            RunArtifact(spec, tested=True).build(store, Worker())
             run = store.find(spec.id, tested=True)
             assert run is not None
             scores.append(

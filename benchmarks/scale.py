@@ -3,8 +3,9 @@
 python -m benchmarks.scale driver 5000 50000
 python -m benchmarks.scale tune
 
-`driver` is the real schedule, store and progress thread, without Ray. Its 256 places are simulated:
-a run takes a minute on a clock that also advances by all the time that the driver really takes.
+`driver` is the real scheduler, store and progress thread, without Ray. Each of its requests is
+counted, and takes 30 ms more. Its 256 slots are simulated: a run takes a minute on a clock that
+also advances by all the time that the driver really takes.
 `tune` is the whole product. A machine cannot hold 256 workers, so 16 take runs of a sixteenth of a
 minute, which is the same traffic.
 """
@@ -15,8 +16,12 @@ import io
 import multiprocessing
 import os
 import re
+import select
+import socket
+import socketserver
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -24,24 +29,24 @@ from pathlib import Path
 from pyarrow import fs
 from rich.console import Console
 
-from mce.engine.jobs import run_here
-from mce.engine.launch import prepare_data
+from mce.analysis.results import SEEDS_RESAMPLED, Results
+from mce.artifacts.run import RunArtifact
+from mce.engine.jobs import Outcome, build_here
+from mce.engine.local import build_on_driver
 from mce.engine.resources import Layout
-from mce.report.files import write_files
+from mce.engine.scheduler import Scheduler
 from mce.report.terminal import LiveProgress
 from mce.report.watch import watching
 from mce.storage import Folder
-from mce.study.declaration import Study, Sweep
-from mce.study.plan import Plan
-from mce.study.records import RunRecord
-from mce.study.results import SEEDS_RESAMPLED, Results
-from mce.study.schedule import Schedule
-from mce.study.store import Store
-from mce.study.waiting import Job
+from mce.store.layout import Store
+from mce.store.records import RunRecord
+from mce.study import Sweep
+from tests.building import prepare_data
 from tests.processes import S3_KEYS, free_port, make_bucket, s3_server, s3_uri
 
 PLACES, RUN_SECONDS, SETTINGS = 256, 60, 50
 REAL_PLACES, REAL_RUNS = 16, 800
+DELAY = 0.03
 TASK = "tests.toy:Toy"
 
 
@@ -52,56 +57,83 @@ class Copier:
         self.store = store
         self.originals: dict[tuple[str, bool], tuple[RunRecord, dict[str, bytes]]] = {}
 
-    def run(self, job: Job) -> None:
-        kind, folder = (job.spec.method, job.tested), self.store.run_folder(job.spec.key)
+    def run(self, job: RunArtifact) -> Outcome:
+        store, kind = Store(self.store.out), (job.spec.method, job.tested)
+        folder = store.run_folder(job.key)
         if kind not in self.originals:
-            assert run_here([job], self.store, Layout()) is None
-            record = self.store.record(job.spec.key, job.tested)
+            outcome = build_here([job], store, Layout())
+            record = store.record(job.key, job.tested)
             assert record is not None
             names = [name for name in folder.names() if name.startswith(record.attempt)]
             self.originals[kind] = record, {name: folder.read(name) or b"" for name in names}
-            return
+            return outcome
         record, files = self.originals[kind]
         for name, content in files.items():
             if name.endswith(".json") or job.spec.seed < SEEDS_RESAMPLED:
                 folder.write(name, content)
         marker = record.model_copy(update={"spec": job.spec}).model_dump_json()
         folder.write("tested.json" if job.tested else "dev.json", marker)
+        return Outcome(None, store.run_files)
 
 
-def simulate(study: Study, out: str) -> tuple[Schedule, float, float]:
-    """Returns the driver's seconds, and the share of places busy while any run waited."""
-    store, layout = Store(Folder.open(out)), Layout()
-    store.create()
-    plan, copier = Plan(study, store=store), Copier(store)
-    prepare_data(plan, store, layout, print)
+class SlowProxy(socketserver.ThreadingTCPServer):
+    """Stands between the driver and the server, and counts and delays each request."""
+
+    daemon_threads = True
+
+    def __init__(self, port: int) -> None:
+        self.requests = 0
+
+        def relay(client: socket.socket, *_: object) -> None:
+            with socket.create_connection(("127.0.0.1", port)) as server:
+                other = {client: server, server: client}
+                for end in other:
+                    end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                while data := (end := select.select(list(other), [], [])[0][0]).recv(1 << 20):
+                    if end is client and re.match(rb"(GET|HEAD|PUT|POST|DELETE) /", data):
+                        self.requests += 1
+                        time.sleep(DELAY)
+                    other[end].sendall(data)
+
+        super().__init__(("127.0.0.1", 0), relay)  # type: ignore[arg-type]
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+
+
+def simulate(study: Sweep, store: Store, copier: Copier) -> tuple[Scheduler, float, float]:
+    """Returns the driver's seconds, and the share of slots busy while any run waited."""
+    plan = study.plan()
+    prepare_data(plan, copier.store)
     started, copying = time.monotonic(), 0.0
-    schedule = Schedule(plan, store)
-    schedule.save()
-    progress = LiveProgress(Console(file=io.StringIO()), [], schedule.pace)
-    ends: list[tuple[float, int, Job]] = []
-    idle = busy = filled_until = 0.0
+    scheduler = Scheduler(plan, store)
+    build_on_driver(scheduler, Layout(), print)
+    scheduler.save()
+    progress = LiveProgress(Console(file=io.StringIO()), [], scheduler.pace)
+    ends: list[tuple[float, int, RunArtifact]] = []
+    idle = busy = filled_until = unspent = 0.0
 
     def now() -> float:
         return time.monotonic() - started - copying + idle
 
-    with watching(schedule, progress.update):
-        while not schedule.finished:
-            while len(ends) < PLACES and (jobs := schedule.take(together=False)):
-                heapq.heappush(ends, (now() + RUN_SECONDS, id(jobs[0]), jobs[0]))
-                if not jobs[0].tested:
+    with watching(scheduler, progress.update):
+        while not scheduler.finished:
+            while len(ends) < PLACES and (jobs := scheduler.take()):
+                (job,) = jobs
+                assert isinstance(job, RunArtifact)
+                heapq.heappush(ends, (now() + RUN_SECONDS, id(job), job))
+                if not job.tested:
                     busy, filled_until = busy + RUN_SECONDS, now()
                     unspent = sum(max(0, end - filled_until) for end, *_ in ends)
             end, _, job = heapq.heappop(ends)
             before = time.monotonic()
-            copier.run(job)
+            outcome = copier.run(job)
             copying += time.monotonic() - before
             idle += max(0, end - now())
-            schedule.finish([job], None)
-            schedule.save(at_most_every=0.5)
-        schedule.save()
+            scheduler.finish([job], outcome)
+            scheduler.save(at_most_every=0.5)
+        scheduler.save()
+        store.save_index(scheduler.state.id)
     share = (busy - unspent) / (PLACES * filled_until) if busy else 1.0
-    return schedule, time.monotonic() - started - copying, share
+    return scheduler, time.monotonic() - started - copying, share
 
 
 def sweep(runs: int, **settings: object) -> Sweep:
@@ -117,15 +149,17 @@ def sweep(runs: int, **settings: object) -> Sweep:
     )
 
 
-def driver(runs: int, out: str) -> None:
-    schedule, seconds, busy = simulate(sweep(runs), out)
-    started = time.monotonic()
-    write_files(Results(schedule.store, schedule.state, schedule.runs))
+def driver(runs: int, port: int) -> None:
+    proxy, direct = SlowProxy(port), Store(Folder.open(s3_uri("127.0.0.1", port, str(runs))))
+    out = Folder.open(s3_uri("127.0.0.1", proxy.server_address[1], str(runs)))
+    direct.create()
+    _, seconds, busy = simulate(sweep(runs), Store(out), Copier(direct))
     (peak,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-    cost = f"{1000 * seconds / runs:.1f} ms a run | {int(peak) / 2**20:.2f} GiB"
-    print(
-        f"| {runs:,} runs | {busy:.1%} busy | {cost} | report {time.monotonic() - started:.0f} s |"
-    )
+    before, started = proxy.requests, time.monotonic()
+    assert len(Results.read(Store(out)).runs) > runs
+    opening = f"opens in {proxy.requests - before} requests and {time.monotonic() - started:.0f} s"
+    cost = f"{seconds:.1f} s | {int(peak) / 2**20:.2f} GiB"
+    print(f"| {runs:,} runs | {busy:.1%} busy | {cost} | {opening} |")
 
 
 def tune(out: str) -> None:
@@ -147,7 +181,15 @@ def tune(out: str) -> None:
         options = {
             name: getattr(study, name) for name in ("sampler", "trials", "seeds", "settings")
         }
-        mce.sweep(task=TASK, out=out, confirm_seeds=2, all_seeds=True, progress=False, **options)
+        mce.sweep(
+            task=TASK,
+            out=out,
+            confirm_seeds=2,
+            all_seeds=True,
+            progress=False,
+            executor="ray",
+            **options,
+        )
     store = Store(Folder.open(out))
     runs = Results.read(store).runs.values()
     files = store.root.filesystem.get_file_info(
@@ -174,7 +216,7 @@ def main(part: str, *sizes: str) -> None:
         if part == "tune":
             tune(s3_uri("127.0.0.1", port, "tune"))
         for size in sizes:  # each in a new process, whose peak memory is its own
-            arguments = (int(size), s3_uri("127.0.0.1", port, size))
+            arguments = (int(size), port)
             process = multiprocessing.get_context("spawn").Process(target=driver, args=arguments)
             process.start()
             process.join()

@@ -9,9 +9,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from mce.study.search import Search
-from mce.study.space import Axis
-from mce.study.state import SearchState, Trial
+from mce.metrics.standard import accuracy
+from mce.search.pruners.base import Standings
+from mce.search.search import Search
+from mce.space import Axis
+from mce.store.state import SearchState, Trial
 
 SEED_NOISE = 0.02  # the standard deviation of MNIST's out-of-domain accuracy over seeds
 
@@ -41,7 +43,7 @@ class World:
         mixed = math.sqrt(self.shared) * common + math.sqrt(1 - self.shared) * own
         return self.truth(w) + self.noise * mixed
 
-    def outcome(self, trial: Trial, seed: int) -> dict[str, float]:
+    def outcome(self, trial: Trial, seed: int, share: float = 1) -> dict[str, float]:
         self.runs.add((w_of(trial), seed))
         return dict.fromkeys(("id_dev", "ood_dev"), self.accuracy(w_of(trial), seed))
 
@@ -53,12 +55,12 @@ def w_of(trial: Trial) -> float:
 
 
 def search_state(
-    sampler: str = "tpe", trials: int = 20, seeds: int = 10, lag: int = 4, adaptive: bool = True
+    sampler: str = "tpe", trials: int = 20, seeds: int = 10, lag: int = 4, pruner: str = "racing"
 ) -> SearchState:
     """By default, the paper preset's sweep of w."""
     return SearchState(
         key="simulated",
-        task="simulated",
+        dataset="simulated",
         spaces={"mce": {"w": Axis(low=0.01, high=2, log=True)}},
         defaults={"mce": {"w": 0.2}},
         sampler=sampler,
@@ -66,12 +68,12 @@ def search_state(
         tune_on="ood_dev",
         budget=trials,
         seeds=seeds,
-        adaptive=adaptive,
+        pruner=pruner,
     )
 
 
 def chosen_w(world: World, state: SearchState) -> float:
-    search = Search(state, world.outcome, seed=world.seed)
+    search = Search(Standings(state, accuracy), world.outcome, seed=world.seed)
     search.advance()
     best = search.best("ood_dev")
     assert best is not None
@@ -84,8 +86,8 @@ def compare(simulations: int, sampler: str, shared: float) -> tuple[float, float
     for seed in range(simulations):
         worlds = World(seed, shared), World(seed, shared)
         adaptive, full = (
-            world.truth(chosen_w(world, search_state(sampler, adaptive=stops)))
-            for world, stops in zip(worlds, (True, False), strict=True)
+            world.truth(chosen_w(world, search_state(sampler, pruner=pruner)))
+            for world, pruner in zip(worlds, ("racing", "all_seeds"), strict=True)
         )
         runs += [len(world.runs) for world in worlds]
         losses.append(100 * (full - adaptive))

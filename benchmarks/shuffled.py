@@ -7,11 +7,11 @@ import sys
 
 import numpy as np
 
+from mce.analysis.winner import find_model
+from mce.cues.findings import finder_for, read_rows
+from mce.cues.search import search
 from mce.model.saved import SavedModel
 from mce.storage import Folder
-from mce.study.audit.findings import finder_for, read_rows
-from mce.study.audit.search import search
-from mce.study.winner import find_model
 
 SEEDS = 20
 

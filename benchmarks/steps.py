@@ -13,12 +13,11 @@ from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
 from mce import Trainer
+from mce.artifacts.base import prepare_process
+from mce.artifacts.data import prepare
+from mce.designs.train import SingleRun
 from mce.storage import Folder
-from mce.study.declaration import SingleRun
-from mce.study.plan import Plan
-from mce.study.prepare import prepare
-from mce.study.run import prepare_process
-from mce.study.store import Store
+from mce.store.layout import Store
 from mce.tasks import get_task
 from mce.tasks.parts import PreparedTask
 from mce.tasks.source import Prepared
@@ -72,10 +71,10 @@ def resnet() -> None:
 
 
 def bert() -> None:
-    plan = Plan(SingleRun(tasks=["mnli"], preset="smoke"))
+    plan = SingleRun(tasks=["mnli"], preset="smoke").plan()
     with tempfile.TemporaryDirectory() as out:
         data = Store(Folder.open(out)).data("")
-        prepare(data, get_task("mnli"), plan.sources["mnli"], print)
+        prepare(data, get_task("mnli"), plan.configs.datasets["mnli"].source, print)
         task = data.open(get_task("mnli"), {})
         large(
             "BERT",

@@ -22,9 +22,9 @@ from measure import measure
 from PIL import Image
 from torch.utils.data import DataLoader
 
+from mce.artifacts.base import prepare_process
 from mce.engine.session import ray_session
 from mce.storage import Folder
-from mce.study.run import prepare_process
 from mce.tasks.images import read_images
 from mce.tasks.parquet import ParquetExamples, write_split
 from mce.training.examples import Batch, Request

@@ -8,9 +8,8 @@ import numpy as np
 import torch
 
 from mce import Trainer
-from mce.study.declaration import SingleRun
-from mce.study.plan import Plan
-from mce.study.run import build_trainer
+from mce.designs.train import SingleRun
+from mce.estimators.trainer import build_trainer
 from mce.tasks import get_task
 from mce.tasks.parquet import TableExamples
 from mce.tasks.source import Prepared
@@ -38,9 +37,9 @@ def step_seconds(trainer: Trainer, data: Any) -> float:
 
 
 def mnist(method: str, **settings: Any) -> tuple[Trainer, TableExamples]:
-    plan = Plan(SingleRun(methods=[method], settings={"batch_size": 1000, **settings}))
-    (arm,) = plan.state.arms
-    task = get_task(arm.task).models.bind(Prepared({}, {}), arm.settings)
-    (rows,) = plan.sources[arm.task].splits["train"]()
-    spec = plan.spec(arm.task, method, arm.settings, seed=0)
+    plan = SingleRun(methods=[method], settings={"batch_size": 1000, **settings}).plan()
+    (candidate,) = plan.state.candidates
+    task = get_task(candidate.dataset).models.bind(Prepared({}, {}), candidate.settings)
+    (rows,) = plan.configs.datasets[candidate.dataset].source.splits["train"]()
+    spec = plan.configs.spec(candidate.dataset, method, candidate.settings, seed=0)
     return build_trainer(task, spec, None, DEVICE), TableExamples(rows, task.decode)

@@ -10,10 +10,10 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 from PIL import Image
 
+from mce.analysis.results import ID, OOD, Results
 from mce.report.figure import COLOURS, GREY
 from mce.storage import Folder
-from mce.study.results import ID, OOD, Results
-from mce.study.store import Store
+from mce.store.layout import Store
 
 ROWS = {
     "id_dev": (ID, "As in training: the colour gives the digit away"),
@@ -23,7 +23,7 @@ ROWS = {
 
 def draw(out: str) -> None:
     results = Results.read(Store(Folder.open(out)), "sweep_w")
-    ((task, about),) = results.state.tasks.items()
+    ((task, about),) = results.state.datasets.items()
     models = {"MCE": results.default(task, "mce"), "Plain training": results.default(task)}
     figure, rows = plt.subplots(2, 2, figsize=(8, 3.4), width_ratios=(4, 3), layout="constrained")
     for (left, right), (shown, (split, title)) in zip(rows, ROWS.items(), strict=True):

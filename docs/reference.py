@@ -11,8 +11,11 @@ from pathlib import Path
 
 import mce
 from mce.api.model import Model
-from mce.api.options import AutoOptions, Options, RunOptions, SearchOptions
 from mce.api.result import StudyResult
+from mce.cli import COMMANDS
+from mce.data.options import FLAGS
+from mce.engine.resources import Layout
+from mce.options import options_of
 
 INTRODUCTION = """# Reference
 
@@ -24,6 +27,14 @@ import torch
 from torch import nn
 from mce import MCEHead, MCELoss, StratifiedBatchSampler, Trainer, make_metric
 ```
+"""
+KEYWORDS = """## Flags and keywords
+
+In Python, a flag that takes `A=B` takes a dict, as in `holdout={"hospital": "va"}`. The keywords
+`model` and `low_model` are short for those two settings, and `progress=False` prints nothing.
+
+| Flag | Keyword | Meaning | Commands |
+| --- | --- | --- | --- |
 """
 STUDIES = ("auto", "train", "sweep", "ablate", "audit", "load", "open_study")
 # These serve mce itself, or another library.
@@ -63,12 +74,19 @@ def entry(name: str, thing: typing.Any, called: bool = True) -> str:
 
 
 def keywords() -> str:
-    parts, listed = ["## Keywords of a study\n"], set[str]()
-    for group in (Options, RunOptions, AutoOptions, SearchOptions):
-        names = [name for name in group.__annotations__ if name not in listed]
-        listed.update(names)
-        parts += [text(group), f"> {', '.join(f'`{name}`' for name in names)}\n"]
-    return "\n".join(parts)
+    rows: dict[str, list[str]] = {}
+    for command, design in COMMANDS.items():
+        for option in (*options_of(type(design)).values(), *options_of(Layout).values()):
+            flag = f"`--{option.flag} {option.metavar}".strip().replace("|", "\\|")
+            rows.setdefault(f"| {flag}` | `{option.keyword}` | {option.help}", []).append(command)
+    lines = [
+        f"{row} | {'all' if len(commands) == len(COMMANDS) else ', '.join(commands)} |"
+        for row, commands in rows.items()
+    ]
+    for name, (metavar, about, _) in FLAGS.items():
+        flag = f"`--{name} {metavar}`".replace("|", "\\|")
+        lines.append(f"| {flag} | `{name.replace('-', '_')}` | {about} | all |")
+    return KEYWORDS + "\n".join(lines) + "\n"
 
 
 def signature(function: typing.Any) -> str:

@@ -1,4 +1,4 @@
-"""A bounded cache of remote files and frozen features on this node's disk, shared by the node's processes.
+"""Caches remote files and frozen features on this node's disk, up to a limit.
 
 An entry is a file that never changes, and its modification time says when it was last used. A
 reader gets an open file, so an entry can be evicted while it is being read.

@@ -15,7 +15,9 @@ _home = tempfile.TemporaryDirectory(prefix="mce-test-")
 # With this file in HOME, Ray's dashboard does not ask cloud metadata services where it is.
 Path(_home.name, "ray_bootstrap_config.yaml").write_text("{}")
 for name in list(os.environ):
-    if name.startswith(("WANDB_", "RAY_", "AWS_", "MCE_HOME", "MCE_CACHE_", "XDG_", "NETRC")):
+    if name.startswith(
+        ("WANDB_", "RAY_", "AWS_", "MCE_HOME", "MCE_CACHE_", "MCE_EXECUTOR", "XDG_", "NETRC")
+    ):
         del os.environ[name]
 os.environ.update(
     PYTHONUSERBASE=site.getuserbase(),
@@ -64,20 +66,21 @@ def cpu_unless_asked(request, monkeypatch):
 
 @pytest.fixture
 def cli(monkeypatch, capsys):
-    """Run `mce` in this process, with a plain loop where Tune would be, and W&B off.
+    """Run `mce` in this process, on the local executor and with W&B off, and note what trains.
 
     The tests under tests/engine run the same commands on real Ray.
     """
-    from mce.api import runner
+    from mce.artifacts.cross_fitting import ReferenceArtifact
+    from mce.artifacts.run import RunArtifact
     from mce.cli import main
-    from mce.engine.jobs import run_here
 
-    def train_missing(schedule, layout, on_start, observer):
-        if not schedule.finished:
-            on_start(layout)
-        while jobs := schedule.take(together=False):
-            run.trained += [job.spec for job in jobs]
-            schedule.finish(jobs, run_here(jobs, schedule.store, layout))
+    for kind in RunArtifact, ReferenceArtifact:
+
+        def noted(self, *arguments, train=kind.train):
+            run.trained.append(self.spec)
+            return train(self, *arguments)
+
+        monkeypatch.setattr(kind, "train", noted)
 
     def run(*args):
         run.trained = []
@@ -89,7 +92,7 @@ def cli(monkeypatch, capsys):
         return status
 
     run.trained = []
-    monkeypatch.setattr(runner, "train_missing", train_missing)
+    monkeypatch.setenv("MCE_EXECUTOR", "local")
     monkeypatch.setenv("WANDB_MODE", "disabled")
     return run
 

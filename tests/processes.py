@@ -24,7 +24,8 @@ S3_KEYS = {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test-secret"}
 def environment(**changes):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     as_a_user = {"PATH": path, "CUDA_VISIBLE_DEVICES": "", "GLOO_SOCKET_IFNAME": None}
-    merged = {**os.environ, **as_a_user, **changes}
+    # These programs are there to test Ray, which studies as cheap as theirs would do without.
+    merged = {**os.environ, **as_a_user, "MCE_EXECUTOR": "ray", **changes}
     return {name: str(value) for name, value in merged.items() if value is not None}
 
 

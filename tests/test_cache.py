@@ -16,7 +16,8 @@ from tests.processes import Program
 # Prints each key that it has to fetch. It starts when all the readers are there.
 READER = """
 import os, pathlib, random, sys, time
-from mce.cache import Cache, PAGE
+from mce.cache import Cache
+from mce.cache import PAGE
 meeting, cache = pathlib.Path(sys.argv[1]), Cache.of_this_node()
 (meeting / str(os.getpid())).touch()
 while len(list(meeting.iterdir())) < 3:

@@ -11,7 +11,7 @@ import torch
 from PIL import Image
 
 from mce.methods import method_names
-from mce.study.spec import setting_fields
+from mce.spec import setting_fields
 from mce.tasks import built_in_tasks
 from tests.processes import ROOT, rows
 

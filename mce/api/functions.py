@@ -3,27 +3,24 @@
 import os
 import warnings
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING, Any
 
-from mce.api.options import (
-    AutoOptions,
-    Data,
-    Function,
-    RunOptions,
-    SearchOptions,
-    check_options,
-    layout_of,
-    study_of,
-)
+from mce.api.options import Function, check_keywords, design_with, layout_of
+from mce.designs.ablate import Ablation
+from mce.designs.audit import Audit
+from mce.designs.auto import Auto
+from mce.designs.base import Design
+from mce.designs.sweep import Sweep
+from mce.designs.train import SingleRun
 from mce.errors import InputError, RunError
-from mce.study.declaration import Ablation, Audit, Auto, SingleRun, Study, Sweep
+from mce.options import Data
 
 if TYPE_CHECKING:
     from mce.api.model import Model
     from mce.api.result import StudyResult
 
 
-def auto(data: "Data | None" = None, **options: Unpack[AutoOptions]) -> "StudyResult":
+def auto(data: "Data | None" = None, **options: Any) -> "StudyResult":
     """Try plain training and the remedies that suit the data, and choose, as `mce auto` does.
 
     It needs no groups and no out-of-domain data. A remedy is chosen only if it is clearly better
@@ -34,10 +31,10 @@ def auto(data: "Data | None" = None, **options: Unpack[AutoOptions]) -> "StudyRe
     >>> mce.auto(frame, task="table", preset="smoke", trials=1, progress=False).verdict
     'On table, the choice is ...'
     """
-    return _run(Auto(), data, options, AutoOptions)
+    return _run(Auto(), data, options)
 
 
-def train(data: "Data | None" = None, **options: Unpack[RunOptions]) -> "StudyResult":
+def train(data: "Data | None" = None, **options: Any) -> "StudyResult":
     """Train and test one run, as `mce train` does.
 
     `data` is a path, a pandas frame, or a dict from split to either.
@@ -48,10 +45,10 @@ def train(data: "Data | None" = None, **options: Unpack[RunOptions]) -> "StudyRe
     >>> result.model.classes
     [False, True]
     """
-    return _run(SingleRun(), data, options, RunOptions)
+    return _run(SingleRun(), data, options)
 
 
-def sweep(data: "Data | None" = None, **options: Unpack[SearchOptions]) -> "StudyResult":
+def sweep(data: "Data | None" = None, **options: Any) -> "StudyResult":
     """Search settings on a dev split, then test the winner on fresh seeds, as `mce sweep` does.
 
     >>> import mce
@@ -59,10 +56,10 @@ def sweep(data: "Data | None" = None, **options: Unpack[SearchOptions]) -> "Stud
     >>> sorted(set(result.results["phase"]))
     ['confirm', 'search']
     """
-    return _run(Sweep(), data, options, SearchOptions)
+    return _run(Sweep(), data, options)
 
 
-def ablate(data: "Data | None" = None, **options: Unpack[SearchOptions]) -> "StudyResult":
+def ablate(data: "Data | None" = None, **options: Any) -> "StudyResult":
     """Compare methods with plain training over seeds, as `mce ablate` does.
 
     >>> import mce
@@ -70,10 +67,10 @@ def ablate(data: "Data | None" = None, **options: Unpack[SearchOptions]) -> "Stu
     >>> sorted(set(result.results["method"]))
     ['no-ci', 'none']
     """
-    return _run(Ablation(), data, options, SearchOptions)
+    return _run(Ablation(), data, options)
 
 
-def audit(data: "Data | None" = None, **options: Unpack[RunOptions]) -> "StudyResult":
+def audit(data: "Data | None" = None, **options: Any) -> "StudyResult":
     """Find out whether your data has a shortcut, and what it is, as `mce audit` does.
 
     >>> import mce, pandas as pd
@@ -81,7 +78,7 @@ def audit(data: "Data | None" = None, **options: Unpack[RunOptions]) -> "StudyRe
     >>> mce.audit(frame, task="table", progress=False).verdict
     'Possible shortcut: the column ward. ...'
     """
-    return _run(Audit(), data, options, RunOptions)
+    return _run(Audit(), data, options)
 
 
 def load(
@@ -104,10 +101,10 @@ def load(
     >>> mce.load("digits").classes
     [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
     """
+    from mce.analysis.winner import find_model
     from mce.api.model import Model
     from mce.api.places import resolve_out
     from mce.model.saved import SavedModel
-    from mce.study.winner import find_model
 
     functions = {"model": model, "low_model": low_model}
     given = {name: function for name, function in functions.items() if function is not None}
@@ -122,23 +119,21 @@ def open_study(out: str | os.PathLike[str], study: str | None = None) -> "StudyR
     >>> mce.open_study("digits").verdict == first.verdict
     True
     """
+    from mce.analysis.results import Results
     from mce.api.places import resolve_out
     from mce.api.result import StudyResult
-    from mce.study.results import Results
-    from mce.study.store import Store
+    from mce.store.layout import Store
 
     return StudyResult(Results.read(Store(resolve_out(os.fspath(out))), study))
 
 
-def _run(
-    declared: Study, data: "Data | None", given: Mapping[str, object], allowed: type
-) -> "StudyResult":
-    options = check_options(given, allowed)
+def _run(declared: Design, data: "Data | None", given: Mapping[str, object]) -> "StudyResult":
+    options = check_keywords(given, type(declared))
     if data is not None:
         if "task" not in options:
             raise InputError('Say what the data is: task="table", "text" or "image".')
         options["data"] = data
-    study, layout = study_of(declared, options), layout_of(options)
+    design, layout = design_with(declared, options), layout_of(options)
 
     from mce.api import runner
     from mce.api.notebook import in_notebook, plain_console
@@ -147,12 +142,12 @@ def _run(
 
     console = plain_console() if in_notebook() else make_console()
     console.quiet = not options.get("progress", True)
-    results, tracebacks, warned = runner.run(study, layout, options, console, show_tables=False)
+    results, tracebacks, warned = runner.run(design, layout, console, show_tables=False)
     failed = results.failures()
     causes = "\n".join([*dict.fromkeys(run.cause for run in failed), *tracebacks])
     if failed and len(failed) == len(results.runs):
         raise RunError(f"Every run failed.\n{causes}")
-    result = StudyResult(results, [*warned, *tracebacks])
+    result = StudyResult(results, [*warned, *tracebacks], layout.device)
     for warning in result.warnings:
         warnings.warn(warning, stacklevel=3)
     return result

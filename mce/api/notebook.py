@@ -6,8 +6,8 @@ from collections.abc import Iterable
 
 from rich.console import Console
 
+from mce.engine.pace import Pace
 from mce.report.terminal import LiveProgress
-from mce.study.pace import Pace
 
 
 def in_notebook() -> bool:

@@ -12,11 +12,11 @@ from mce.errors import DamagedError, InputError
 from mce.model.files import read_card
 from mce.ownership import Kind, written_by_mce
 from mce.storage import Folder
-from mce.study.state import StudyState
-from mce.study.store import Store
+from mce.store.layout import Store
+from mce.store.state import StudyState
 
 REPORT: dict[str, Kind] = {"results.parquet": "results", "report.html": "page"}
-AUDIT: dict[str, Kind] = {"scores.parquet": "scores", "audit.html": "page"}
+OTHERS: dict[str, Kind] = {"scores.parquet": "scores", "audit.html": "page"}
 MODEL: dict[str, Kind] = {"model.json": "card", "model.safetensors": "weights"}
 
 
@@ -60,14 +60,13 @@ def check_report(store: Store, state: StudyState, inputs: Sequence[Folder] = ())
             raise _not_ours(own, "--out")
 
 
-def check_study(store: Store, state: StudyState, data: object, is_audit: bool) -> None:
+def check_study(store: Store, state: StudyState, data: object, outputs: Sequence[str]) -> None:
     """For all that a study writes under `--out`, beside the store."""
     inputs = inputs_in(data)
     check_report(store, state, inputs)
-    if is_audit:
-        for name, kind in AUDIT.items():
-            check_file(store.out / name, kind, inputs)
-    if len(state.tasks) == 1:
+    for name in outputs:
+        check_file(store.out / name, OTHERS[name], inputs)
+    if len(state.datasets) == 1:
         _check_model(store, inputs)
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from mce.engine.session import in_uploaded_copy
 from mce.errors import InputError
+from mce.spec import digest
 from mce.storage import Folder
-from mce.study.spec import digest
 
 LASTING = "~/mce"
 

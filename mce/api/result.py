@@ -6,23 +6,25 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from mce.analysis.results import Results
+from mce.analysis.winner import study_model
 from mce.api.model import Model
 from mce.api.notebook import plain_console
 from mce.model.saved import SavedModel
 from mce.report import audit, exports, html
+from mce.report.sections import verdicts
 from mce.report.terminal import print_audit, print_results
-from mce.report.verdict import verdict_text
 from mce.report.warnings import data_warnings, warning_texts
-from mce.study.results import Results
-from mce.study.winner import study_model
 
 
 class StudyResult:
     """A study's numbers, verdict and model. It shows its tables in a notebook, or when printed."""
 
-    def __init__(self, results: Results, while_running: Sequence[str] = ()) -> None:
+    def __init__(
+        self, results: Results, while_running: Sequence[str] = (), device: str | None = None
+    ) -> None:
         self._results, self._audit = results, audit.read_summary(results)
-        self._while_running = while_running
+        self._while_running, self._device = while_running, device
 
     @functools.cached_property
     def warnings(self) -> list[str]:
@@ -40,12 +42,14 @@ class StudyResult:
         """What was found, in a few sentences."""
         if self._audit is not None:
             return self._audit.verdict
-        return verdict_text(self._results)
+        return "\n".join(verdicts(self._results))
 
     @functools.cached_property
     def model(self) -> Model:
         """This study's winner, even if a later study has saved its own in the same `out`."""
-        return Model(SavedModel.build(study_model(self._results), self._results.store))
+        return Model(
+            SavedModel.build(study_model(self._results), self._results.store, self._device)
+        )
 
     def __repr__(self) -> str:
         console = plain_console()

@@ -7,19 +7,24 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 
-from mce.api.options import layout_of, statements_of, study_of
+from mce.api.options import data_options, design_with, layout_of
 from mce.cli import flags, help_text, stopping
+from mce.designs.ablate import Ablation
+from mce.designs.audit import Audit
+from mce.designs.auto import Auto
+from mce.designs.base import Design
+from mce.designs.sweep import Sweep
+from mce.designs.train import SingleRun
 from mce.errors import InputError
-from mce.study.declaration import Ablation, Audit, Auto, SingleRun, Study, Sweep
 
 __all__ = ["main", "run_study"]
 
-COMMANDS: dict[str, tuple[Study, str]] = {
-    "auto": (Auto(), "try plain training and the remedies that suit the data, and save the best"),
-    "train": (SingleRun(), "train and test one run"),
-    "sweep": (Sweep(), "search settings on a dev split, then test the winner on fresh seeds"),
-    "ablate": (Ablation(), "compare methods on tasks over seeds"),
-    "audit": (Audit(), "find out whether your data has a shortcut, and what it is"),
+COMMANDS: dict[str, Design] = {
+    "auto": Auto(),
+    "train": SingleRun(),
+    "sweep": Sweep(),
+    "ablate": Ablation(),
+    "audit": Audit(),
 }
 
 
@@ -33,8 +38,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         epilog = help_text.epilog(name)
         return commands.add_parser(name, help=about, description=about, epilog=epilog)
 
-    for name, (study, about) in COMMANDS.items():
-        flags.add_study_flags(add_command(name, about), study)
+    for name, design in COMMANDS.items():
+        about = (design.__doc__ or "").partition("\n")[0].rstrip(".")
+        flags.add_study_flags(add_command(name, about[0].lower() + about[1:]), design)
     report = add_command("report", "rebuild a study's tables, figures and W&B view from its folder")
     report.add_argument("folder", metavar="DIR", help="the study's --out")
     report.add_argument("--study", metavar="ID", help="which study there (default: the latest)")
@@ -45,17 +51,17 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _guarded(lambda: _predict(args))
     if args.command == "report":
         return _guarded(lambda: _report(args))
-    return _guarded(lambda: _run(COMMANDS[args.command][0], args))
+    return _guarded(lambda: _run(COMMANDS[args.command], args))
 
 
 def run_study(
-    study: Study, description: str | None = None, argv: Sequence[str] | None = None
+    study: Design, description: str | None = None, argv: Sequence[str] | None = None
 ) -> int:
-    """Run a declared study, with the command line on top. Returns the exit status."""
+    """Run a script's study on Ray, with the command line on top, and return the exit status."""
     parser = flags.Parser(description=description, epilog=help_text.choices())
     flags.add_study_flags(parser, study)
     args = parser.parse_args(argv)
-    return _guarded(lambda: _run(study, args))
+    return _guarded(lambda: _run(study, args, executor="ray"))
 
 
 @contextlib.contextmanager
@@ -69,18 +75,18 @@ def _loading() -> Iterator[None]:
         gc.enable()
 
 
-def _run(declared: Study, args: argparse.Namespace) -> int:
-    options = flags.options(args)
-    study, layout = study_of(declared, options), layout_of(options)
+def _run(declared: Design, args: argparse.Namespace, executor: str = "auto") -> int:
+    options = flags.options(args, declared)
+    design, layout = design_with(declared, options), layout_of(options, executor)
     # These load torch, so only after the flags have passed.
     with _loading():
         from mce.api import runner
         from mce.report.terminal import make_console
 
-    results, tracebacks, _ = runner.run(study, layout, options, make_console(), show_tables=True)
+    results, tracebacks, _ = runner.run(design, layout, make_console(), show_tables=True)
     for traceback in tracebacks:
         print(f"\n{traceback}", file=sys.stderr)
-    return 1 if results.failures() and not args.dry_run else 0
+    return 1 if results.failures() and not design.dry_run else 0
 
 
 def _report(args: argparse.Namespace) -> int:
@@ -98,7 +104,7 @@ def _predict(args: argparse.Namespace) -> int:
     data, *more = args.data or [None]
     if more:
         raise InputError("`mce predict` takes one --data. Run it once for each.")
-    stated = statements_of({name: value for name, value in vars(args).items() if value})
+    stated = data_options({name: value for name, value in vars(args).items() if value})
     return predict(
         args.folder, data, stated, args.out, args.export, args.study, args.gpus_per_worker
     )

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from mce.analysis.winner import find_model
 from mce.api.overwriting import check_file, inputs_in
 from mce.api.places import resolve_out
 from mce.data.options import DataOptions
@@ -15,7 +16,6 @@ from mce.model.saved import SavedModel
 from mce.report import exports, text
 from mce.report.terminal import make_console
 from mce.storage import Folder
-from mce.study.winner import find_model
 
 
 def predict(

@@ -14,8 +14,8 @@ import ray
 import ray.data
 import torch
 
+from mce.artifacts.base import prepare_process
 from mce.engine.internals import blocks_of
-from mce.study.run import prepare_process
 from mce.training.examples import Batch, Examples, Request
 
 # The plan is handed to Ray Data a window at a time, and a task decodes several small batches.

@@ -13,9 +13,9 @@ class Handover(FIFOScheduler):
     end faster than a worker starts, as on a large cluster, new workers would then never get ready.
     """
 
-    def __init__(self, places: Callable[[], int]) -> None:
+    def __init__(self, slots: Callable[[], int]) -> None:
         super().__init__()
-        self.places = places
+        self.slots = slots
         self.trials: list[Trial] = []
 
     def __getstate__(self) -> dict[str, object]:
@@ -29,6 +29,6 @@ class Handover(FIFOScheduler):
         self.trials = [trial for trial in self.trials if not trial.is_finished()]
         waiting = [trial for trial in self.trials if trial.status == Trial.PENDING]
         running = len(self.trials) - len(waiting)
-        # The free worker has one place. The other empty ones belong to the oldest trials.
-        starting = max(0, self.places() - running - 1)
+        # The free worker has one slot. The other empty ones belong to the oldest trials.
+        starting = max(0, self.slots() - running - 1)
         return waiting[min(starting, len(waiting) - 1)] if waiting else None

@@ -1,25 +1,19 @@
-"""Train a schedule's runs, on Ray or (for one plain run) in this process."""
+"""Chooses the executor that builds what a study lacks: this process, Ray Tune or Ray Train."""
 
-import contextlib
 import functools
 import os
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import Any
 
-from mce.engine.jobs import run_here
+import torch
+
+from mce.engine.local import build_on_driver, run_in_process
 from mce.engine.observer import Observer
 from mce.engine.resources import Capacity, Layout, Nodes
+from mce.engine.scheduler import Scheduler
 from mce.engine.session import on_a_cluster, ray_session
 from mce.engine.stalls import Stalls
-from mce.study.encoding import Encoding, PartEncoder, encode
-from mce.study.features import Part
-from mce.study.plan import Plan
-from mce.study.preflight import encodings
-from mce.study.prepare import derive, prepare
-from mce.study.rehearsal import rehearse
-from mce.study.run import prepare_process
-from mce.study.schedule import Schedule
-from mce.study.store import Store
-from mce.tasks import get_task
 from mce.training.devices import usable_gpus
 
 
@@ -40,85 +34,57 @@ def fit_layout(layout: Layout) -> Layout:
     return layout.on(capacity) if nodes_may_come else layout.fit(capacity)
 
 
-def prepare_data(
-    plan: Plan,
-    store: Store,
-    layout: Layout,
-    log: Callable[[str], None],
-    observer: Observer | None = None,
-) -> None:
-    """Prepare each task's data here. On a cluster, workers run any encoder and bias-only model."""
-    for name, source in plan.sources.items():
-        task, data = get_task(name), store.data(source.fingerprint)
-        prepare(data, task, source, log)
-        for encoding in encodings(plan, name, data):
-            encode(encoding, functools.partial(_encode_parts, layout=layout), log)
-        rehearse(plan, name, data, layout.workers or 1, bool(layout.gpus), log)
-        if not source.derives or data.is_derived():
-            continue
-        if on_a_cluster():
-            from mce.engine.bias import derive_on_worker
-            from mce.engine.cluster import Cluster
-            from mce.engine.waiting import Waits
-
-            derive_on_worker(data, name, layout, log, Waits(Cluster(), observer or Observer()))
-        else:
-            derive(data, task, layout.device, layout.cpus, log)
-        for note in data.notes(derived_only=True):
-            log(note)
-
-
-def _encode_parts(encoding: Encoding, parts: Sequence[Part], layout: Layout) -> Iterable[int]:
-    if on_a_cluster():
-        from mce.engine.features import encode_on_workers
-
-        return encode_on_workers(encoding, parts, layout)
-    prepare_process(layout.cpus * layout.at_once * (layout.workers or 1))
-    return map(PartEncoder(encoding, layout.device), parts)
-
-
-def mend_data(plan: Plan, store: Store, layout: Layout, log: Callable[[str], None]) -> None:
-    """For a study with nothing to train. Its report still reads the data, which may be damaged."""
-    for name, source in plan.sources.items():
-        data = store.data(source.fingerprint)
-        is_whole = data.is_prepared() and (data.is_derived() or not source.derives)
-        if not (is_whole and all(each.features.is_whole() for each in encodings(plan, name, data))):
-            with ray_session() if on_a_cluster() else contextlib.nullcontext():
-                prepare_data(plan, store, fit_layout(layout), log)
-
-
-def train_missing(
-    schedule: Schedule, layout: Layout, on_start: Callable[[Layout], None], observer: Observer
-) -> None:
-    """`on_start` gets the fitted layout once all checks have passed."""
-    if schedule.finished:
+def build_missing(scheduler: Scheduler, layout: Layout, observer: Observer) -> None:
+    """Finish the study. With no cluster it starts in this process, and moves to Ray if slow."""
+    if scheduler.finished:
         return
-    stalls = Stalls(schedule.store, observer)
-    if not on_a_cluster():
-        local = fit_layout(layout)
-        if schedule.state.kind == "run" and layout.workers is None:
-            on_start(local)
-            with stalls.watching():
-                while jobs := schedule.take(together=True):
-                    stalls.follow("here", jobs)
-                    schedule.finish(jobs, run_here(jobs, schedule.store, local))
-            return
+    scheduler.log, stalls = observer.note, Stalls(scheduler.store, observer)
+    with stalls.watching():
+        if not on_a_cluster():
+            local = fit_layout(layout)
+            if layout.workers is None and layout.executor != "ray":
+                observer.starting(replace(local, most_runs=1))
+                build_on_driver(scheduler, local, observer.note)
+                observer.training()
+                run_in_process(
+                    scheduler, local, stalls, local.at_once if layout.executor == "auto" else 1
+                )
+                torch.cuda.empty_cache()  # Ray's workers may need the GPU
+        if not scheduler.finished:
+            _build_on_ray(scheduler, layout, observer, stalls)
+
+
+def _build_on_ray(scheduler: Scheduler, layout: Layout, observer: Observer, stalls: Stalls) -> None:
     with ray_session() as stays_connected:
         from mce.engine.cluster import Cluster
         from mce.engine.feed import Feed
         from mce.engine.waiting import Waits, settle
 
-        cluster = Cluster(observer)
-        fitted = settle(layout, cluster, observer)
-        cluster.require_shared(schedule.store.out)
-        on_start(fitted)
-        feed = Feed(schedule, fitted, Waits(cluster, observer), stalls)
-        with stalls.watching():
-            if fitted.workers is None:
-                from mce.engine.tune import run_on_tune
+        cluster, spread = Cluster(observer), None
+        layout = settle(layout, cluster, observer)
+        cluster.require_shared(scheduler.store.out)
+        observer.starting(layout)
+        if on_a_cluster():
+            spread = functools.partial(_spread, layout)
+        build_on_driver(scheduler, layout, observer.note, spread)
+        observer.training()
+        scheduler.pace.begin(layout.at_once)
+        feed = Feed(scheduler, layout, Waits(cluster, observer), stalls)
+        if scheduler.finished:
+            return
+        if layout.workers is None:
+            from mce.engine.tune import run_on_tune
 
-                run_on_tune(feed)
-            else:
-                from mce.engine.crews import run_on_crews
+            run_on_tune(feed)
+        else:
+            from mce.engine.worker_groups import run_on_train
 
-                run_on_crews(feed, stays_connected)
+            run_on_train(feed, stays_connected)
+
+
+def _spread(
+    layout: Layout, make: Callable[[], Callable[[Any], int]], items: Sequence[Any]
+) -> Iterable[int]:
+    from mce.engine.spread import spread_over_workers  # loads Ray Data, which is slow
+
+    return spread_over_workers(make, items, layout)

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
-from mce.errors import InputError
+from mce.errors import InputError, unknown
+from mce.options import option
 
+EXECUTORS = ("auto", "local", "ray")
 # KubeRay's default limit is two billion.
 MOST_NODES = 1000
 
@@ -62,16 +64,16 @@ class Capacity(NamedTuple):
     def absent_hosts(self) -> int:
         return max(0, self.autoscaling.hosts - sum(nodes.number for nodes in self.workers))
 
-    def places(self, cpus: int, gpus: float) -> int:
+    def slots(self, cpus: int, gpus: float) -> int:
         """How many workers of this size it can hold at once."""
 
         def on_each(group: Sequence[Nodes]) -> list[int]:
-            places = []
+            slots = []
             for nodes in group:
                 # A worker cannot take its fraction from two GPUs.
                 by_gpu = int(nodes.gpus) * math.floor(1 / gpus + 1e-9) if gpus else math.inf
-                places += [int(min(nodes.cpus // cpus, by_gpu))] * nodes.number
-            return places
+                slots += [int(min(nodes.cpus // cpus, by_gpu))] * nodes.number
+            return slots
 
         largest_first = sorted(on_each(self.autoscaling.types), reverse=True)
         at_most = sum(largest_first[: self.autoscaling.most_workers])
@@ -95,11 +97,16 @@ class Capacity(NamedTuple):
 class Layout:
     """`workers` None trains inside the Tune trial. `gpus` None takes one if there can be any."""
 
-    workers: int | None = None
-    cpus: int = 1
-    gpus: float | None = None
-    max_concurrent: int | None = None
-    retries: int = 3
+    workers: int | None = option(None, int, "N", "make each run a Ray Train job of N workers")
+    cpus: int = option(1, int, "N", "threads and data readers", keyword="cpus_per_worker")
+    gpus: float | None = option(
+        None, float, "X", "0 to 1; by default 1 if there are GPUs", keyword="gpus_per_worker"
+    )
+    max_concurrent: int | None = option(None, int, "N", "most runs at a time")
+    retries: int = option(3, int, "N", "tries again after a lost worker")
+    executor: str = option(
+        "auto", str, "|".join(EXECUTORS), "with no cluster, whether runs train here or on Ray"
+    )
     # The runs that the cluster can hold at once. `on` and `fit` set it.
     most_runs: int = 1
 
@@ -112,6 +119,8 @@ class Layout:
         ):
             if value is not None and value < least:
                 raise InputError(f"{flag} must be at least {least}, not {value}.")
+        if self.executor not in EXECUTORS:
+            raise unknown("executor", self.executor, EXECUTORS)
         if self.gpus is not None and not (self.gpus == 0 or 0.001 <= self.gpus <= 1):
             raise InputError(
                 f"--gpus-per-worker must be 0, a fraction or 1, not {self.gpus:g}. "
@@ -132,7 +141,7 @@ class Layout:
         gpus = self.gpus
         if gpus is None:
             gpus = float(any(nodes.gpus for nodes in cluster.usable))
-        most_runs = cluster.places(self.cpus, gpus) // (self.workers or 1)
+        most_runs = cluster.slots(self.cpus, gpus) // (self.workers or 1)
         return replace(self, gpus=gpus, most_runs=most_runs)
 
     def fit(self, cluster: Capacity) -> "Layout":
@@ -143,7 +152,7 @@ class Layout:
             raise InputError(
                 f"A run needs {self.workers or 1} worker(s) with {self.cpus} CPU(s) and {gpus:g} "
                 f"GPU(s) each, but the cluster ({cluster}) can hold "
-                f"{cluster.places(self.cpus, gpus)}. "
+                f"{cluster.slots(self.cpus, gpus)}. "
                 "Lower --workers, --cpus-per-worker or --gpus-per-worker, or add nodes."
             )
         return fitted

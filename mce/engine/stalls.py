@@ -1,4 +1,4 @@
-"""Warning of runs that have stopped making progress. They are left to run."""
+"""Warns of runs that have stopped making progress. They are left to run."""
 
 import contextlib
 import threading
@@ -6,9 +6,9 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from mce.artifacts.base import Artifact
 from mce.engine.observer import Observer
-from mce.study.store import Store
-from mce.study.waiting import Job
+from mce.store.layout import Store
 
 STALL_SECONDS = 15 * 60
 
@@ -17,8 +17,8 @@ STALL_SECONDS = 15 * 60
 class _Followed:
     """Jobs that one process takes in turn, with the run and the step that it was last seen at."""
 
-    jobs: Sequence[Job]
-    position: tuple[Job, int] | None
+    jobs: Sequence[Artifact]
+    position: tuple[Artifact, int] | None
     moved_at: float = field(default_factory=time.monotonic)
     has_moved: bool = False
     warned: bool = False
@@ -29,11 +29,11 @@ class Stalls:
 
     def __init__(self, store: Store, observer: Observer) -> None:
         self.store, self.observer = store, observer
-        # While this is set, jobs that have not moved yet may only lack a place.
-        self.places_lacking = False
+        # While this is set, jobs that have not moved yet may only lack a slot.
+        self.slots_lacking = False
         self._followed: dict[str, _Followed] = {}
 
-    def follow(self, name: str, jobs: Sequence[Job]) -> None:
+    def follow(self, name: str, jobs: Sequence[Artifact]) -> None:
         self._followed[name] = _Followed(jobs, position=None)
 
     def forget(self, name: str) -> None:
@@ -60,25 +60,24 @@ class Stalls:
             if position != followed.position:
                 followed.has_moved = followed.position is not None
                 followed.position, followed.moved_at, followed.warned = position, now, False
-            elif self.places_lacking and not followed.has_moved:
+            elif self.slots_lacking and not followed.has_moved:
                 followed.moved_at = now
             elif position and not followed.warned and now - followed.moved_at > STALL_SECONDS:
                 followed.warned = True
                 self.observer.warn(_warning(*position))
 
-    def _position(self, jobs: Sequence[Job]) -> tuple[Job, int] | None:
+    def _position(self, jobs: Sequence[Artifact]) -> tuple[Artifact, int] | None:
         for job in jobs:
-            if self.store.record(job.spec.key, job.tested) is None:
-                live = self.store.live(job.spec.key)
+            if job.load(self.store) is None:
+                live = self.store.live(job.key)
                 return job, live.step if live else 0
         return None
 
 
-def _warning(job: Job, step: int) -> str:
-    spec = job.spec
+def _warning(job: Artifact, step: int) -> str:
     where = f"has been at step {step:,}" if step else "has not reached its first step"
     return (
-        f"the run {spec.key} ({spec.task}, {spec.method}, seed {spec.seed}) {where} for "
+        f"{job.title} {where} for "
         f"{STALL_SECONDS / 60:g} minutes. It may be stuck on its data or on another worker. "
         "If you stop the study, the same command goes on from the checkpoints."
     )

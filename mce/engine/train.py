@@ -14,15 +14,14 @@ from ray import train
 from ray.train.torch import TorchConfig, TorchTrainer, get_device
 
 from mce import plugins
+from mce.artifacts.base import Artifact, Worker, prepare_process
 from mce.engine.data import RayDataExamples
 from mce.engine.feed import Functions
 from mce.engine.internals import TRAIN_SWITCHES, session_folder
-from mce.engine.jobs import WORKER_DIED, failure_of, require_reserved_gpu
+from mce.engine.jobs import WORKER_DIED, Failure, failure_of, require_reserved_gpu
 from mce.engine.resources import Layout
-from mce.study.run import execute, prepare_process
-from mce.study.schedule import Failure
-from mce.study.store import Store
-from mce.study.waiting import Job
+from mce.store.index import RunFiles
+from mce.store.layout import Store
 from mce.training.examples import Examples
 
 
@@ -31,11 +30,15 @@ class _RunFailed(Exception):
 
 
 def work_until_failure(
-    next_job: Callable[[int], Job | None], store: Store, layout: Layout, functions: Functions
+    next_job: Callable[[int, RunFiles], Artifact | None],
+    store: Store,
+    layout: Layout,
+    functions: Functions,
 ) -> Failure:
-    """Each worker calls `next_job` with the number that it has done, until that gives None.
+    """Each worker calls `next_job` with the number that it has done and the last one's files,
+    until that gives None.
 
-    The schedule decides what is tried again, and a run resumes from its checkpoint in the store.
+    The scheduler decides what is tried again, and a run resumes from its checkpoint in the store.
     So Train retries nothing, and its own storage holds nothing of value.
     """
 
@@ -46,11 +49,14 @@ def work_until_failure(
         plugins.adopt(functions)
         prepare_process(layout.cpus)
         try:
-            for job in map(next_job, itertools.count()):
-                if job is None:
+            files: RunFiles = {}
+            for done in itertools.count():
+                if (job := next_job(done, files)) is None:
                     return
+                own = Store(store.out)
                 with plugins.users_code("The run"):
-                    execute(job.spec, job.tested, store, str(get_device()), feed)
+                    job.build(own, Worker(str(get_device()), feed=feed))
+                files = own.run_files
         except Exception as error:
             raise _RunFailed(_worker_failure(error)) from error
 
@@ -88,7 +94,7 @@ def _worker_failure(error: Exception) -> Failure:
     if isinstance(error, ray.exceptions.RayTaskError):  # a reader's own error, such as a bad file
         return failure_of(_innermost(error))
     if isinstance(error, ray.exceptions.RayError) or "gloo/transport" in str(error):
-        return failure_of(error)._replace(passing=True)
+        return failure_of(error)._replace(transient=True)
     return failure_of(error)
 
 
@@ -102,7 +108,7 @@ def _root_cause(errors: list[Exception]) -> Failure:
     """A run's own error comes first, then a worker's death, and last what either did to others."""
     told: list[Failure] = [error.args[0] for error in errors if isinstance(error, _RunFailed)]
     for failure in told:
-        if not failure.passing:
+        if not failure.transient:
             return failure
     return told[0] if told and len(told) == len(errors) else WORKER_DIED
 
@@ -112,7 +118,7 @@ def _failure_to_start(error: Exception) -> Failure:
     if isinstance(cause, _RunFailed):
         failure: Failure = cause.args[0]
         return failure
-    return failure_of(cause)._replace(passing=True)
+    return failure_of(cause)._replace(transient=True)
 
 
 class _Backend(TorchConfig().backend_cls):  # type: ignore[misc]

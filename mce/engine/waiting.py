@@ -1,4 +1,4 @@
-"""Waiting for nodes: until a study can start, and whenever its runs have no place."""
+"""Waiting for nodes: until a study can start, and whenever its runs have no slot."""
 
 import collections
 import time
@@ -11,7 +11,7 @@ from mce.engine.observer import Observer
 from mce.engine.resources import Capacity, Layout
 
 SECONDS_BETWEEN_LOOKS = 2
-# A place that is free is taken sooner than this.
+# A slot that is free is taken sooner than this.
 SECONDS_BEFORE_SAYING = 5
 # How long hosts that might bring the first GPU are waited for, once a study could start on CPUs.
 SECONDS_FOR_LATE_HOSTS = 300
@@ -48,7 +48,7 @@ def settle(layout: Layout, cluster: Cluster, observer: Observer) -> Layout:
 
 
 class Waits:
-    """Tells the observer when runs wait for a place, and why. Call `look` as often as you like."""
+    """Tells the observer when runs wait for a slot, and why. Call `look` as often as you like."""
 
     def __init__(self, cluster: Cluster, observer: Observer) -> None:
         self.cluster, self.observer = cluster, observer
@@ -56,7 +56,7 @@ class Waits:
         self._looked_at = self._placed_at = time.monotonic()
 
     def look(self, wanted: int) -> None:
-        """`wanted` is how many runs should have a place. Any more are only queued."""
+        """`wanted` is how many runs should have a slot. Any more are only queued."""
         now = time.monotonic()
         if now - self._looked_at < SECONDS_BETWEEN_LOOKS:
             return

@@ -79,6 +79,8 @@ class Method(nn.Module):
     """
 
     Config: ClassVar[type[Settings]] = Settings
+    # What fits it: a module of `mce.estimators`, or `package.module:Class`.
+    estimator: ClassVar[str] = "trainer"
     # Raise it when a change to this class changes results. Its subclasses' run keys move too.
     revision: ClassVar[int] = 0
     stages: ClassVar[tuple[Stage, ...]] = (Stage(),)

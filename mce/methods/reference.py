@@ -2,7 +2,7 @@
 
 Each example's cross-entropy is weighted by p(y)^q, a constant. That is the gradient of the
 generalised cross-entropy, so the model follows the simplest cue and ignores its exceptions.
-`mce.study.cross_fitting` trains it. It is no remedy, so no list of methods has it.
+`mce.artifacts.cross_fitting` trains it. It is no remedy, so no list of methods has it.
 """
 
 from typing import ClassVar

@@ -23,7 +23,7 @@ class Metric:
     names a less noisy score, which takes this one's place in choices wherever a split has it.
 
     >>> cost = Metric("cost", "cost", greater_is_better=False)
-    >>> max([0.3, 0.1, 0.2], key=cost.merit)
+    >>> max([0.3, 0.1, 0.2], key=cost.signed)
     0.1
     """
 
@@ -49,7 +49,7 @@ class Metric:
         """Name the one of a dev split's scores on which a choice by this metric rests."""
         return self.steadier if self.steadier in scores else self.name
 
-    def merit(self, value: float) -> float:
+    def signed(self, value: float) -> float:
         """A value or a difference, signed so that more is better."""
         return value if self.greater_is_better else -value
 

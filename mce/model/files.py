@@ -1,7 +1,6 @@
 """A model's folder: its card, its weights and its encoder's files."""
 
 import contextlib
-import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,9 +8,10 @@ from pathlib import Path
 from pydantic import BaseModel, Field, ValidationError
 
 from mce.errors import DamagedError, InputError
+from mce.spec import RunSpec
 from mce.storage import Folder
+from mce.store.records import checksum
 from mce.store.upgrade import MODEL_FORMAT, upgrade_model
-from mce.study.spec import RunSpec
 
 
 class ModelCard(BaseModel):
@@ -56,10 +56,6 @@ def read_card(folder: Folder) -> ModelCard | None:
         return ModelCard.model_validate_json(content)
     except ValidationError as error:
         raise _damaged(folder / "model.json") from error
-
-
-def checksum(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
 
 
 @dataclass(frozen=True)

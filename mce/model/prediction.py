@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 import torch
 from torch import Tensor
 
+from mce.artifacts.features import ON_A_CPU
 from mce.data.joining import join_files
 from mce.data.manifest import Manifest, open_manifest
 from mce.data.options import DataOptions, single
@@ -18,7 +19,6 @@ from mce.data.roles import input_columns
 from mce.data.sheet import Sheet
 from mce.errors import InputError, first_line
 from mce.model.saved import SavedModel
-from mce.study.encoding import ON_A_CPU
 from mce.training.examples import map_tensors, tensors_in
 
 

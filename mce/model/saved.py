@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mce import plugins
+from mce.artifacts.features import loaded_encoder
 from mce.errors import InputError
+from mce.estimators import estimator_of
 from mce.model.files import ModelCard, ModelFiles
-from mce.study.data import StoredData
-from mce.study.encoding import loaded_encoder
-from mce.study.features import SUMMARY, WEIGHTS, read_summary
-from mce.study.run import load_model
-from mce.study.store import Store
+from mce.store.data import StoredData
+from mce.store.features import SUMMARY, WEIGHTS, read_summary
+from mce.store.layout import Store
 from mce.tasks import get_task, task_and_method_hash
 from mce.tasks.own.heads import FrozenHeads, on_features
 from mce.tasks.own.task import OwnModels, PreparedOwnTask
@@ -60,7 +60,7 @@ class SavedModel:
             if SUMMARY in files.encoder:
                 summary = read_summary(files.encoder[SUMMARY], store.out)
                 trained = on_features(get_task(spec.task), prepared, spec.settings, summary)
-            source = "model.safetensors"
+            source, load_model = "model.safetensors", estimator_of(spec.method).load
             if card.averaged_seeds:
                 members = split_weights(files.weights, source)
                 loaded = [load_model(trained, spec, each, device, source) for each in members]

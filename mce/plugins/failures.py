@@ -16,15 +16,15 @@ from mce.plugins.modules import is_local, is_plugged_in
 class UserCodeError(InputError):
     """A user's code raised an error or called `sys.exit`. The message ends with `traceback`.
 
-    `cause` is that error in one line. It is `passing` if it came from storage or the network, so
+    `cause` is that error in one line. It is `transient` if it came from storage or the network, so
     that another try may succeed.
     """
 
     def __init__(
-        self, message: str, cause: str = "", traceback: str = "", passing: bool = False
+        self, message: str, cause: str = "", traceback: str = "", transient: bool = False
     ) -> None:
         super().__init__(message)
-        self.cause, self.traceback, self.passing = cause, traceback, passing
+        self.cause, self.traceback, self.transient = cause, traceback, transient
 
 
 @contextlib.contextmanager
@@ -50,8 +50,8 @@ def users_code(what: str) -> Iterator[None]:
         shown = traceback.TracebackException.from_exception(error)
         shown.stack = traceback.StackSummary.from_list(shown.stack[-len(theirs) :])
         text = "".join(shown.format()).rstrip()
-        passing = isinstance(error, OSError | torch.distributed.DistError)
-        raise UserCodeError(f"{what} failed ({cause}).\n{text}", cause, text, passing) from error
+        transient = isinstance(error, OSError | torch.distributed.DistError)
+        raise UserCodeError(f"{what} failed ({cause}).\n{text}", cause, text, transient) from error
 
 
 def _from_the_users_first(frames: list[tuple[FrameType, int]]) -> list[tuple[FrameType, int]]:

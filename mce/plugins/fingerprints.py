@@ -50,6 +50,8 @@ def import_path(thing: object) -> str | None:
     module, name = getattr(thing, "__module__", None), getattr(thing, "__qualname__", None)
     if not (isinstance(module, str) and isinstance(name, str)) or module == "__main__":
         return None
+    if not all(map(str.isidentifier, module.split("."))):  # as for a script that runpy runs
+        return None
     found = sys.modules.get(module)
     if getattr(found, "__file__", None) is None or getattr(found, name, None) is not thing:
         return None

@@ -90,6 +90,15 @@ def load_class(path: str, base: type[T]) -> type[T]:
     return found
 
 
+def load_named(package: str, name: str, base: type[T]) -> type[T]:
+    """Finds the subclass of `base` that a package's module defines, or a user's `module:Name`."""
+    if is_import_path(name):
+        return load_class(name, base)
+    module = importlib.import_module(f"{package}.{name}")
+    classes = (cls for cls in vars(module).values() if isinstance(cls, type))
+    return next(c for c in classes if issubclass(c, base) and c.__module__ == module.__name__)
+
+
 def load_function(name: str) -> Function:
     if name in _functions:
         return _functions[name]

@@ -2,15 +2,15 @@
 
 from pydantic import BaseModel
 
+from mce.analysis.results import Results
+from mce.cues import Findings
+from mce.cues.weak_model import SPLIT
 from mce.errors import damaged
 from mce.report import audit_text, exports, html
 from mce.report.audit_steps import Step, next_steps
 from mce.report.table import Table
 from mce.report.warnings import data_warnings
-from mce.study.audit import Findings
-from mce.study.audit.weak_model import SPLIT
-from mce.study.records import read_model
-from mce.study.results import Results
+from mce.store.records import read_model
 
 SMOKE = (
     "The smoke preset barely trains. The counts are right, but the models' figures mean nothing."
@@ -66,7 +66,7 @@ def fragment(summary: Summary) -> str:
 
 def page(results: Results, found: Findings, summary: Summary) -> str:
     state = results.state
-    (about,) = state.tasks.values()
+    (about,) = state.datasets.values()
     warnings = data_warnings(results)
     if state.preset == "smoke":
         warnings.append(SMOKE)

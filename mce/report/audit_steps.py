@@ -3,10 +3,10 @@
 import shlex
 from typing import NamedTuple
 
+from mce.cues import Findings
 from mce.report import html
 from mce.report.audit_text import suspects
-from mce.study.audit import Findings
-from mce.study.state import StudyState
+from mce.store.state import StudyState
 
 
 class Step(NamedTuple):
@@ -15,7 +15,7 @@ class Step(NamedTuple):
 
 
 def next_steps(state: StudyState, found: Findings, trains_on_groups: bool) -> list[Step]:
-    (task,) = state.tasks
+    (task,) = state.datasets
     methods = ["mce", "class-balanced", "jtt", "lff", "xrm"]
     if trains_on_groups:
         methods += ["group-dro", "dfr"]

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable, Mapping
 
+from mce.cues import Finding, Findings
+from mce.cues.places import Elsewhere
+from mce.cues.search import FALSE_ALARM
+from mce.cues.tally import Tally
+from mce.cues.weak_model import SPLIT, WeakModel
+from mce.metrics.statistics import Estimate
 from mce.report import text
 from mce.report.table import Table
-from mce.study.audit import Finding, Findings
-from mce.study.audit.places import Elsewhere
-from mce.study.audit.search import FALSE_ALARM
-from mce.study.audit.tally import Tally
-from mce.study.audit.weak_model import SPLIT, WeakModel
-from mce.study.statistics import Estimate
 
 CUES_NAMED, LABELS_COUNTED = 4, 8
 

@@ -1,10 +1,10 @@
 """What each method got: its share of the search, its choice of checkpoint, and its groups."""
 
+from mce.analysis.results import Results
 from mce.report import text
 from mce.report.table import Table
-from mce.study.results import Results
-from mce.study.spec import training_key
-from mce.study.state import Finalist, Trial
+from mce.spec import training_key
+from mce.store.state import Candidate, Trial
 
 HEADER = ["Method", "Searched", "Checkpoint", "Groups", "Settings tried", "Search runs"]
 UNEQUAL = (
@@ -16,55 +16,63 @@ UNEQUAL = (
 def budget_tables(results: Results) -> list[Table]:
     """None for a study in which every method only trains to its last step."""
     state = results.state
-    chooses = any(each.settings.get("keep_best") or each.infers_groups for each in state.arms)
-    return [_table(results, task) for task in state.tasks] if state.searches or chooses else []
+    chooses = any(each.settings.get("keep_best") or each.infers_groups for each in state.candidates)
+    return (
+        [_table(results, dataset) for dataset in state.datasets]
+        if state.searches or chooses
+        else []
+    )
 
 
-def _table(results: Results, task: str) -> Table:
+def _table(results: Results, dataset: str) -> Table:
     """A method that lost its search has a row too."""
     state = results.state
-    searches = [search for search in state.searches if search.task == task]
+    searches = [search for search in state.searches if search.dataset == dataset]
     searched = [trial for search in searches for trial in search.trials]
     rows, tried = [], set()
-    tested = [finalist.method for finalist in state.finalists(task)]
+    tested = [candidate.method for candidate in state.candidates_on(dataset)]
     for method in dict.fromkeys(tested + [trial.method for trial in searched]):
         axes = {k: v for search in searches for k, v in search.spaces.get(method, {}).items()}
-        finalists = [each for each in state.finalists(task) if each.method == method]
+        candidates = [each for each in state.candidates_on(dataset) if each.method == method]
         trials = [trial for trial in searched if trial.method == method]
-        runs = {training_key(run) for trial in trials for run in trial.runs or trial.early[:1]}
+        runs = {
+            training_key(run)
+            for trial in trials
+            for run in trial.runs or list(trial.paused.values())[:1]
+        }
         settings = max(1, len(trials))
-        if state.kind == "auto":  # the dial's values cost nothing
-            settings = len({training_key(trial.runs[0]) for trial in trials if trial.runs})
+        if len(axes) > 1 and all(trial.runs for trial in trials):  # evaluation settings are free
+            settings = len({training_key(trial.runs[0]) for trial in trials})
         tried.add(settings)
         rows.append(
             [
                 method,
                 "; ".join(f"{name} {axis}" for name, axis in axes.items()) or "nothing",
-                _checkpoints(finalists) if finalists else _checkpoint(trials[0]),
-                " or ".join(dict.fromkeys(map(_groups, finalists))) or text.MISSING,
+                _checkpoints(candidates) if candidates else _checkpoint(trials[0]),
+                " or ".join(dict.fromkeys(map(_groups, candidates))) or text.MISSING,
                 str(settings),
                 str(len(runs)),
             ]
         )
-    notes = [UNEQUAL] if len(tried) > 1 and state.finished and state.kind != "auto" else []
-    return Table(f"What each method got on {task}", HEADER, rows, notes, labels=4)
+    notes = [UNEQUAL] if len(tried) > 1 and state.finished else []
+    return Table(f"What each method got on {dataset}", HEADER, rows, notes, labels=4)
 
 
-def _checkpoints(finalists: list[Finalist]) -> str:
+def _checkpoints(candidates: list[Candidate]) -> str:
     """The tuned settings', and the default's if that differs."""
-    tuned = dict.fromkeys(_checkpoint(each) for each in finalists if each.rule != "default")
-    default = next((_checkpoint(each) for each in finalists if each.rule == "default"), None)
+    tuned = dict.fromkeys(_checkpoint(each) for each in candidates if each.rule != "default")
+    default = next((_checkpoint(each) for each in candidates if each.rule == "default"), None)
     if default is None or not tuned or list(tuned) == [default]:
         return default or ", ".join(tuned)
     return f"tuned: {', '.join(tuned)}; default: {default}"
 
 
-def _checkpoint(setting: Trial | Finalist) -> str:
+def _checkpoint(setting: Trial | Candidate) -> str:
     kept = setting.settings.get("keep_best")
     return f"best {text.setting_value(kept).replace('@', ' on ')}" if kept else "last"
 
 
-def _groups(finalist: Finalist) -> str:
-    if finalist.infers_groups:
+def _groups(candidate: Candidate) -> str:
+    if candidate.infers_groups:
         return "inferred"
-    return "given" if finalist.needs_groups else "none"
+    return "given" if candidate.needs_groups else "none"

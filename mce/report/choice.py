@@ -4,24 +4,30 @@ from statistics import fmean
 
 import scipy
 
+from mce.analysis.ranking import limited_choice
+from mce.analysis.results import Results
+from mce.analysis.selectors.cost_limit import (
+    CLEAR,
+    LEAST_MISTAKES,
+    Challenge,
+    LimitedChoice,
+    cost_metric,
+)
+from mce.cues.reliance import stored_reliance
 from mce.metrics.inferred import INFERRED, MODELLED
 from mce.report import text
 from mce.report.table import Table
-from mce.study.audit.reliance import stored_reliance
-from mce.study.choice import CLEAR, Challenge, Choice
-from mce.study.price import LEAST_MISTAKES, price_metric
-from mce.study.results import Results
 
 LEAST_SETTINGS = 4
 
 
-def reason(results: Results, choice: Choice) -> str:
+def reason(results: Results, choice: LimitedChoice) -> str:
     """A sentence without its full stop, or nothing if there was no remedy to weigh."""
     challenge = choice.challenge
     if challenge is None:
         return ""
     most = results.state.max_id_loss
-    name = text.name(challenge.finalist, marked=False)
+    name = text.name(challenge.candidate, marked=False)
     if challenge.objection is None:
         return f"It is {_lead(results, choice, challenge)}, and {_cost(results, challenge)}"
     if challenge.objection == "costly":
@@ -42,27 +48,27 @@ def reason(results: Results, choice: Choice) -> str:
     return f"The best remedy, {name}, is only {lead}, where it takes {CLEAR:.0%}"
 
 
-def _lead(results: Results, choice: Choice, challenge: Challenge) -> str:
+def _lead(results: Results, choice: LimitedChoice, challenge: Challenge) -> str:
     metric = results.objective.metric
     size = text.number(metric, challenge.gain) + (" points" if metric.is_fraction else "")
     sure = f"{min(challenge.confidence, 0.99):.0%} sure to be better"
     return f"{size} ahead on {_split(results, choice)} ({sure})"
 
 
-def _split(results: Results, choice: Choice) -> str:
-    return text.split_name(results.state, choice.winner.task, choice.split)
+def _split(results: Results, choice: LimitedChoice) -> str:
+    return text.split_name(results.state, choice.winner.dataset, choice.split)
 
 
 def _cost(results: Results, challenge: Challenge) -> str:
     """In the metric of the price, which under `worst-group` is not that of the verdict."""
-    most, metric = results.state.max_id_loss, price_metric(results.objective.metric)
+    most, metric = results.state.max_id_loss, cost_metric(results.objective.metric)
     if challenge.loss < 0.0005:
         return f"loses no {metric.title} on id_dev"
     limit = "" if most == 100 else f", where --max-id-loss allows {most:g}"
     return f"loses {100 * challenge.loss:.1f} points of {metric.title} on id_dev{limit}"
 
 
-def dropped_cues(results: Results, choice: Choice) -> str:
+def dropped_cues(results: Results, choice: LimitedChoice) -> str:
     """What the chosen remedy no longer relies on, as a sentence without its full stop."""
     if choice.winner is choice.plain:
         return ""
@@ -112,9 +118,9 @@ def cue_tables(results: Results) -> list[Table]:
     return [Table("Leaning on the cues that give the label away", header, rows, [note], labels=2)]
 
 
-def reference_notes(results: Results, task: str) -> list[str]:
+def reference_notes(results: Results, dataset: str) -> list[str]:
     """What `inferred` rests on, and how well it agreed with real out-of-domain data."""
-    reference = results.reference(task)
+    reference = results.reference(dataset)
     if reference is None:
         return []
     layer = "" if reference.layer is None else f" (on low_layer={reference.layer})"
@@ -122,22 +128,22 @@ def reference_notes(results: Results, task: str) -> list[str]:
         f"{INFERRED} rests on {text.count(reference.conflicts, 'conflict')}: the examples that "
         f"the weak model{layer} gets wrong, of {len(reference.id_dev):,} in id_dev."
     ]
-    choice = results.choice(task)
+    choice = limited_choice(results, dataset)
     if choice is not None and choice.split == MODELLED:
         notes.append(
             f"Plain training misses under {LEAST_MISTAKES} of them, which leaves nothing to count. "
             f"So the choice is by {MODELLED}, an estimate from every example's margin. "
             "It cannot judge the settings of training itself, so those keep their defaults."
         )
-    return notes + _agreement(results, task)
+    return notes + _agreement(results, dataset)
 
 
-def _agreement(results: Results, task: str) -> list[str]:
-    about, choice = results.state.tasks[task], results.choice(task)
+def _agreement(results: Results, dataset: str) -> list[str]:
+    about, choice = results.state.datasets[dataset], limited_choice(results, dataset)
     if about.hard or "ood_dev" not in about.dev_splits or choice is None:
         return []
-    tried = [t for s in results.state.searches if s.task == task for t in s.trials]
-    settings = tried or results.state.finalists(task)
+    tried = [t for s in results.state.searches if s.dataset == dataset for t in s.trials]
+    settings = tried or results.state.candidates_on(dataset)
     scores = [
         [results.values(each, s).values() for s in (choice.split, "ood_dev")] for each in settings
     ]

@@ -2,18 +2,18 @@
 
 from mce.data.sheet import some
 from mce.report.table import Table
-from mce.study.state import TaskState
+from mce.store.state import DatasetState
 
 ROWS_IN_THE_PLAN = 12
 
 
-def data_tables(task: str, about: TaskState) -> list[Table]:
+def data_tables(dataset: str, about: DatasetState) -> list[Table]:
     """For a report."""
     overview = about.overview
     if overview is None:
         return []
     found = [
-        Table(f"{kind} of {task}, by split", ["Name", *overview.splits], _counted(counts))
+        Table(f"{kind} of {dataset}, by split", ["Name", *overview.splits], _counted(counts))
         for kind, counts in (("Classes", overview.classes), ("Groups", overview.groups))
         if counts
     ]
@@ -21,10 +21,10 @@ def data_tables(task: str, about: TaskState) -> list[Table]:
     if overview.unread:
         rows.append(["files not read", ", ".join(overview.unread)])
     rows += [["model", model] for model in about.models]
-    return [*found, Table(f"What was read for {task}", ["Role", "Of"], rows, labels=2)]
+    return [*found, Table(f"What was read for {dataset}", ["Role", "Of"], rows, labels=2)]
 
 
-def data_lines(about: TaskState) -> list[tuple[str, str]]:
+def data_lines(about: DatasetState) -> list[tuple[str, str]]:
     """For the plan: a heading, perhaps empty, and a line."""
     overview, lines = about.overview, []
     if overview is None:

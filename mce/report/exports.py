@@ -15,14 +15,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from optuna.trial import TrialState
 
+from mce.analysis import comparisons, groups
+from mce.analysis.results import Results
 from mce.metrics.standard import accuracy
+from mce.metrics.statistics import Estimate
 from mce.report.baselines import baseline_metric
 from mce.report.text import domain
-from mce.study import comparisons, groups
-from mce.study.results import Results
-from mce.study.sampler import as_optuna
-from mce.study.state import Finalist, SearchState
-from mce.study.statistics import Estimate
+from mce.search.sampler import as_optuna
+from mce.store.state import Candidate, SearchState
 
 SCHEMA = pa.schema(
     {
@@ -77,40 +77,40 @@ def summary_csv(results: Results) -> str:
     """A row for each tested setting and split, in the objective's metric."""
     metric = results.objective.metric
     rows = []
-    for task in results.state.tasks:
-        splits = [split for split in results.split_sizes(task) if split != "train"]
-        for finalist, split in itertools.product(results.state.finalists(task), splits):
-            value = results.estimate(finalist, split)
-            versus = comparisons.versus_baseline(results, finalist, split)
-            row = [*_names(finalist), split, value.seeds if value else 0]
-            row += [len(results.failures(finalist)), *_cells(value)]
+    for dataset in results.state.datasets:
+        splits = [split for split in results.split_sizes(dataset) if split != "train"]
+        for candidate, split in itertools.product(results.state.candidates_on(dataset), splits):
+            value = results.estimate(candidate, split)
+            versus = comparisons.versus_baseline(results, candidate, split)
+            row = [*_names(candidate), split, value.seeds if value else 0]
+            row += [len(results.failures(candidate)), *_cells(value)]
             row += [*_cells(versus.gain), versus.p] if versus else [None] * 4
-            row.append(finalist.published.get(split) if metric == accuracy else None)
-            rows.append([*row, metric.name, domain(results.state, task, split)])
+            row.append(candidate.published.get(split) if metric == accuracy else None)
+            rows.append([*row, metric.name, domain(results.state, dataset, split)])
     return _csv([SUMMARY_COLUMNS.split(), *rows])
 
 
 def groups_csv(results: Results) -> str:
     """A row for each tested setting, split and group."""
     rows = []
-    for task, about in results.state.tasks.items():
-        finalists, splits = results.state.finalists(task), results.split_sizes(task)
-        for finalist, split in itertools.product(finalists, splits):
-            sizes = [results.group_sizes(task, name) for name in (split, "train")]
+    for dataset, about in results.state.datasets.items():
+        candidates, splits = results.state.candidates_on(dataset), results.split_sizes(dataset)
+        for candidate, split in itertools.product(candidates, splits):
+            sizes = [results.group_sizes(dataset, name) for name in (split, "train")]
             for number, group in enumerate(about.group_names):
-                value = results.estimate(finalist, split, groups.accuracy_of(number))
+                value = results.estimate(candidate, split, groups.accuracy_of(number))
                 if value is not None:
                     counts = [found.get(number, 0) if found else None for found in sizes]
-                    rows.append([*_names(finalist), split, group, *_cells(value), *counts])
+                    rows.append([*_names(candidate), split, group, *_cells(value), *counts])
     return _csv([GROUP_COLUMNS.split(), *rows])
 
 
 def baselines_csv(results: Results) -> str:
     """A row for each baseline and test split."""
     metric, rows = baseline_metric(results), []
-    for task in results.state.tasks:
-        for name, scores in results.baselines(task, metric).items():
-            rows += [[task, name, split, metric.name, value] for split, value in scores.items()]
+    for dataset in results.state.datasets:
+        for name, scores in results.baselines(dataset, metric).items():
+            rows += [[dataset, name, split, metric.name, value] for split, value in scores.items()]
     return _csv([["task", "baseline", "split", "metric", "value"], *rows])
 
 
@@ -132,8 +132,8 @@ def _csv(rows: Iterable[Iterable[object]]) -> str:
     return text.getvalue()
 
 
-def _names(finalist: Finalist) -> list[object]:
-    return [finalist.task, finalist.method, json.dumps(finalist.params), finalist.rule]
+def _names(candidate: Candidate) -> list[object]:
+    return [candidate.dataset, candidate.method, json.dumps(candidate.params), candidate.rule]
 
 
 def _cells(value: Estimate | None) -> list[float | None]:
@@ -157,7 +157,7 @@ def optuna_database(results: Results) -> bytes:
         storage = optuna.storages.RDBStorage(f"sqlite:///{path}")
         goal = results.objective.metric.goal
         for search in results.state.searches:
-            title = f"{search.task} {' '.join(search.spaces)}"
+            title = f"{search.dataset} {' '.join(search.spaces)}"
             study = optuna.create_study(storage=storage, study_name=title, direction=goal)
             study.add_trials(_optuna_trials(results, search))
         storage.engine.dispose()

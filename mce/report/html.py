@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 import jinja2
 
-from mce.report import tables, text, verdict
+from mce.analysis.results import Results
+from mce.report import sections, tables, text
 from mce.report.figure import Picture
 from mce.report.warnings import warning_texts
-from mce.study.results import Results
-from mce.study.state import Finalist, StudyState
+from mce.store.state import Candidate, StudyState
 from mce.tasks.base import DEV_SPLITS
 
 
@@ -32,23 +32,23 @@ def page(results: Results, pictures: Sequence[Picture]) -> str:
     return template("page.html").render(
         state=state,
         cost=f"{text.count(len(runs), 'run')}, {text.duration(seconds)} of training",
-        verdicts=verdict.verdicts(results),
+        verdicts=sections.verdicts(results),
         warnings=warning_texts(results),
-        headline=tables.headline_tables(results),
-        details=tables.detail_tables(results),
+        headline=sections.headline_tables(results),
+        details=sections.detail_tables(results),
         pictures=pictures,
-        samples={task: _samples(results, task) for task in state.tasks},
+        samples={dataset: _samples(results, dataset) for dataset in state.datasets},
         versions=", ".join(sorted(versions)) or "none yet",
-        commands=dict.fromkeys(repeat_command(state, finalist) for finalist in state.arms),
+        commands=dict.fromkeys(repeat_command(state, candidate) for candidate in state.candidates),
     )
 
 
 def fragment(results: Results) -> str:
     """The verdict and the main tables, for a notebook. Its colours are the page's own."""
     return template("fragment.html").render(
-        verdicts=verdict.verdicts(results),
+        verdicts=sections.verdicts(results),
         warnings=warning_texts(results),
-        tables=[*tables.headline_tables(results), *tables.failure_tables(results)],
+        tables=[*sections.headline_tables(results), *tables.failure_tables(results)],
     )
 
 
@@ -57,8 +57,8 @@ def _data_uri(image: bytes) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(image).decode()}"
 
 
-def _samples(results: Results, task: str) -> dict[str, bytes]:
-    about = results.state.tasks[task]
+def _samples(results: Results, dataset: str) -> dict[str, bytes]:
+    about = results.state.datasets[dataset]
     folder = results.store.data(about.data).folder
     samples = {}
     for split in DEV_SPLITS:
@@ -75,16 +75,23 @@ def data_flags(state: StudyState) -> list[str]:
     for flag, values in state.columns.items():
         flags += [f"--{flag}", *values]
     # Only this flag cuts a dev split from a test set, so without it the data would differ.
-    may_be_cut = any(about.group_names and not about.hard for about in state.tasks.values())
+    may_be_cut = any(about.group_names and not about.hard for about in state.datasets.values())
     if may_be_cut and state.tune_on == "ood_dev":
         flags += ["--tune-on", "ood_dev"]
     return flags
 
 
-def repeat_command(state: StudyState, finalist: Finalist) -> str:
-    command = ["mce", "train", "--task", finalist.task, "--method", finalist.method]
+def repeat_command(state: StudyState, candidate: Candidate) -> str:
+    command = [
+        "mce",
+        "train",
+        "--task",
+        state.datasets[candidate.dataset].task,
+        "--method",
+        candidate.method,
+    ]
     command += ["--preset", state.preset, "--seed", str(state.seeds[0])]
     command += data_flags(state)
-    for name, value in finalist.changed.items():
+    for name, value in candidate.changed.items():
         command += ["--set", f"{name}={'none' if value is None else value}"]
     return shlex.join(command)

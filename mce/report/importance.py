@@ -10,11 +10,11 @@ from statistics import fmean
 import numpy as np
 import optuna
 
+from mce.analysis.results import Results
 from mce.report.figure import COLOURS, Picture, panels, render
 from mce.settings import Value
-from mce.study.results import Results
-from mce.study.space import Axis
-from mce.study.state import SearchState, Trial
+from mce.space import Axis
+from mce.store.state import SearchState, Trial
 
 TRIALS_PER_SETTING = 15
 Scored = Sequence[tuple[Mapping[str, Value], float]]
@@ -32,7 +32,10 @@ def importance_figures(
         axes["method"] = Axis(choices=list(search.spaces))
     rows = []
     for trial in trials:
-        params = {name: {**trial.params, "method": trial.method}[name] for name in axes}
+        params = {
+            name: {**search.defaults[trial.method], **trial.params, "method": trial.method}[name]
+            for name in axes
+        }
         if trial.state != "running" and all(params[name] in axes[name] for name in axes):
             rows.append((params, list(results.values(trial, search.tune_on).values())))
     seeds = min((len(values) for _, values in rows), default=0)
@@ -45,7 +48,7 @@ def importance_figures(
     plot.bar_label(bars, fmt="{:.0%}", padding=3)
     plot.xaxis.set_major_formatter("{x:.0%}")
     plot.set(xlabel=f"Share of the variance in dev {results.objective.metric.title}", xlim=(0, 1))
-    caption = f"Importance of each setting on {search.task} ({how}, from {len(rows)} configs)."
+    caption = f"Importance of each setting on {search.dataset} ({how}, from {len(rows)} configs)."
     yield render(f"{prefix}importance", caption + note, figure)
 
 

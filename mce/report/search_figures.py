@@ -7,17 +7,16 @@ from statistics import fmean
 import numpy as np
 from matplotlib.axes import Axes
 
+from mce.analysis.results import Results
 from mce.metrics.base import Metric
 from mce.metrics.inferred import INFERRED
 from mce.metrics.standard import metric_named
 from mce.report import text
-from mce.report.dial import dial_figures, price_figures
 from mce.report.figure import COLOURS, GREY, Picture, axis_label, log_axis, panels, render, scale_of
 from mce.report.importance import importance_figures
-from mce.study.results import Results
-from mce.study.rungs import RUNGS
-from mce.study.space import Axis
-from mce.study.state import Paused, SearchState, Trial
+from mce.report.trade_off_figures import dial_figures
+from mce.space import Axis
+from mce.store.state import Paused, SearchState, Trial
 
 SMOOTHNESS = {
     "loss_rise": "Mean rise of the loss in a step",
@@ -30,19 +29,18 @@ def search_figures(results: Results, search: SearchState, prefix: str) -> Iterat
     metric = results.objective.metric
     trials = [t for t in search.trials if t.state != "failed" and results.values(t, search.tune_on)]
     # Under halving, the first rung is the one point at which all settings can be compared.
-    begun = [t.at_rung(0) for t in search.trials if t.early and t.state != "failed"]
+    begun = [t.at(min(t.paused)) for t in search.trials if t.paused and t.state != "failed"]
     alike: Sequence[Trial] = [t for t in begun if results.values(t, search.tune_on)] or trials
     if not alike:
         return
-    if results.state.kind == "auto":  # one step along each axis makes no curve
-        yield from price_figures(results, search, prefix)
-        return
     axes = {name: axis for space in search.spaces.values() for name, axis in space.items()}
-    where = f"{search.task}, {', '.join(search.spaces)}"
-    dev_splits = {*results.state.rules(search.task), "id_dev"}
+    where = f"{search.dataset}, {', '.join(search.spaces)}"
+    dev_splits = {*search.splits, "id_dev"}
     titles = {INFERRED: "Inferred from id_dev"}
     for split in ("ood_dev", "id_dev"):
-        titles[split] = f"{text.capitalised(text.domain(results.state, search.task, split))}, dev"
+        titles[split] = (
+            f"{text.capitalised(text.domain(results.state, search.dataset, split))}, dev"
+        )
     domains = {split: title for split, title in titles.items() if split in dev_splits}
     for name, axis in axes.items():
         count = len(domains)
@@ -54,17 +52,17 @@ def search_figures(results: Results, search: SearchState, prefix: str) -> Iterat
             plot.set(ylabel="Right answer pruned (%)", ylim=(0, None))
         for plot, (split, title) in zip(plots, domains.items(), strict=False):
             _against(plot, results, search, trials, name, axis, split, metric)
-            for rung in range(len(RUNGS) - 1):
-                paused = [t.at_rung(rung) for t in search.trials if len(t.early) > rung]
+            for share in search.pauses:
+                paused = [t.at(share) for t in search.trials if share in t.paused]
                 _against(plot, results, search, paused, name, axis, split, metric)
-            _baseline(plot, results, search.task, split)
+            _baseline(plot, results, search.dataset, split)
             plot.set(title=title, ylabel=axis_label(metric))
         figure.legend(*plots[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
         caption = (
             f"Dev {metric.title} against {name} ({where}). Points are means; bands and bars span "
             "the seeds. A hollow point has fewer seeds. The baseline is on the confirm seeds."
         )
-        if search.halving:
+        if search.pauses:
             caption += " Triangles are one seed, where halving paused it."
         yield render(f"{prefix}{metric.name}-{name}", caption, figure)
     smoothing = [name for name in results.state.method_notes.smoothed_by if name in axes]
@@ -84,7 +82,7 @@ def search_figures(results: Results, search: SearchState, prefix: str) -> Iterat
 
 
 def _early_note(search: SearchState) -> str:
-    return f" All are after {RUNGS[0]:.0%} of their steps." if search.halving else ""
+    return f" All are after {search.pauses[0]:.0%} of their steps." if search.pauses else ""
 
 
 def _against(
@@ -121,7 +119,7 @@ def _against(
         full = np.array([len(values) == search.seeds for _, values in points])
         is_curve = numeric and len(search.spaces[method]) == 1
         if isinstance(trials[0], Paused):
-            first = trials[0].share == RUNGS[0]
+            first = trials[0].share == search.pauses[0]
             style = ("v" if first else "^") + (":" if is_curve else "")
             label = f"{method} at {text.pause(trials[0])}"
             plot.plot(x, mean, style, color=colour, alpha=0.4 if first else 0.7, label=label)
@@ -147,8 +145,8 @@ def _against(
         log_axis(plot.xaxis)
 
 
-def _baseline(plot: Axes, results: Results, task: str, split: str) -> None:
-    baseline, scale = results.default(task), scale_of(results.objective.metric)
+def _baseline(plot: Axes, results: Results, dataset: str, split: str) -> None:
+    baseline, scale = results.default(dataset), scale_of(results.objective.metric)
     values = [scale * v for v in results.values(baseline, split).values()] if baseline else []
     if values:
         plot.axhspan(min(values), max(values), color=GREY, alpha=0.12, linewidth=0)
@@ -163,7 +161,7 @@ def _contours(
     for number, (method, space) in enumerate(search.spaces.items()):
         names = [name for name, axis in space.items() if not axis.choices][:2]
         own = [t for t in trials if t.method == method and len(names) == 2]
-        own = [t for t in own if all(t.params[name] in space[name] for name in names)]
+        own = [t for t in own if all(t.params.get(name) in space[name] for name in names)]
         places = np.array([[trial.params[name] for name in names] for trial in own], dtype=float)
         if len(own) < 3:
             continue
@@ -184,8 +182,8 @@ def _contours(
             if log:
                 ticks.set_major_formatter(lambda value, _: f"{10**value:.2g}")
         caption = (
-            f"{text.capitalised(metric.title)} of {method} on {search.task}, "
-            f"{text.split_name(results.state, search.task, search.tune_on)}, "
+            f"{text.capitalised(metric.title)} of {method} on {search.dataset}, "
+            f"{text.split_name(results.state, search.dataset, search.tune_on)}, "
             "interpolated between the settings tried (dots; white ones have fewer seeds)."
         )
         yield render(f"{prefix}contour-{number + 1}", caption + _early_note(search), figure)

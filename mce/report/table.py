@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field
 from statistics import fmean
 
+from mce.analysis.results import ID, Results
 from mce.metrics.base import Metric
 from mce.report import text
 from mce.report.text import MISSING
-from mce.study.results import ID, Results
-from mce.study.state import Finalist, Trial
+from mce.store.state import Candidate, Trial
 
 STAR = "* Tuned on out-of-domain data, which a real deployment may not have."
 STAR_ON_HARD = "* Tuned on Hard."
@@ -34,10 +34,10 @@ class Table:
         return Table(self.title, header, rows, self.notes, self.labels)
 
 
-def footnotes(results: Results, finalists: list[Finalist]) -> list[str]:
-    hard = {results.state.tasks[each.task].hard for each in finalists if each.starred}
+def footnotes(results: Results, candidates: list[Candidate]) -> list[str]:
+    hard = {results.state.datasets[each.dataset].hard for each in candidates if each.starred}
     notes = [STAR_ON_HARD if is_hard else STAR for is_hard in sorted(hard)]
-    if any(finalist.needs_groups for finalist in finalists):
+    if any(candidate.needs_groups for candidate in candidates):
         notes.append(DAGGER)
     return notes
 
@@ -56,22 +56,22 @@ def intervals_note(*shown: Metric, sampled: str = "examples") -> str:
     return f"{note} Lower is better for {' and '.join(lower)}." if lower else note
 
 
-def sampled_unit(results: Results, task: str) -> str:
+def sampled_unit(results: Results, dataset: str) -> str:
     """Name what the task's intervals resample."""
-    return "subjects" if results.subject_count(task, ID) else "examples"
+    return "subjects" if results.subject_count(dataset, ID) else "examples"
 
 
-def interval_cell(results: Results, finalist: Finalist, split: str, metric: Metric) -> str:
-    return text.interval(metric, results.estimate(finalist, split, metric))
+def interval_cell(results: Results, candidate: Candidate, split: str, metric: Metric) -> str:
+    return text.interval(metric, results.estimate(candidate, split, metric))
 
 
 def mean_cell(
-    results: Results, setting: Trial | Finalist, split: str, name: str, form: str, scale: float = 1
+    results: Results, setting: Trial | Candidate, split: str, name: str, form: str, scale: float = 1
 ) -> str:
     """Of a diagnostic."""
     values = results.values(setting, split, name).values()
     return form.format(scale * fmean(values)) if values else MISSING
 
 
-def published_cell(finalist: Finalist, split: str) -> str:
-    return f"{100 * finalist.published[split]:.2f}" if split in finalist.published else MISSING
+def published_cell(candidate: Candidate, split: str) -> str:
+    return f"{100 * candidate.published[split]:.2f}" if split in candidate.published else MISSING

@@ -3,8 +3,12 @@
 from collections import defaultdict
 from statistics import fmean
 
+from mce.analysis import comparisons
+from mce.analysis.ranking import limited_choice
+from mce.analysis.results import ID, OOD, Results
 from mce.metrics.inferred import INFERRED
 from mce.metrics.standard import LARGE_GROUP, accuracy
+from mce.options import BASELINE
 from mce.report import text, verdict
 from mce.report.baselines import baseline_table
 from mce.report.budgets import budget_tables
@@ -21,10 +25,7 @@ from mce.report.table import (
 from mce.report.task_tables import group_tables, metric_tables, standard_tables
 from mce.report.text import MISSING
 from mce.report.warnings import PREFIX
-from mce.study import comparisons
-from mce.study.declaration import BASELINE
-from mce.study.results import ID, OOD, Results
-from mce.study.state import Finalist, SearchState, Trial
+from mce.store.state import Candidate, SearchState, Trial
 
 HARD = (
     "The data has no shifted split. Hard is the part of the in-domain split that a weak model gets "
@@ -38,31 +39,35 @@ SMOOTHNESS = {
 }
 
 
-def main_tables(results: Results) -> list[Table]:
+def test_tables(results: Results) -> list[Table]:
     found = []
-    for task in results.state.tasks:
-        found += [_test_table(results, task), baseline_table(results, task)]
-        found += metric_tables(results, task)
+    for dataset in results.state.datasets:
+        found += [_test_table(results, dataset), baseline_table(results, dataset)]
+        found += metric_tables(results, dataset)
     found += cue_tables(results)
     return [table for table in found if len(table.header) > table.labels]
 
 
-def headline_tables(results: Results) -> list[Table]:
-    if len(results.state.tasks) == 1:
-        return main_tables(results)
-    kinds = sorted({text.domain(results.state, task, OOD) for task in results.state.tasks})
+def short_search_tables(results: Results) -> list[Table]:
+    return [search_table(results, s) for s in results.state.searches if len(s.trials) <= 30]
+
+
+def wide_tables(results: Results) -> list[Table]:
+    """Set several data sets side by side."""
+    if len(results.state.datasets) == 1:
+        return []
+    kinds = sorted({text.domain(results.state, dataset, OOD) for dataset in results.state.datasets})
     outside = text.capitalised(" or ".join(kind.replace(" ", "-") for kind in kinds))
-    wide = [_wide_table(results, OOD, outside), _wide_table(results, ID, "In-domain")]
-    return [*wide, *main_tables(results)]
+    return [_wide_table(results, OOD, outside), _wide_table(results, ID, "In-domain")]
 
 
 def detail_tables(results: Results) -> list[Table]:
     found = budget_tables(results)
     found += [search_table(results, search) for search in results.state.searches]
     found += group_tables(results)
-    for task, about in results.state.tasks.items():
-        found += [*standard_tables(results, task), _diagnostics_table(results, task)]
-        found += data_tables(task, about)
+    for dataset, about in results.state.datasets.items():
+        found += [*standard_tables(results, dataset), _diagnostics_table(results, dataset)]
+        found += data_tables(dataset, about)
     return found + failure_tables(results)
 
 
@@ -70,9 +75,9 @@ def search_table(results: Results, search: SearchState) -> Table:
     metric = results.objective.metric
     searched = {name for axes in search.spaces.values() for name in axes}
     smoothness = SMOOTHNESS if searched & set(results.state.method_notes.smoothed_by) else {}
-    dev_splits, rows = results.state.tasks[search.task].dev_splits, []
+    dev_splits, rows = results.state.datasets[search.dataset].dev_splits, []
     if search.tune_on == INFERRED:
-        choice = results.choice(search.task)
+        choice = limited_choice(results, search.dataset)
         dev_splits = [*dev_splits, *dict.fromkeys([INFERRED, choice.split if choice else INFERRED])]
     for whole in search.trials:
         trial = whole.furthest
@@ -83,7 +88,7 @@ def search_table(results: Results, search: SearchState) -> Table:
             row.append(text.number(metric, fmean(values)) if values else MISSING)
         row += [mean_cell(results, trial, "train", *source) for source in smoothness.values()]
         rows.append(row)
-    names = [text.split_name(results.state, search.task, split) for split in dev_splits]
+    names = [text.split_name(results.state, search.dataset, split) for split in dev_splits]
     header = ["Setting", "From", "State", "Seeds", *names, *smoothness]
     unit = " in percent" if metric.is_fraction else ""
     notes = [
@@ -92,68 +97,63 @@ def search_table(results: Results, search: SearchState) -> Table:
     ]
     if any(results.score_name(trial, search.tune_on) != metric.name for trial in search.trials):
         notes.append(f"Groups of under {LARGE_GROUP} dev examples are pooled, in every choice.")
-    if search.halving:
-        notes.append(
-            "Halving stopped the settings that were behind on their first seed. Compare only rows "
-            "that trained as long. --no-halving trains all to the end, and tunes on each dev split."
-        )
-    elif any(trial.state == "stopped" for trial in search.trials):
-        notes.append("A stopped setting fell behind on paired seeds. It has fewer, and cannot win.")
-    title = f"Search on {search.task}: {', '.join(search.spaces)}"
+    if any(trial.state == "stopped" for trial in search.trials):
+        notes.append(search.pruning)
+    title = f"Search on {search.dataset}: {', '.join(search.spaces)}"
     return Table(title, header, rows, notes, labels=3)
 
 
 def failure_tables(results: Results) -> list[Table]:
     rows = {
-        run.spec.key: [text.name(setting), task, str(run.spec.seed), run.cause]
-        for task, setting in results.settings()
+        run.spec.key: [text.name(setting), dataset, str(run.spec.seed), run.cause]
+        for dataset, setting in results.settings()
         for run in results.failures(setting)
     }
     header = ["Setting", "Task", "Seed", "Cause"]
     return [Table("Failed runs", header, list(rows.values()), labels=4)] if rows else []
 
 
-def _test_table(results: Results, task: str) -> Table:
-    metric, judged = results.objective.metric, results.test_split(task)
-    finalists, rows = results.state.finalists(task), []
-    chosen_alike: dict[str, list[Finalist]] = defaultdict(list)
-    for finalist in finalists:
-        chosen_alike[finalist.runs[0]].append(finalist)
+def _test_table(results: Results, dataset: str) -> Table:
+    metric, judged = results.objective.metric, results.test_split(dataset)
+    candidates, rows = results.state.candidates_on(dataset), []
+    chosen_alike: dict[str, list[Candidate]] = defaultdict(list)
+    for candidate in candidates:
+        chosen_alike[candidate.runs[0]].append(candidate)
     for alike in chosen_alike.values():
-        finalist = alike[-1]  # the least tuned, since the others found nothing new
-        comparison = comparisons.versus_baseline(results, finalist, judged)
-        rules = [text.split_name(results.state, task, each.rule) for each in alike]
-        paper = " / ".join(published_cell(finalist, split) for split in (ID, OOD))
+        candidate = alike[-1]  # the least tuned, since the others found nothing new
+        comparison = comparisons.versus_baseline(results, candidate, judged)
+        rules = [text.split_name(results.state, dataset, each.rule) for each in alike]
+        paper = " / ".join(published_cell(candidate, split) for split in (ID, OOD))
         rows.append(
             [
-                text.name(finalist),
+                text.name(candidate),
                 ", ".join(rules) if results.state.searches else "",
-                _seeds(results, finalist, len(results.state.seeds)),
-                text.interval(metric, results.estimate(finalist, ID)),
-                text.interval(metric, results.estimate(finalist, OOD)),
+                _seeds(results, candidate, len(results.state.seeds)),
+                text.interval(metric, results.estimate(candidate, ID)),
+                text.interval(metric, results.estimate(candidate, OOD)),
                 text.interval(metric, comparison.gain, "+") if comparison else "",
                 verdict.judgement(comparison),
-                paper if finalist.published and metric == accuracy else "",
+                paper if candidate.published and metric == accuracy else "",
             ]
         )
-    ood = text.heading(results.state, task, OOD)
+    ood = text.heading(results.state, dataset, OOD)
     gain = f"{'ID' if judged == ID else ood} {'gain' if metric.greater_is_better else 'change'}"
     header = ["Setting", "Chosen by", "Seeds", "ID test", f"{ood} test", gain, "Against none"]
-    notes = [_interval_note(results, task, finalists), _budget_note(results, finalists)]
-    notes += [HARD] * results.state.tasks[task].hard
-    baseline = comparisons.baseline(results, task)
-    plains = {each.runs[0] for each in finalists if each.method == BASELINE}
+    notes = [_interval_note(results, dataset, candidates), _budget_note(results, candidates)]
+    notes += [HARD] * results.state.datasets[dataset].hard
+    baseline = comparisons.baseline(results, dataset)
+    plains = {each.runs[0] for each in candidates if each.method == BASELINE}
     if len(plains) > 1 and baseline is not None and baseline.rule != "default":
-        rule = text.split_name(results.state, task, baseline.rule)
+        rule = text.split_name(results.state, dataset, baseline.rule)
         notes.append(f"Gains are over plain training as tuned on {rule}.")
-    elif len(plains) > 1 and results.state.kind != "sweep":
+    elif len(plains) > 1 and results.state.tuned_baseline:
         notes.append("Gains are over plain training's default, which tuning did not improve on.")
     notes += [
-        *reference_notes(results, task),
-        *(n for n in results.data_notes(task) if not n.startswith(PREFIX)),
+        *reference_notes(results, dataset),
+        *(n for n in results.data_notes(dataset) if not n.startswith(PREFIX)),
     ]
-    notes += footnotes(results, results.state.distinct_finalists(task))
-    table = Table(f"Test {metric.title} on {task}", [*header, "Paper ID / OOD"], rows, notes)
+    notes += footnotes(results, results.state.distinct_candidates(dataset))
+    table = Table(f"Test {metric.title} on {dataset}", [*header, "Paper ID / OOD"], rows, notes)
     return table.without_empty_columns()
 
 
@@ -161,25 +161,27 @@ def _wide_table(results: Results, split: str, domain: str) -> Table:
     """Methods by tasks, as the paper's Table 1. A cell with seeds missing says how many it has."""
     state, metric = results.state, results.objective.metric
     rows: dict[str, list[str]] = {}
-    for place, task in enumerate(state.tasks):
-        for finalist in state.finalists(task):
-            value = results.estimate(finalist, split)
+    for place, dataset in enumerate(state.datasets):
+        for candidate in state.candidates_on(dataset):
+            value = results.estimate(candidate, split)
             ours = text.interval(metric, value)
             if value is not None and value.seeds < len(state.seeds):
                 ours += f" (n = {value.seeds})"
-            paper = published_cell(finalist, split) if metric == accuracy else MISSING
-            row = rows.setdefault(text.role(finalist, state), [MISSING] * (2 * len(state.tasks)))
+            paper = published_cell(candidate, split) if metric == accuracy else MISSING
+            row = rows.setdefault(
+                text.role(candidate, state), [MISSING] * (2 * len(state.datasets))
+            )
             row[2 * place : 2 * place + 2] = ours, paper
-    header = ["Method", *(name for task in state.tasks for name in (task, "Paper"))]
+    header = ["Method", *(name for dataset in state.datasets for name in (dataset, "Paper"))]
     seeds = text.count(len(state.seeds), "seed")
     notes = [f"{intervals_note(metric)} Each cell has {seeds} unless it says."]
-    notes += footnotes(results, state.arms)
+    notes += footnotes(results, state.candidates)
     labelled = [[role, *row] for role, row in rows.items()]
     return Table(f"{domain} test {metric.title}", header, labelled, notes).without_empty_columns()
 
 
-def _diagnostics_table(results: Results, task: str) -> Table:
-    ood = text.heading(results.state, task, OOD)
+def _diagnostics_table(results: Results, dataset: str) -> Table:
+    ood = text.heading(results.state, dataset, OOD)
     columns = {
         "Low ID": (ID, "low_accuracy"),
         f"Low {ood}": (OOD, "low_accuracy"),
@@ -190,13 +192,13 @@ def _diagnostics_table(results: Results, task: str) -> Table:
     }
     rows = [
         [
-            text.distinct_name(finalist, results.state),
-            *(mean_cell(results, finalist, *source, "{:.1f}", 100) for source in columns.values()),
-            mean_cell(results, finalist, ID, "dependence", "{:.3f}"),
-            mean_cell(results, finalist, "train", "steps", "{:.0f}"),
-            mean_cell(results, finalist, "train", "solver_failures", "{:.1f}"),
+            text.distinct_name(candidate, results.state),
+            *(mean_cell(results, candidate, *source, "{:.1f}", 100) for source in columns.values()),
+            mean_cell(results, candidate, ID, "dependence", "{:.3f}"),
+            mean_cell(results, candidate, "train", "steps", "{:.0f}"),
+            mean_cell(results, candidate, "train", "solver_failures", "{:.1f}"),
         ]
-        for finalist in results.state.distinct_finalists(task)
+        for candidate in results.state.distinct_candidates(dataset)
     ]
     note = (
         "Means over seeds. Low and Ensemble are those predictors' test accuracies. Agree and "
@@ -204,46 +206,46 @@ def _diagnostics_table(results: Results, task: str) -> Table:
         "label. Dependence is between the two models given the label, in domain, from 0 to 1."
     )
     header = ["Setting", *columns, "Dependence", "Steps", "Failed solves"]
-    table = Table(f"Diagnostics on {task}", header, rows, [note])
+    table = Table(f"Diagnostics on {dataset}", header, rows, [note])
     return table.without_empty_columns()
 
 
-def _seeds(results: Results, setting: Trial | Finalist, planned: int | None = None) -> str:
+def _seeds(results: Results, setting: Trial | Candidate, planned: int | None = None) -> str:
     failed, finished = len(results.failures(setting)), len(results.finished_runs(setting))
     if failed:
         return f"{finished - failed}, and {failed} failed"
     return f"{finished} of {planned}" if planned and finished < planned else str(finished)
 
 
-def _interval_note(results: Results, task: str, finalists: list[Finalist]) -> str:
-    metric, split = results.objective.metric, results.test_split(task)
-    estimates = [results.estimate(finalist, split) for finalist in finalists]
-    size = results.subject_count(task, split) or results.split_sizes(task).get(split, 0)
-    sampled = f"{sampled_unit(results, task)} ({size:,} {'ID' if split == ID else 'OOD'})"
+def _interval_note(results: Results, dataset: str, candidates: list[Candidate]) -> str:
+    metric, split = results.objective.metric, results.test_split(dataset)
+    estimates = [results.estimate(candidate, split) for candidate in candidates]
+    size = results.subject_count(dataset, split) or results.split_sizes(dataset).get(split, 0)
+    sampled = f"{sampled_unit(results, dataset)} ({size:,} {'ID' if split == ID else 'OOD'})"
     note = intervals_note(metric, sampled=sampled)
     if any(value and value.seeds > 1 and value.half_width is None for value in estimates):
         note += " A mean has none if its metric could not be resampled; run the command again."
-    if len(finalists) > 1:
+    if len(candidates) > 1:
         note += " Gains are paired, and p is Holm-corrected."
     return note
 
 
-def _budget_note(results: Results, finalists: list[Finalist]) -> str:
-    examples = results.split_sizes(finalists[0].task).get("train")
+def _budget_note(results: Results, candidates: list[Candidate]) -> str:
+    examples = results.split_sizes(candidates[0].dataset).get("train")
     budgets: dict[str, dict[str, None]] = {}
-    for finalist in finalists:
-        config = finalist.training.for_examples(examples) if examples else finalist.training
+    for candidate in candidates:
+        config = candidate.training.for_examples(examples) if examples else candidate.training
         limit = "" if config.patience is None else "at most "
         budget = f"{limit}{config.max_steps:,} steps at batch {config.batch_size:,}"
-        budgets.setdefault(budget, {})[finalist.method] = None
+        budgets.setdefault(budget, {})[candidate.method] = None
     listed = "; ".join(f"{budget} for {', '.join(methods)}" for budget, methods in budgets.items())
     caveat = {
         "smoke": f" {text.SMOKE}",
         "quick": " Its budgets were picked on dev accuracy; do not compare it with the paper.",
     }
-    if results.state.tasks[finalists[0].task].group_names:  # a user's own data
+    if results.state.datasets[candidates[0].dataset].group_names:  # a user's own data
         caveat["quick"] = " Its budgets are small; --preset paper is the full size."
-        if all(finalist.settings.get("freeze") for finalist in finalists):
+        if all(candidate.settings.get("freeze") for candidate in candidates):
             caveat["quick"] = " Only heads on a frozen encoder are trained."
     preset = results.state.preset
     return f"Preset {preset}: {listed}.{caveat.get(preset, '')}"

@@ -1,7 +1,7 @@
 """Results and live progress on the terminal, or as plain lines when there is none."""
 
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from types import TracebackType
 from typing import Self
 
@@ -9,15 +9,16 @@ from rich import box, progress
 from rich import table as rich_table
 from rich.console import Console
 
+from mce.analysis.results import Results
 from mce.engine.observer import Observer
-from mce.report import tables, text, verdict
+from mce.engine.pace import Pace
+from mce.engine.resources import Layout
+from mce.report import sections, tables, text
 from mce.report.table import Table
 from mce.report.warnings import warning_texts, warnings_among
-from mce.study.pace import Pace
-from mce.study.records import Run
-from mce.study.results import Results
-from mce.study.spec import training_key
-from mce.study.state import StudyState
+from mce.spec import training_key
+from mce.store.records import Run
+from mce.store.state import StudyState
 
 SECONDS_BETWEEN_HEARTBEATS = 60
 
@@ -32,15 +33,15 @@ def make_console() -> Console:
 
 def print_results(console: Console, results: Results, printed: Collection[str] = ()) -> None:
     """Print the tables, the warnings that have not been `printed` before, and the verdict."""
-    state = results.state
-    searches = [tables.search_table(results, s) for s in state.searches if state.kind == "sweep"]
-    short = [table for table in searches if len(table.rows) <= 30]
-    _print_tables(console, [*short, *tables.failure_tables(results), *tables.main_tables(results)])
+    brief = sections.collect(results, lambda section: section.brief)
+    _print_tables(
+        console, [*brief, *tables.failure_tables(results), *sections.main_tables(results)]
+    )
     console.print()
     for warning in warning_texts(results):
         if warning not in printed:
             _print_prose(console, f"Warning: {warning}", "yellow")
-    for sentence in verdict.verdicts(results):
+    for sentence in sections.verdicts(results):
         _print_prose(console, sentence, "bold")
 
 
@@ -89,6 +90,8 @@ class LiveProgress(Observer):
         self.seen = set(map(training_key, already_stored))
         self.waiting_because: str | None = None
         self.warnings: list[str] = []
+        self.on_starting: Callable[[Layout], None] = lambda layout: None
+        self.on_training: Callable[[], None] = lambda: None
         self.bar = progress.Progress(
             progress.SpinnerColumn(),
             progress.BarColumn(bar_width=24),
@@ -100,7 +103,7 @@ class LiveProgress(Observer):
             refresh_per_second=4,
             disable=not console.is_terminal,
         )
-        self.task = self.bar.add_task("starting", total=None)
+        self.dataset = self.bar.add_task("starting", total=None)
 
     def __enter__(self) -> Self:
         if self.console.is_terminal:
@@ -111,9 +114,15 @@ class LiveProgress(Observer):
         if self.console.is_terminal:
             self.bar.stop()
 
-    def note_on_data(self, note: str) -> None:
-        self.console.print(f"{'Data':<8}{note}")
-        self.warnings += warnings_among([note])
+    def starting(self, layout: Layout) -> None:
+        self.on_starting(layout)
+
+    def training(self) -> None:
+        self.on_training()
+
+    def note(self, text: str) -> None:
+        self.console.print(f"{'Data':<8}{text}")
+        self.warnings += warnings_among([text])
 
     def warn(self, text: str) -> None:
         self.warnings.append(text)
@@ -125,15 +134,15 @@ class LiveProgress(Observer):
         self.waiting_because = reason
 
     def update(self, results: Results) -> None:
-        total, left = results.state.most_runs(), self._time_left(results.state)
-        for task, setting in results.settings():
+        total, left = results.state.most_runs, self._time_left(results.state)
+        for dataset, setting in results.settings():
             for key in setting.runs:
                 if key in results.runs and training_key(key) not in self.seen:
                     self.seen.add(training_key(key))
                     run = results.runs[key]
                     outcome = _outcome(run, results.state)
                     label = text.name(setting, marked=False)
-                    label = f"{task} {label}" if len(results.state.tasks) > 1 else label
+                    label = f"{dataset} {label}" if len(results.state.datasets) > 1 else label
                     parts = (label, f"seed {run.spec.seed}", text.pause(setting), outcome, left)
                     self._line("  ".join([results.phases[key], *filter(None, parts)]), total)
         steps = ", ".join(str(live.step) for live in list(results.live.values())[:4])
@@ -143,15 +152,15 @@ class LiveProgress(Observer):
         self.show_status(f"{doing}; {left}" if left else doing, total)
 
     def _time_left(self, state: StudyState) -> str:
-        seconds = self.pace.seconds_left(state)
+        seconds = self.pace.seconds_left()
         if seconds is None or state.finished:
             return ""
-        budgets = [60 * s.minutes for s in state.searches if s.minutes and s.unsuggested(1)]
+        budgets = [60 * s.minutes for s in state.searches if s.minutes and len(s.trials) < s.budget]
         seconds = max([seconds, *(budget - self.pace.seconds_taken for budget in budgets)])
         return f"about {text.duration(seconds)} left"
 
     def show_status(self, doing: str, total: int) -> None:
-        self.bar.update(self.task, completed=len(self.seen), total=total, description=doing)
+        self.bar.update(self.dataset, completed=len(self.seen), total=total, description=doing)
         quiet = time.monotonic() - self.last_line > SECONDS_BETWEEN_HEARTBEATS
         if quiet and not self.console.is_terminal:
             self._line(doing, total)
@@ -167,5 +176,5 @@ def _outcome(run: Run, state: StudyState) -> str:
     metric, split = state.objective.metric, state.objective.split
     value = run.metrics[split].get(metric.name)
     score = text.MISSING if value is None else text.number(metric, value)
-    name = text.split_name(state, run.spec.task, split)
+    name = text.split_name(state, state.dataset_of(run.spec), split)
     return f"{name} {metric.title} {score}  ({text.duration(run.seconds)})"

@@ -4,8 +4,8 @@ import math
 from collections.abc import Mapping
 
 from mce.metrics.base import Metric
-from mce.study.state import Finalist, Paused, StudyState, Trial
-from mce.study.statistics import Estimate
+from mce.metrics.statistics import Estimate
+from mce.store.state import Candidate, Paused, StudyState, Trial
 
 MISSING = "–"
 SMOKE = "The smoke preset only checks that the code runs: these figures mean nothing."
@@ -37,55 +37,57 @@ def assignments(params: Mapping[str, object]) -> str:
     return " ".join(f"{name}={setting_value(value)}" for name, value in params.items())
 
 
-def domain(state: StudyState, task: str, split: str) -> str:
+def domain(state: StudyState, dataset: str, split: str) -> str:
     """Say what kind of data a split is. With no shifted data, the `ood` splits hold Hard."""
     if split.startswith("id_"):
         return "in domain"
-    return "Hard" if is_hard(state, task, split) else "out of domain"
+    return "Hard" if is_hard(state, dataset, split) else "out of domain"
 
 
-def is_hard(state: StudyState, task: str, split: str) -> bool:
-    return state.tasks[task].hard and split in ("ood_dev", "ood_test")
+def is_hard(state: StudyState, dataset: str, split: str) -> bool:
+    return state.datasets[dataset].hard and split in ("ood_dev", "ood_test")
 
 
-def where(state: StudyState, task: str, split: str) -> str:
+def where(state: StudyState, dataset: str, split: str) -> str:
     """Say the same after a score, as in "81% on Hard"."""
-    return "on Hard" if is_hard(state, task, split) else domain(state, task, split)
+    return "on Hard" if is_hard(state, dataset, split) else domain(state, dataset, split)
 
 
-def heading(state: StudyState, task: str, split: str) -> str:
+def heading(state: StudyState, dataset: str, split: str) -> str:
     """Say the same in a table's header."""
-    return "ID" if split.startswith("id_") else "Hard" if is_hard(state, task, split) else "OOD"
+    return "ID" if split.startswith("id_") else "Hard" if is_hard(state, dataset, split) else "OOD"
 
 
-def split_name(state: StudyState, task: str, split: str) -> str:
-    return split.replace("ood", "hard") if is_hard(state, task, split) else split
+def split_name(state: StudyState, dataset: str, split: str) -> str:
+    return split.replace("ood", "hard") if is_hard(state, dataset, split) else split
 
 
-def name(setting: Trial | Finalist, marked: bool = True) -> str:
-    marks = _marks(setting) if marked and isinstance(setting, Finalist) else ""
+def name(setting: Trial | Candidate, marked: bool = True) -> str:
+    marks = _marks(setting) if marked and isinstance(setting, Candidate) else ""
     return f"{setting.method}{marks} {assignments(setting.params)}".strip()
 
 
-def distinct_name(finalist: Finalist, state: StudyState) -> str:
+def distinct_name(candidate: Candidate, state: StudyState) -> str:
     """With its rule, where a setting that differs only in its checkpoint has the same name."""
-    others = (each for each in state.finalists(finalist.task) if each.runs != finalist.runs)
-    is_shared = name(finalist) in map(name, others)
-    return name(finalist) + (_tuning(finalist, state) if is_shared else "")
+    others = (
+        each for each in state.candidates_on(candidate.dataset) if each.runs != candidate.runs
+    )
+    is_shared = name(candidate) in map(name, others)
+    return name(candidate) + (_tuning(candidate, state) if is_shared else "")
 
 
-def pause(setting: Trial | Finalist) -> str:
+def pause(setting: Trial | Candidate) -> str:
     """Empty for a whole run."""
     return f"{setting.share:.0%} of its steps" if isinstance(setting, Paused) else ""
 
 
-def role(finalist: Finalist, state: StudyState) -> str:
+def role(candidate: Candidate, state: StudyState) -> str:
     """A name that is the same in every task, whatever values were chosen there."""
-    return f"{finalist.method}{_marks(finalist)}{_tuning(finalist, state)}"
+    return f"{candidate.method}{_marks(candidate)}{_tuning(candidate, state)}"
 
 
-def _tuning(finalist: Finalist, state: StudyState) -> str:
-    rule = split_name(state, finalist.task, finalist.rule)
+def _tuning(candidate: Candidate, state: StudyState) -> str:
+    rule = split_name(state, candidate.dataset, candidate.rule)
     return "" if rule == "default" else f" tuned on {rule}"
 
 
@@ -128,5 +130,5 @@ def _size(value: Estimate) -> float:
     return max(abs(value.mean), value.half_width or 0.0)
 
 
-def _marks(finalist: Finalist) -> str:
-    return ("*" if finalist.starred else "") + ("†" if finalist.needs_groups else "")
+def _marks(candidate: Candidate) -> str:
+    return ("*" if candidate.starred else "") + ("†" if candidate.needs_groups else "")

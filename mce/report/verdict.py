@@ -1,56 +1,43 @@
-"""What a study found, in sentences. All of it is by the study's objective."""
+"""Says what a study found, in sentences without their full stops.
 
-from mce.metrics.standard import accuracy
+All of it is by the study's objective.
+"""
+
+from mce.analysis import comparisons, ranking
+from mce.analysis.averaging import averaged_scores
+from mce.analysis.comparisons import Comparison
+from mce.analysis.ranking import limited_choice
+from mce.analysis.results import ID, OOD, Results
+from mce.analysis.selectors.cost_limit import LimitedChoice
+from mce.options import BASELINE
 from mce.report import text
 from mce.report.baselines import baseline_metric
 from mce.report.choice import dropped_cues, reason
-from mce.report.warnings import caveats
-from mce.study import comparisons, ranking
-from mce.study.averaging import averaged_scores
-from mce.study.choice import Choice
-from mce.study.comparisons import Comparison
-from mce.study.declaration import BASELINE
-from mce.study.results import ID, OOD, Results
-from mce.study.state import Finalist
+from mce.store.state import Candidate
 
 
-def verdict_text(results: Results) -> str:
-    """A line for each task."""
-    return "\n".join(verdicts(results))
+def search_winner(results: Results, dataset: str) -> list[str]:
+    """Describe a search's winner. The first sentence goes on from the data set's name."""
+    sentences, choice = [_sweep_finding(results, dataset)], limited_choice(results, dataset)
+    if choice is not None and choice.winner is choice.plain:
+        sentences += ["The model to use is plain training", reason(results, choice)]
+    return sentences
 
 
-def verdicts(results: Results) -> list[str]:
-    """A paragraph for each task."""
-    state = results.state
-    if not state.finished:
-        done = f"{len(results.trainings())} of at most {text.count(state.most_runs(), 'run')}"
-        return [f"The study is unfinished ({done}), so there is no verdict yet."]
-    metric = results.objective.metric
-    by = "" if metric == accuracy else f" by {text.described(metric)},"
-    paragraphs = [f"On {task},{by} {'. '.join(_sentences(results, task))}." for task in state.tasks]
-    if doubts := caveats(results):
-        paragraphs[-1] += f" Caution: {'; '.join(doubts)}."
-    return paragraphs
-
-
-def _sentences(results: Results, task: str) -> list[str]:
-    """The first goes on from the task's name, and none has its full stop."""
-    choice = results.choice(task)
+def comparison(results: Results, dataset: str) -> list[str]:
+    """Describe the best of the tested candidates, or the choice among them."""
+    choice = limited_choice(results, dataset)
     if choice is None:
-        finding = _sweep_finding if results.state.kind == "sweep" else _table_finding
-        sentences = [finding(results, task)]
-    elif results.state.kind == "sweep":
-        sentences = [_sweep_finding(results, task)]
-        if choice.winner is choice.plain:
-            sentences += ["The model to use is plain training", reason(results, choice)]
-    else:
-        sentences = [_choice_finding(results, choice), reason(results, choice)]
-        sentences.append(dropped_cues(results, choice))
-    return [sentence for sentence in (*sentences, _average(results)) if sentence]
+        return [_table_finding(results, dataset)]
+    return [
+        _choice_finding(results, choice),
+        reason(results, choice),
+        dropped_cues(results, choice),
+    ]
 
 
-def _choice_finding(results: Results, choice: Choice) -> str:
-    winner, split = choice.winner, results.test_split(choice.winner.task)
+def _choice_finding(results: Results, choice: LimitedChoice) -> str:
+    winner, split = choice.winner, results.test_split(choice.winner.dataset)
     if winner.method == BASELINE:
         is_tuned = winner.params and winner.rule != "default"
         tuned = f" with {text.assignments(winner.params)}" if is_tuned else ""
@@ -65,12 +52,15 @@ def _choice_finding(results: Results, choice: Choice) -> str:
     return f"{opening}. It scores {scores}, and {gain}{_other_split(results, winner)}"
 
 
-def _average(results: Results) -> str:
+def average(results: Results) -> str:
     runs, metric = ranking.averaged_runs(results), baseline_metric(results)
     if not runs:
         return ""
     scores = averaged_scores(results.store, runs, metric)
-    places = {split: text.where(results.state, runs[0].spec.task, split) for split in (ID, OOD)}
+    places = {
+        split: text.where(results.state, results.state.dataset_of(runs[0].spec), split)
+        for split in (ID, OOD)
+    }
     found = [f"{text.number(metric, scores[s])} {places[s]}" for s in places if s in scores]
     return (
         f"Those figures are for single models. The saved one averages {len(runs)} seeds' "
@@ -90,37 +80,39 @@ def judgement(comparison: Comparison | None) -> str:
     return f"not distinguishable ({p}; {comparison.advice})"
 
 
-def _other_split(results: Results, finalist: Finalist) -> str:
+def _other_split(results: Results, candidate: Candidate) -> str:
     """Add a sentence on the test split that the verdict does not lead with."""
-    split = ID if results.test_split(finalist.task) == OOD else OOD
-    comparison = comparisons.versus_baseline(results, finalist, split)
+    split = ID if results.test_split(candidate.dataset) == OOD else OOD
+    comparison = comparisons.versus_baseline(results, candidate, split)
     if comparison is None:
         return ""
     where = "In domain" if split == ID else "On Hard, the examples that a weak model gets wrong,"
     return f". {where} it {_against(comparison, 'plain training', advise=False)}"
 
 
-def _score(results: Results, finalist: Finalist, split: str) -> str:
+def _score(results: Results, candidate: Candidate, split: str) -> str:
     metric = results.objective.metric
     unit = "%" if metric.is_fraction else ""
-    return text.interval(metric, results.estimate(finalist, split), unit=unit)
+    return text.interval(metric, results.estimate(candidate, split), unit=unit)
 
 
-def _scores(results: Results, finalist: Finalist, *splits: str) -> str:
+def _scores(results: Results, candidate: Candidate, *splits: str) -> str:
     return " and ".join(
-        f"{_score(results, finalist, split)} {text.where(results.state, finalist.task, split)}"
+        f"{_score(results, candidate, split)} {text.where(results.state, candidate.dataset, split)}"
         for split in splits
     )
 
 
-def _sweep_finding(results: Results, task: str) -> str:
+def _sweep_finding(results: Results, dataset: str) -> str:
     chosen = [
-        each for each in results.state.finalists(task) if each.rule == results.objective.split
+        each
+        for each in results.state.candidates_on(dataset)
+        if each.rule == results.objective.split
     ]
     if not chosen:
         return "every setting had a seed that failed or gave no score, so there is no winner"
-    winner, split, clauses = chosen[0], results.test_split(task), []
-    default, baseline = results.default(task, winner.method), results.default(task)
+    winner, split, clauses = chosen[0], results.test_split(dataset), []
+    default, baseline = results.default(dataset, winner.method), results.default(dataset)
     if baseline is not None and baseline.runs != winner.runs:
         clauses.append(
             _against(comparisons.versus_baseline(results, winner, split), "plain training")
@@ -134,25 +126,27 @@ def _sweep_finding(results: Results, task: str) -> str:
     if failed:
         label += f", with {text.count(failed, 'failed seed')}"
     clauses.insert(0, f"scores {_score(results, winner, split)}")
-    where = text.where(results.state, task, split)
+    where = text.where(results.state, dataset, split)
     finding = f"the best setting is {label}: {where} it {' and '.join(clauses)}"
     return finding + _other_split(results, winner)
 
 
-def _table_finding(results: Results, task: str) -> str:
-    metric, split = results.objective.metric, results.test_split(task)
-    finalists = [finalist for finalist in results.state.arms if finalist.task == task]
-    estimates = [(finalist, results.estimate(finalist, split)) for finalist in finalists]
-    scored = [(finalist, value) for finalist, value in estimates if value is not None]
+def _table_finding(results: Results, dataset: str) -> str:
+    metric, split = results.objective.metric, results.test_split(dataset)
+    candidates = [
+        candidate for candidate in results.state.candidates if candidate.dataset == dataset
+    ]
+    estimates = [(candidate, results.estimate(candidate, split)) for candidate in candidates]
+    scored = [(candidate, value) for candidate, value in estimates if value is not None]
     if not scored:
-        if all(len(results.failures(each)) == len(each.runs) for each in finalists):
+        if all(len(results.failures(each)) == len(each.runs) for each in candidates):
             return "every run failed"
         return f"no run has a score on {split}"
-    best, _ = max(scored, key=lambda pair: metric.merit(pair[1].mean))
-    if len(finalists) == 1:
+    best, _ = max(scored, key=lambda pair: metric.signed(pair[1].mean))
+    if len(candidates) == 1:
         return f"{text.name(best)} scores {_scores(results, best, split)}"
     extreme = "highest" if metric.greater_is_better else "lowest"
-    domain = text.domain(results.state, task, split).replace(" ", "-")
+    domain = text.domain(results.state, dataset, split).replace(" ", "-")
     opening = f"{text.name(best)} has the {extreme} {domain} mean, {_score(results, best, split)}"
     if best.method == BASELINE:
         return opening

@@ -5,14 +5,14 @@ from collections.abc import Iterable, Iterator
 from statistics import median
 from typing import NamedTuple
 
+from mce.analysis import ranking
+from mce.analysis.results import ID, Results
 from mce.metrics.collapse import collapse_warning
 from mce.metrics.inferred import INFERRED, MODELLED
+from mce.options import BASELINE
 from mce.report import text
 from mce.report.baselines import baseline_metric
-from mce.study import ranking
-from mce.study.declaration import BASELINE
-from mce.study.reference import ENOUGH_CONFLICTS
-from mce.study.results import ID, Results
+from mce.store.reference import ENOUGH_CONFLICTS
 
 PREFIX = "Warning: "
 STRAY = 0.08
@@ -41,7 +41,7 @@ def warnings_among(notes: Iterable[str]) -> list[str]:
 
 def data_warnings(results: Results) -> list[str]:
     """List what was warned of while the study was planned and its data prepared."""
-    notes = (note for task in results.state.tasks for note in results.data_notes(task))
+    notes = (note for dataset in results.state.datasets for note in results.data_notes(dataset))
     return list(dict.fromkeys([*results.state.warnings, *warnings_among(notes)]))
 
 
@@ -59,7 +59,7 @@ def _warnings(results: Results) -> Iterator[StudyWarning]:
 
 def _of_the_winner(results: Results) -> Iterator[StudyWarning]:
     """Hard is not compared with the baselines, since it is made of the errors of one."""
-    winner, metric = ranking.winning_finalist(results), baseline_metric(results)
+    winner, metric = ranking.winning_candidate(results), baseline_metric(results)
     if winner is None:
         return
     run = ranking.best_seed(results, winner)
@@ -70,15 +70,15 @@ def _of_the_winner(results: Results) -> Iterator[StudyWarning]:
             "--tune-on id_dev --select balanced-accuracy.",
             "the winning model predicts a single class",
         )
-    for split in dict.fromkeys([ID, results.test_split(winner.task)]):
+    for split in dict.fromkeys([ID, results.test_split(winner.dataset)]):
         ours, where = (
             results.estimate(winner, split, metric),
-            text.where(results.state, winner.task, split),
+            text.where(results.state, winner.dataset, split),
         )
         unbeaten = [
             f"{name} ({text.number(metric, scores[split])})"
-            for name, scores in results.baselines(winner.task, metric).items()
-            if ours and split in scores and metric.merit(ours.mean - scores[split]) < 1e-6
+            for name, scores in results.baselines(winner.dataset, metric).items()
+            if ours and split in scores and metric.signed(ours.mean - scores[split]) < 1e-6
         ]
         if ours and unbeaten:
             guess = unbeaten[0].startswith("always")
@@ -91,33 +91,34 @@ def _of_the_winner(results: Results) -> Iterator[StudyWarning]:
 
 def _collapses(results: Results) -> Iterator[StudyWarning]:
     """Only the tested configs count, since a search is expected to try some poor ones."""
-    winner = ranking.winning_finalist(results)
-    for finalist in results.state.arms:
-        name, seeds = text.name(finalist, marked=False), defaultdict(list)
-        for run in results.finished_runs(finalist):
+    winner = ranking.winning_candidate(results)
+    for candidate in results.state.candidates:
+        name, seeds = text.name(candidate, marked=False), defaultdict(list)
+        for run in results.finished_runs(candidate):
             if collapse := collapse_warning(run.metrics.get("id_dev", {})):
                 seeds[collapse].append(run.spec.seed)
-        matters = finalist is winner or finalist.method == BASELINE
+        matters = candidate is winner or candidate.method == BASELINE
         for collapse, which in seeds.items():
             yield StudyWarning(
-                f"On id_dev of {finalist.task}, {name} ({_seeds(which)}) {collapse}",
-                f"{name} did not learn {finalist.task} with {_seeds(which)}" if matters else "",
+                f"On id_dev of {candidate.dataset}, {name} ({_seeds(which)}) {collapse}",
+                f"{name} did not learn {candidate.dataset} with {_seeds(which)}" if matters else "",
             )
 
 
 def _stray_seeds(results: Results) -> Iterator[StudyWarning]:
     """A strong model that took the shortcut first looks healthy in domain."""
     metric, split = results.objective.metric, results.objective.split
-    for finalist in results.state.arms:
-        values = results.values(finalist, split)
-        if len(values) < 3 or finalist.method == BASELINE or not metric.is_fraction:
+    for candidate in results.state.candidates:
+        values = results.values(candidate, split)
+        if len(values) < 3 or candidate.method == BASELINE or not metric.is_fraction:
             continue
         middle = median(values.values())
-        stray = [seed for seed, value in values.items() if metric.merit(middle - value) > STRAY]
+        stray = [seed for seed, value in values.items() if metric.signed(middle - value) > STRAY]
         if stray:
+            where = text.split_name(results.state, candidate.dataset, split)
             yield StudyWarning(
-                f"On {text.split_name(results.state, finalist.task, split)} of {finalist.task}, "
-                f"{text.name(finalist, marked=False)} ({_seeds(stray)}) is over "
+                f"On {where} of {candidate.dataset}, "
+                f"{text.name(candidate, marked=False)} ({_seeds(stray)}) is over "
                 f"{100 * STRAY:.0f} points behind its other seeds. Its strong model may have taken "
                 "the shortcut in the first steps. Try --set warmup=0.4, a lower lr or a higher w."
             )
@@ -125,12 +126,12 @@ def _stray_seeds(results: Results) -> Iterator[StudyWarning]:
 
 def _few_conflicts(results: Results) -> Iterator[StudyWarning]:
     """It only matters where there is something to choose between."""
-    for task in results.state.tasks:
-        reference = results.reference(task)
-        chooses = results.state.searches or len(results.state.distinct_finalists(task)) > 1
+    for dataset in results.state.datasets:
+        reference = results.reference(dataset)
+        chooses = results.state.searches or len(results.state.distinct_candidates(dataset)) > 1
         if chooses and reference is not None and reference.conflicts < ENOUGH_CONFLICTS:
             yield StudyWarning(
-                f"On {task}, the weak model is wrong on only {reference.conflicts} examples of "
+                f"On {dataset}, the weak model is wrong on only {reference.conflicts} examples of "
                 f"id_dev. Under {ENOUGH_CONFLICTS} are too few for {INFERRED} to tell close "
                 "settings apart. A larger dev split would help."
             )

@@ -5,20 +5,20 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 
-from mce.study.results import Results
-from mce.study.schedule import Schedule
-from mce.study.state import StudyState
+from mce.analysis.results import Results
+from mce.engine.scheduler import Scheduler
+from mce.store.state import StudyState
 
 
 @contextlib.contextmanager
-def watching(schedule: Schedule, observer: Callable[[Results], None]) -> Iterator[None]:
+def watching(scheduler: Scheduler, observer: Callable[[Results], None]) -> Iterator[None]:
     """Show the observer fresh results about once a second, and once more on a normal exit."""
     stop = threading.Event()
 
     def look() -> None:
         with contextlib.suppress(OSError):  # storage trouble is for the study itself to report
-            state = StudyState.model_validate_json(schedule.saved)
-            observer(Results(schedule.store, state, dict(schedule.runs), look_up=False))
+            state = StudyState.model_validate_json(scheduler.saved)
+            observer(Results(scheduler.store, state, dict(scheduler.runs), look_up=False))
 
     def follow() -> None:
         pause = 1.0

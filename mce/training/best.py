@@ -46,7 +46,7 @@ def check_metric(name: str, infers_groups: bool, own: Collection[str] = ()) -> N
 def standard_merit(name: str) -> Merit:
     """Build the score of a metric that is named as `--select` takes it."""
     metric = METRICS[name]
-    return lambda predictions: metric.merit(
+    return lambda predictions: metric.signed(
         measure([metric], predictions).get(metric.name, math.nan)
     )
 

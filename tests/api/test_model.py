@@ -10,8 +10,8 @@ from torch import nn
 import mce
 from mce.plugins import loading
 from mce.storage import Folder
-from mce.study.scorer import read_outputs
-from mce.study.store import Store
+from mce.store.layout import Store
+from mce.store.scorer import read_outputs
 from mce.tasks import get_task
 
 SMALL = {"task": "table", "preset": "smoke", "progress": False}
@@ -74,8 +74,8 @@ def test_the_winner_of_a_built_in_task_predicts_what_the_store_holds(frame, task
     settings = {"max_steps": 2, "prune": None}
     mce.train(task=task, preset="smoke", settings=settings, out="out", progress=False)
     model, store = mce.load("out"), Store(Folder.open("out"))
-    (finalist,) = store.study().arms
-    run = store.find(finalist.runs[0], tested=True)
+    (candidate,) = store.study().candidates
+    run = store.find(candidate.runs[0], tested=True)
     data = store.data(run.spec.data)
     rows = data.tables(data.require().files)["id_dev"].take(np.arange(6))
     batch = get_task(task).models.bind(data.prepared(), run.spec.settings).decode(rows)

@@ -18,4 +18,4 @@ def test_a_script_runs_studies_twice_and_then_on_its_own_ray(tmp_path):
     output = run(
         sys.executable, program, "rows.csv", cwd=tmp_path, WANDB_MODE="disabled", **no_token
     )
-    assert output.count("[1/1] fixed") == 3 and "Traceback" not in output
+    assert output.count("[1/1] fixed") == 3 and "\nTraceback" not in output

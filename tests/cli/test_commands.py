@@ -11,12 +11,11 @@ from mce.api.places import resolve_out
 from mce.api.plan_text import describe_layout
 from mce.cli.help_text import EXAMPLES
 from mce.engine.resources import Layout
+from mce.engine.scheduler import Scheduler
 from mce.methods import method_names
 from mce.storage import Folder
+from mce.store.layout import Store
 from mce.study import Sweep
-from mce.study.plan import Plan
-from mce.study.schedule import Schedule
-from mce.study.store import Store
 from mce.tasks import built_in_tasks
 from tests.processes import rows
 from tests.toy import TOY
@@ -151,10 +150,10 @@ def test_an_ablation_tunes_each_method_on_an_equal_budget(cli, tmp_path):
 
 
 def test_a_lag_that_leaves_a_cluster_idle_is_pointed_out(tmp_path):
-    plan = Plan(Sweep(tasks=["tests.toy:Toy"]))
-    schedule = Schedule(plan, Store(Folder.open(tmp_path)), read_only=True)
+    plan = Sweep(tasks=["tests.toy:Toy"]).plan()
+    schedule = Scheduler(plan, Store(Folder.open(tmp_path)), read_only=True)
     assert len(describe_layout(schedule, Layout(most_runs=4))) == 1
-    assert "4 of the 16 places" in describe_layout(schedule, Layout(most_runs=16))[1]
+    assert "4 of the 16 slots" in describe_layout(schedule, Layout(most_runs=16))[1]
 
 
 def test_where_a_relative_out_goes(tmp_path, monkeypatch):

@@ -3,10 +3,10 @@
 import pytest
 import torch
 
+from mce.analysis.winner import find_model
 from mce.model.saved import SavedModel
 from mce.storage import Folder
-from mce.study.store import Store
-from mce.study.winner import find_model
+from mce.store.layout import Store
 from tests.cli.test_own_data import predictions
 from tests.tasks.own_files import write_data
 from tests.tasks.vqa_files import write_vqa
@@ -18,8 +18,8 @@ def train(cli, task, out, *flags):
     command = ("train", "--task", task, "--preset", "smoke", "--out", out)
     assert cli(*command, "--set", "precision=mixed", *flags) == 0, cli.out + cli.err
     store = Store(Folder.open(out))
-    (arm,) = store.study().arms
-    run = store.find(arm.runs[0], tested=True)
+    (candidate,) = store.study().candidates
+    run = store.find(candidate.runs[0], tested=True)
     assert run.status == "ok" and run.layout["device"] == torch.cuda.get_device_name()
     return store
 

@@ -11,10 +11,10 @@ import pyarrow.parquet as pq
 import pytest
 import torch
 
+from mce.analysis.winner import find_model
 from mce.model.saved import SavedModel
 from mce.storage import Folder
-from mce.study.store import Store
-from mce.study.winner import find_model
+from mce.store.layout import Store
 from tests.processes import rows
 from tests.tasks.own_files import LABELS, write_data
 

@@ -5,10 +5,10 @@ import shutil
 import pytest
 import torch
 
+from mce.analysis.winner import find_model
 from mce.model.saved import SavedModel
 from mce.storage import Folder
-from mce.study.store import Store
-from mce.study.winner import find_model
+from mce.store.layout import Store
 from mce.training.checkpoint import unpack
 from tests.cli.test_own_data import flags, predictions
 from tests.tasks import checkpoints

@@ -9,7 +9,7 @@ import pytest
 from mce import InputError
 from mce.data.dataset import column_values
 from mce.storage import Folder
-from mce.study.store import Store
+from mce.store.layout import Store
 from tests.data.reading import examples, sizes, source
 from tests.processes import rows
 
@@ -69,11 +69,11 @@ def test_a_held_out_site_is_cut_only_on_request(cli, tmp_path, tune_on):
     assert cli("sweep", *SMOKE, *flags, "--trials", 2, "--seeds", 1, *asked) == 0
     store = Store(Folder.open(tmp_path / "out"))
     state = store.study()
-    found = store.data(state.tasks["table"].data).split_sizes()
+    found = store.data(state.datasets["table"].data).split_sizes()
     assert (found.get("ood_dev", 0), found["ood_test"]) == ((14, 26) if tune_on else (0, 40))
     assert state.tune_on == (tune_on or "inferred") and "out of domain" in cli.out
-    assert state.tasks["table"].overview.columns["input, as numbers"] == ["dose"]
-    assert "input, as categories" not in state.tasks["table"].overview.columns
+    assert state.datasets["table"].overview.columns["input, as numbers"] == ["dose"]
+    assert "input, as categories" not in state.datasets["table"].overview.columns
     assert ("--tune-on ood_dev" in (tmp_path / "out/report.html").read_text()) == bool(tune_on)
 
 
@@ -138,7 +138,7 @@ def test_labels_are_mapped_or_cut_at_a_threshold(cli, tmp_path):
     assert (
         cli("train", *SMOKE, "--data", tmp_path / "a.csv", *mapping, "--out", tmp_path / "o") == 0
     )
-    classes = Store(Folder.open(tmp_path / "o")).study().tasks["table"].overview.classes
+    classes = Store(Folder.open(tmp_path / "o")).study().datasets["table"].overview.classes
     assert {name: sum(counts) for name, counts in classes.items()} == {"no": 30, "yes": 60}
 
     found = source(frame, threshold=["1", "dose=5"], group="dose")

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from mce.storage import Folder
-from mce.study.store import Store
+from mce.store.layout import Store
 from tests.data.reading import picture
 from tests.tasks.own_files import write_csv
 
@@ -194,7 +194,7 @@ def test_each_trains_by_its_documented_command(cli, tmp_path, monkeypatch, folde
     monkeypatch.chdir(tmp_path)
     short = ("--preset", "smoke", "--method", "none", "--set", "max_steps=1", "--out", "out")
     assert cli(*documented()[folder][1:], *short) == 0, cli.err
-    (about,) = Store(Folder.open("out")).study().tasks.values()
+    (about,) = Store(Folder.open("out")).study().datasets.values()
     overview = about.overview
     counts = [sum(each) for each in zip(*overview.classes.values(), strict=True)]
     assert dict(zip(overview.splits, counts, strict=True)) == splits

@@ -1,8 +1,8 @@
 """Losing a node in the middle of a run, however the nodes are made."""
 
+from mce.analysis.results import Results
 from mce.storage import Folder
-from mce.study.results import Results
-from mce.study.store import Store
+from mce.store.layout import Store
 from mce.training.checkpoint import unpack
 
 

@@ -1,58 +1,55 @@
-"""What the schedule does with jobs that fail, and the warning for one that stands still."""
+"""What the scheduler does with jobs that fail, and the warning for one that stands still."""
 
 from unittest import mock
 
 import pytest
 
+from mce.artifacts.run import RunArtifact
+from mce.designs.train import SingleRun
 from mce.engine import stalls, waiting
-from mce.engine.jobs import WORKER_DIED, run_here
-from mce.engine.launch import prepare_data, train_missing
+from mce.engine.jobs import WORKER_DIED, Outcome, build_here
+from mce.engine.launch import build_missing
 from mce.engine.resources import Autoscaling, Capacity, Layout, Nodes
 from mce.errors import InputError
 from mce.storage import Folder
+from mce.store.layout import Store
+from mce.store.records import LiveRun
 from mce.study import Ablation
-from mce.study.declaration import SingleRun
-from mce.study.plan import Plan
-from mce.study.records import LiveRun
-from mce.study.schedule import Schedule
-from mce.study.store import Store
+from tests.building import prepare_data
 
 
 def schedule_of(study, folder):
-    plan, store = Plan(study), Store(Folder.open(folder))
+    plan, store = study.plan(), Store(Folder.open(folder))
     store.create()
-    prepare_data(plan, store, Layout(), print)
-    return Schedule(plan, store)
+    return prepare_data(plan, store)
 
 
 def three_seeds(folder, task="tests.toy:Toy"):
     return schedule_of(Ablation(tasks=[task], methods=["none"], preset="smoke", seeds=3), folder)
 
 
-def reach(schedule, job, step):
+def reach(scheduler, job, step):
     live = LiveRun(step=step, curve=[])
-    schedule.store.checkpoints(job.spec.key).write("live.json", live.model_dump_json())
+    scheduler.store.checkpoints(job.spec.key).write("live.json", live.model_dump_json())
 
 
-def statuses(schedule):
-    return {run.spec.seed: run.status for run in schedule.runs.values()}
+def statuses(scheduler):
+    return {run.spec.seed: run.status for run in scheduler.runs.values()}
 
 
 def test_a_crash_in_one_seed_spares_the_seeds_that_shared_its_job(tmp_path, monkeypatch):
-    from mce.engine import jobs as module
-
-    def execute(spec, *args, real=module.execute):
-        if spec.seed == 1:
+    def build(run, *args, real=RunArtifact.build):
+        if run.spec.seed == 1:
             raise RuntimeError("only this seed")
-        real(spec, *args)
+        real(run, *args)
 
-    monkeypatch.setattr(module, "execute", execute)
-    schedule, sizes = three_seeds(tmp_path), []
-    while jobs := schedule.take(together=True):
+    monkeypatch.setattr(RunArtifact, "build", build)
+    scheduler, sizes = three_seeds(tmp_path), []
+    while jobs := scheduler.take(9):
         sizes.append(len(jobs))
-        schedule.finish(jobs, run_here(jobs, schedule.store, Layout()), retries=3)
-    assert sizes == [3, 1] and statuses(schedule) == {0: "ok", 1: "failed", 2: "ok"}
-    assert list(schedule.state.errors.values()) == ["RuntimeError: only this seed"]
+        scheduler.finish(jobs, build_here(jobs, scheduler.store, Layout()), retries=3)
+    assert sizes == [3, 1] and statuses(scheduler) == {0: "ok", 1: "failed", 2: "ok"}
+    assert list(scheduler.state.errors.values()) == ["RuntimeError: only this seed"]
 
 
 @pytest.mark.parametrize(
@@ -65,22 +62,22 @@ def test_a_crash_in_one_seed_spares_the_seeds_that_shared_its_job(tmp_path, monk
     ],
 )
 def test_a_lost_run_is_tried_again_while_it_gets_further(tmp_path, retries, steps, tries):
-    schedule, taken = three_seeds(tmp_path), []
-    while not schedule.runs:
-        jobs = schedule.take(together=True)
-        reach(schedule, jobs[0], steps[len(taken)])
+    scheduler, taken = three_seeds(tmp_path), []
+    while not scheduler.runs:
+        jobs = scheduler.take(9)
+        reach(scheduler, jobs[0], steps[len(taken)])
         taken.append([job.spec.seed for job in jobs])
-        schedule.finish(jobs, WORKER_DIED, retries)
-    assert taken == [[0, 1, 2]] * tries and statuses(schedule) == {0: "failed"}
-    assert [job.spec.seed for job in schedule.take(together=True)] == [1, 2]
+        scheduler.finish(jobs, Outcome(WORKER_DIED), retries)
+    assert taken == [[0, 1, 2]] * tries and statuses(scheduler) == {0: "failed"}
+    assert [job.spec.seed for job in scheduler.take(9)] == [1, 2]
 
 
 def test_a_run_that_reserved_a_gpu_and_finds_none_fails_and_says_so(tmp_path):
-    schedule = three_seeds(tmp_path)
-    jobs = schedule.take(together=False)
-    failure = run_here(jobs, schedule.store, Layout(gpus=0.5))
-    assert "reserved a GPU" in failure.cause and not failure.passing
-    assert schedule.store.find(jobs[0].spec.id, tested=True) is None
+    scheduler = three_seeds(tmp_path)
+    jobs = scheduler.take()
+    failure = build_here(jobs, scheduler.store, Layout(gpus=0.5)).failure
+    assert "reserved a GPU" in failure.cause and not failure.transient
+    assert scheduler.store.find(jobs[0].spec.id, tested=True) is None
 
 
 @pytest.fixture
@@ -95,8 +92,8 @@ def clock(monkeypatch):
 
 
 def test_a_run_is_warned_of_once_for_each_stall_but_not_while_it_lacks_a_place(tmp_path, clock):
-    schedule, observer = three_seeds(tmp_path), mock.Mock()
-    jobs, watch = schedule.take(together=True), stalls.Stalls(schedule.store, observer)
+    scheduler, observer = three_seeds(tmp_path), mock.Mock()
+    jobs, watch = scheduler.take(9), stalls.Stalls(scheduler.store, observer)
 
     def warnings_in(minutes):
         observer.reset_mock()
@@ -106,14 +103,14 @@ def test_a_run_is_warned_of_once_for_each_stall_but_not_while_it_lacks_a_place(t
         return [call.args[0] for call in observer.warn.call_args_list]
 
     watch.follow("trial", jobs)
-    watch.places_lacking = True
+    watch.slots_lacking = True
     assert warnings_in(60) == []
     for step in (10, 20, 30):
-        reach(schedule, jobs[0], step)
+        reach(scheduler, jobs[0], step)
         assert warnings_in(14) == []
     (warning,) = warnings_in(60)
     assert "seed 0) has been at step 30 for 15 minutes" in warning
-    run_here(jobs[:1], schedule.store, Layout())
+    build_here(jobs[:1], scheduler.store, Layout())
     (warning,) = warnings_in(60)
     assert "seed 1) has not reached its first step" in warning
 
@@ -121,9 +118,9 @@ def test_a_run_is_warned_of_once_for_each_stall_but_not_while_it_lacks_a_place(t
 def test_a_run_in_this_process_is_watched_too(tmp_path, monkeypatch):
     monkeypatch.setattr(stalls, "STALL_SECONDS", 0.3)
     study = SingleRun(tasks=["tests.toy:Toy"], preset="smoke", settings={"pause": 0.4})
-    schedule, observer = schedule_of(study, tmp_path), mock.Mock()
-    train_missing(schedule, Layout(), lambda layout: None, observer)
-    assert "may be stuck" in observer.warn.call_args.args[0] and statuses(schedule) == {0: "ok"}
+    scheduler, observer = schedule_of(study, tmp_path), mock.Mock()
+    build_missing(scheduler, Layout(), observer)
+    assert "may be stuck" in observer.warn.call_args.args[0] and statuses(scheduler) == {0: "ok"}
 
 
 def hosts_joining(clock, *arrivals):

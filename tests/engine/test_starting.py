@@ -11,7 +11,7 @@ from tests.processes import run
 TIMED_OUT = Exception("The current node timed out during startup.")
 ON_A_FALSE_GPU = """
 import ray, mce
-ray.init(num_gpus=1, include_dashboard=False)
+ray.init("local", num_gpus=1, include_dashboard=False)
 mce.train(task="tests.toy:Toy", preset="smoke", out=OUT)
 """
 

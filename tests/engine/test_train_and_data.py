@@ -12,23 +12,23 @@ import torch
 from PIL import Image
 
 import mce
-from mce.engine.jobs import run_here
-from mce.engine.launch import prepare_data
+from mce.analysis.results import Results
+from mce.artifacts.groups import GroupsArtifact
+from mce.artifacts.run import RunArtifact
+from mce.designs.train import SingleRun
+from mce.engine.jobs import build_here
 from mce.engine.resources import Layout
 from mce.engine.session import ray_session
 from mce.methods import method_names
 from mce.storage import Folder
+from mce.store.layout import Store
 from mce.study import Ablation
-from mce.study.declaration import SingleRun
-from mce.study.plan import Plan
-from mce.study.results import Results
-from mce.study.store import Store
-from mce.study.waiting import Job
 from mce.tasks.images import read_images
 from mce.tasks.parquet import ParquetExamples, write_split
 from mce.training.checkpoint import unpack
 from mce.training.examples import Batch, Request
 from mce.training.plan import BatchPlan
+from tests.building import prepare_data
 from tests.tasks.vqa_files import write_vqa
 
 pytestmark = pytest.mark.ray
@@ -77,25 +77,25 @@ def test_data_follows_the_plan_from_any_step_while_every_cpu_is_taken(ray, tmp_p
 
 def prepared_jobs(store, layout, *studies):
     jobs = []
-    for plan in map(Plan, studies):
+    for plan in (study.plan() for study in studies):
         prepare_data(plan, store, layout, print)
-        read = [task for task, about in plan.state.tasks.items() if about.reference]
-        jobs += [Job(plan.reference(task), False) for task in read]
-        jobs += [Job(plan.spec(a.task, a.method, a.settings, 0), True) for a in plan.state.arms]
+        for c in plan.state.candidates:
+            run = plan.run(c.dataset, plan.configs.spec(c.dataset, c.method, c.settings, 0), True)
+            jobs += [*(need for need in run.needs if isinstance(need, GroupsArtifact)), run]
     return jobs
 
 
 def run_on_workers(jobs, store, layout):
-    """One crew takes them in turn, until one fails."""
+    """One worker group takes them in turn, until one fails."""
     import ray
 
-    from mce.engine.crews import dismiss, hire
+    from mce.engine.worker_groups import start_group, stop_groups
 
-    crew = hire(store, layout, {})
+    group = start_group(store, layout, {})
     try:
-        return next(filter(None, (ray.get(crew.run.remote(job)) for job in jobs)), None)
+        return next(filter(None, (ray.get(group.run.remote(job)).failure for job in jobs)), None)
     finally:
-        dismiss(crew)
+        stop_groups(group)
 
 
 def places_taken():
@@ -109,7 +109,7 @@ def train_on_workers(folder, layout, *studies):
     store = Store(Folder.open(folder))
     jobs = prepared_jobs(store, layout, *studies)
     assert run_on_workers(jobs, store, layout) is None
-    runs = [store.find(job.spec.id, job.tested) for job in jobs]
+    runs = [store.find(job.spec.id, True) for job in jobs if isinstance(job, RunArtifact)]
     assert {(run.status, run.layout["workers"]) for run in runs} == {("ok", layout.workers)}
     return store, runs
 
@@ -130,8 +130,8 @@ def distances(folder, study, spread):
 
     store, layout = Store(Folder.open(folder)), Layout(gpus=0)
     jobs = prepared_jobs(store, layout, study)
-    assert run_here(jobs, store, layout) is None
-    keys = [job.spec.key for job in jobs if job.tested]
+    assert build_here(jobs, store, layout).failure is None
+    keys = [job.spec.key for job in jobs if isinstance(job, RunArtifact)]
     pairs = [(parameters(store, key), parameters(spread, key)) for key in keys]
     return [float((ours - alone).norm() / alone.norm()) for alone, ours in pairs]
 
@@ -164,7 +164,7 @@ def test_a_runs_own_error_comes_out_of_train_and_is_not_tried_again(tmp_path):
     store, layout = Store(Folder.open(tmp_path)), Layout(workers=2, gpus=0)
     jobs = prepared_jobs(store, layout, toy(["tests.engine.plugins:CrashesOnOneWorker"]))
     failure = run_on_workers(jobs, store, layout)
-    assert (failure.cause, failure.passing) == ("KeyError: 'only here'", False)
+    assert (failure.cause, failure.transient) == ("KeyError: 'only here'", False)
     assert "raise KeyError" in failure.traceback
 
 

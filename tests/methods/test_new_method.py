@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from mce import Trainer, methods
-from mce.study.spec import setting_fields
+from mce.spec import setting_fields
 from tests.methods import test_contract
 from tests.toy import ToyData, models
 
@@ -15,7 +15,8 @@ import torch
 from pydantic import Field
 from torch import nn
 
-from mce.methods.base import Method, Scores
+from mce.methods.base import Method
+from mce.methods.base import Scores
 from mce.settings import Settings
 
 

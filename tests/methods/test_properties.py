@@ -107,7 +107,7 @@ def test_learned_mixin(case):
 
 def test_pretrained_bias_asks_for_the_bias():
     pairs = [item[:2] for item in ToyData()]
-    with pytest.raises(InputError, match="needs a bias-only model"):
+    with pytest.raises(InputError, match="needs a bias model"):
         Trainer(*models(), method="pretrained-bias").fit(pairs)
 
 

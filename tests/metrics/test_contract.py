@@ -9,10 +9,10 @@ import torch
 
 from mce.metrics import evaluation
 from mce.metrics.standard import METRICS, standard
+from mce.spec import setting_fields
 from mce.storage import Folder
-from mce.study.scorer import read_outputs
-from mce.study.spec import setting_fields
-from mce.study.store import Store
+from mce.store.layout import Store
+from mce.store.scorer import read_outputs
 from tests.toy import TOY
 
 pytestmark = pytest.mark.usefixtures("no_figures")

@@ -33,7 +33,7 @@ def test_a_function_gives_what_its_scorer_does(function, scorer, labels):
     outputs = torch.tensor(model.predict_log_proba(inputs)[:, ours])
     metric = make_metric(function).metric(labels)
     value = metric.function(Predictions(outputs, torch.tensor(numbers)))
-    assert metric.merit(value) == pytest.approx(metrics.get_scorer(scorer)(model, inputs, names))
+    assert metric.signed(value) == pytest.approx(metrics.get_scorer(scorer)(model, inputs, names))
 
 
 def test_a_changed_function_has_another_code():

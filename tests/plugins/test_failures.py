@@ -108,5 +108,5 @@ def test_only_users_errors_are_wrapped_and_they_reach_other_processes():
     with pytest.raises(UserCodeError) as caught, users_code("Reading"):
         read()
     sent = pickle.loads(pickle.dumps(caught.value))
-    assert (sent.cause, sent.passing) == ("ConnectionError: lost", True)
+    assert (sent.cause, sent.transient) == ("ConnectionError: lost", True)
     assert "in read" in sent.traceback

@@ -11,7 +11,7 @@ from optuna.samplers import GridSampler, QMCSampler, RandomSampler, TPESampler
 
 import mce
 from mce import InputError, plugins
-from mce.study.own_sampler import sampler_name
+from mce.search.custom_sampler import sampler_name
 from tests.tasks.own_files import write_data
 
 FILES = {

@@ -72,10 +72,11 @@ def studies():
 
 def keys(study):
     """The one use of a private name: no command shows a run's key without training the run."""
-    from mce.study.plan import Plan
-
-    plan = Plan(study)
-    found = {a.method: plan.spec(a.task, a.method, a.settings, 0).id for a in plan.state.arms}
+    plan = study.plan()
+    found = {
+        a.method: plan.configs.spec(a.dataset, a.method, a.settings, 0).id
+        for a in plan.state.candidates
+    }
     return found | {"study": plan.state.id, "searches": [s.key for s in plan.state.searches]}
 
 

@@ -33,4 +33,4 @@ def expected():
 @pytest.fixture
 def no_estimate(monkeypatch):
     """Timing each method's steps takes most of a dry run's time."""
-    monkeypatch.setattr("mce.study.estimate.remaining_seconds", lambda *_: 0.0)
+    monkeypatch.setattr("mce.api.plan_text.remaining_seconds", lambda *_: 0.0)

@@ -49,7 +49,7 @@ def test_a_store_reports_the_same_and_its_command_trains_nothing(cli, name):
     released = reported(out)
     assert cli("report", out, "--study", released["study"]) == 0
     assert_same(reported(out), released)
-    assert cli(*cases.STORES[name].split(), "--out", out) == 0
+    assert cli(*cases.STORES[name].split(), "--tune-on", "ood_dev", "--out", out) == 0
     if name not in ("image", "text"):  # their keys have moved: see test_keys
         assert not cli.trained
         assert_same(reported(out), released)
@@ -57,7 +57,8 @@ def test_a_store_reports_the_same_and_its_command_trains_nothing(cli, name):
 
 def test_a_stored_search_goes_on(cli):
     before = values("stores/sweep")
-    assert cli(*cases.STORES["sweep"].split(), "--trials", 3, "--out", "stores/sweep") == 0
+    flags = ("--trials", 3, "--tune-on", "ood_dev", "--out", "stores/sweep")
+    assert cli(*cases.STORES["sweep"].split(), *flags) == 0
     searched = {key: value for key, value in before.items() if key[1] == "search"}
     assert_same(values("stores/sweep"), searched)
     assert len([spec for spec in cli.trained if spec.seed >= 10**6]) == 1

@@ -10,18 +10,16 @@ import pytest
 from markupsafe import escape
 from scipy import stats
 
+from mce.analysis.results import Results
 from mce.report import html, markup
 from mce.report.exports import spreadsheet_text
 from mce.report.figure import Picture, render
+from mce.report.sections import verdicts
 from mce.report.table import Table
-from mce.report.verdict import verdict_text
 from mce.report.wandb import describe
 from mce.storage import Folder
+from mce.store.layout import Store
 from mce.study import Sweep
-from mce.study.plan import Plan
-from mce.study.results import Results
-from mce.study.schedule import Schedule
-from mce.study.store import Store
 from tests.processes import rows
 from tests.toy import TOY
 
@@ -29,7 +27,7 @@ NASTY = ["<script>x</script>", "=1+1", r"50%_a&b|\input{x}$^~#", "[b]*c*"]
 
 
 def test_a_grid_gets_the_importance_figure(cli, tmp_path, monkeypatch):
-    for module in ("search_figures", "finalist_figures"):
+    for module in ("search_figures", "candidate_figures"):
         monkeypatch.setattr(f"mce.report.{module}.render", lambda n, c, _: Picture(n, c, b"", b""))
     grid = ("--search", "lr=0.01:1:2", "w=0.1,1", "--sampler", "grid", "--seeds", 1)
     assert cli("sweep", *TOY, *grid, "--confirm-seeds", 1, "--out", tmp_path) == 0
@@ -81,8 +79,8 @@ def test_a_crowded_figure_tells_its_settings_apart_and_shows_its_whole_legend(
         drawn[name] = figure
         return render(name, caption, figure)
 
-    monkeypatch.setattr("mce.report.finalist_figures.render", keep)
-    monkeypatch.setattr("mce.report.files.search_figures", lambda *_: [])
+    monkeypatch.setattr("mce.report.candidate_figures.render", keep)
+    monkeypatch.setattr("mce.report.sections.search_figures", lambda *_: [])
     methods = ("mce", "no-ci", "no-bp", "adversary", "same-capacity", "frozen-low", "jtt", "lff")
     search = ("--search", f"note={'a' * 30},{'b' * 30}", "--trials", 2, "--seeds", 1)
     flags = ("--confirm-seeds", 1, "--out", tmp_path)
@@ -120,7 +118,7 @@ def test_intervals_stay_inside_what_a_metric_can_be(cli, tmp_path, monkeypatch):
         drawn[name] = figure.axes[0]
         return Picture(name, caption, b"", b"")
 
-    monkeypatch.setattr("mce.report.finalist_figures.render", keep)
+    monkeypatch.setattr("mce.report.candidate_figures.render", keep)
     flags = ("--method", "mce", "--set", "lr=0.02", "note=<b>", "--out", tmp_path)
     assert cli("ablate", *TOY, *flags) == 0
     (path,) = tmp_path.glob("studies/*/summary.csv")
@@ -144,7 +142,7 @@ def test_the_notebook_view_holds_the_verdict_and_styles_only_itself(cli, tmp_pat
     store = Store(Folder.open(tmp_path))
     results = Results(store, store.study())
     fragment = html.fragment(results)
-    assert str(escape(verdict_text(results))) in fragment and "Test accuracy on" in fragment
+    assert str(escape("\n".join(verdicts(results)))) in fragment and "Test accuracy on" in fragment
     assert "<b>" not in fragment
     style = re.search(r"<style>(.*)</style>", fragment, re.DOTALL)[1]
     selectors = ",".join(re.findall(r"([^{}]+){", style)).split(",")
@@ -164,17 +162,19 @@ def test_report_rebuilds_everything_without_ray(cli, tmp_path):
 
 @pytest.mark.parametrize("runs", [0, 3, 7])
 def test_report_works_while_a_study_runs(cli, tmp_path, runs):
-    from mce.engine.jobs import run_here
-    from mce.engine.launch import prepare_data
+    from mce.engine.jobs import build_here
     from mce.engine.resources import Layout
+    from tests.building import prepare_data
 
-    plan, store = Plan(Sweep(tasks=["tests.toy:Toy"], preset="smoke")), Store(Folder.open(tmp_path))
+    plan, store = (
+        Sweep(tasks=["tests.toy:Toy"], preset="smoke").plan(),
+        Store(Folder.open(tmp_path)),
+    )
     store.create()
-    prepare_data(plan, store, Layout(), print)
-    schedule = Schedule(plan, store)
+    schedule = prepare_data(plan, store)
     for _ in range(runs):
-        jobs = schedule.take(together=False)
-        schedule.finish(jobs, run_here(jobs, store, Layout()))
+        jobs = schedule.take()
+        schedule.finish(jobs, build_here(jobs, store, Layout()))
     schedule.save()
     assert cli("report", tmp_path) == 0
     assert f"unfinished ({runs} of" in cli.out

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from mce.report.importance import importances
-from mce.study.space import Axis
+from mce.space import Axis
 
 AXES = {"strong": Axis(low=-1, high=1), "weak": Axis(low=-1, high=1)}
 

@@ -1,7 +1,7 @@
+from mce.analysis.comparisons import Comparison
 from mce.metrics.standard import accuracy
+from mce.metrics.statistics import mean_of_sample
 from mce.report.verdict import _against
-from mce.study.comparisons import Comparison
-from mce.study.statistics import mean_of_sample
 
 
 def test_it_says_when_only_the_correction_hides_a_gain():

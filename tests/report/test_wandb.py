@@ -8,8 +8,8 @@ import pytest
 from mce.metrics.base import Objective
 from mce.metrics.standard import nll
 from mce.report.wandb.sweep_config import sweep_config
-from mce.study.space import Axis
-from mce.study.state import SearchState
+from mce.space import Axis
+from mce.store.state import SearchState
 from tests.processes import rows
 from tests.toy import TOY
 from tests.wandb_files import read_run, run_folders
@@ -72,7 +72,7 @@ def test_a_client_that_cannot_start_loses_nothing(offline, tmp_path):
 
 
 def search(sampler, spaces, defaults):
-    about = {"key": "", "task": "toy", "lag": 1, "budget": 9, "seeds": 2, "adaptive": True}
+    about = {"key": "", "dataset": "toy", "lag": 1, "budget": 9, "seeds": 2, "pruner": "racing"}
     return SearchState(spaces=spaces, defaults=defaults, sampler=sampler, tune_on="id_dev", **about)
 
 

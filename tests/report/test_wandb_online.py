@@ -14,11 +14,11 @@ import numpy as np
 import psutil
 import pytest
 
+from mce.analysis.results import Results
 from mce.report.terminal import make_console
 from mce.report.wandb.view import WandbView
 from mce.storage import Folder
-from mce.study.results import Results
-from mce.study.store import Store
+from mce.store.layout import Store
 from tests.processes import rows, run
 from tests.toy import TOY
 from tests.wandb_files import run_folders
@@ -131,7 +131,7 @@ def test_a_live_curve_goes_on_after_an_interrupt(cli, server, tmp_path, monkeypa
 
     write, pauses = Folder.write, [6, 9, None]
     monkeypatch.setattr(Folder, "write", write_and_wait)
-    monkeypatch.setattr("mce.study.run.SECONDS_BETWEEN_LIVE_UPDATES", 0)
+    monkeypatch.setattr("mce.artifacts.base.SECONDS_BETWEEN_LIVE_UPDATES", 0)
     monkeypatch.setenv("WANDB_X_FILE_STREAM_TRANSMIT_INTERVAL", "1")
     train = ("train", *TOY, "--set", "max_steps=12", "--out", tmp_path)
     assert cli(*train) == 130

@@ -25,7 +25,7 @@ def test_without_shifted_data_nothing_is_out_of_domain(cli, tmp_path, monkeypatc
         drawn.extend(f"{p.get_title()} {p.get_xlabel()} {p.get_ylabel()}" for p in figure.axes)
         return Picture(name, caption, b"", b"")
 
-    for module in ("search_figures", "finalist_figures"):
+    for module in ("search_figures", "candidate_figures"):
         monkeypatch.setattr(f"mce.report.{module}.render", keep)
     search = {"search": {"w": "0.1:1"}, "trials": 2, "seeds": 1, "confirm_seeds": 2}
     result = mce.sweep(rows(), **SMOKE, **search, method="mce", tune_on="ood_dev", out=tmp_path)

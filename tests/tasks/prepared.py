@@ -1,17 +1,16 @@
-from mce.engine.launch import prepare_data
 from mce.engine.resources import Layout
 from mce.storage import Folder
+from mce.store.layout import Store
 from mce.study import Ablation
-from mce.study.plan import Plan
-from mce.study.store import Store
+from tests.building import prepare_data
 
 
 def prepared(task, out, data=None):
     """A task's smoke data, ready in a new store."""
-    plan = Plan(Ablation(tasks=[task], methods=["none"], preset="smoke", data=data and str(data)))
+    plan = Ablation(tasks=[task], methods=["none"], preset="smoke", data=data and str(data)).plan()
     store = Store(Folder.open(out))
     prepare_data(plan, store, Layout(), print)
-    return store.data(plan.sources[task].fingerprint)
+    return store.data(plan.configs.datasets[task].source.fingerprint)
 
 
 def recipe_for(classes):

@@ -13,20 +13,21 @@ import pytest
 import torch
 
 from mce import InputError
-from mce.engine.launch import prepare_data
+from mce.artifacts.base import Worker
+from mce.artifacts.run import RunArtifact
 from mce.engine.resources import Layout
+from mce.options import PRESETS
+from mce.planning.plan import Plan
+from mce.spec import resolve_settings
 from mce.storage import Folder
+from mce.store.data import StoredData
+from mce.store.layout import Store
 from mce.study import Ablation
-from mce.study.data import StoredData
-from mce.study.declaration import PRESETS
-from mce.study.plan import Plan
-from mce.study.run import execute
-from mce.study.spec import resolve_settings
-from mce.study.store import Store
 from mce.tasks import built_in_tasks, get_task
 from mce.tasks.base import SPLITS
 from mce.training.examples import tensors_in
 from mce.training.seeds import seeded
+from tests.building import prepare_data
 from tests.tasks.own_files import write_data, write_photos
 from tests.tasks.vqa_files import write_vqa
 
@@ -45,11 +46,13 @@ class Case(NamedTuple):
 
     @property
     def source(self):
-        return self.plan.sources[self.name]
+        return self.plan.configs.datasets[self.name].source
 
     @property
     def spec(self):
-        return self.plan.spec(self.name, "mce", self.plan.settings(self.name, "mce", {}), 0)
+        return self.plan.configs.spec(
+            self.name, "mce", self.plan.configs.settings(self.name, "mce", {}), 0
+        )
 
     def open(self):
         return self.data.open(get_task(self.name), self.spec.settings)
@@ -79,9 +82,9 @@ def case(request, tmp_path_factory):
     )
     with pytest.MonkeyPatch.context() as patch:
         patch.syspath_prepend(Path(__file__).parents[1] / "release/programs")
-        plan, store = Plan(study), Store(Folder.open(folder / "out"))
+        plan, store = study.plan(), Store(Folder.open(folder / "out"))
         prepare_data(plan, store, Layout(gpus=0), print)
-        yield Case(name, plan, store, store.data(plan.sources[name].fingerprint))
+        yield Case(name, plan, store, store.data(plan.configs.datasets[name].source.fingerprint))
     sys.modules.pop("photos", None)
 
 
@@ -101,7 +104,7 @@ def logits(models, inputs):
 
 
 def test_the_same_request_gives_the_same_data(case):
-    again = Plan(case.plan.study).sources[case.name]
+    again = case.plan.configs.study.plan().configs.datasets[case.name].source
     assert again.fingerprint == case.source.fingerprint != ""
     assert json.loads(json.dumps(again.recipe)) == case.data.require().recipe
     rebuilt = pa.concat_tables(p for p in again.splits["id_dev"]() if not isinstance(p, str))
@@ -150,7 +153,7 @@ def test_a_prepared_task_names_its_classes_and_never_changes(case):
 
 
 def test_a_run_is_scored_on_every_split(case):
-    execute(case.spec, True, case.store, "cpu")
+    RunArtifact(case.spec, tested=True).build(case.store, Worker("cpu"))
     run = case.store.find(case.spec.id, True)
     assert run.status == "ok" and run.metrics.keys() == case.data.split_sizes().keys() - {"train"}
     for metrics in run.metrics.values():
@@ -164,6 +167,6 @@ def test_the_protocol_names_only_settings_that_exist(case, preset):
 
 
 def test_a_column_that_it_does_not_have_is_refused(case):
-    study = dataclasses.replace(case.plan.study, columns={"label": ["no_such_column"]})
+    study = dataclasses.replace(case.plan.configs.study, columns={"label": ["no_such_column"]})
     with pytest.raises(InputError, match=r"column|--label is for the tasks"):
-        Plan(study)
+        study.plan()

@@ -15,7 +15,7 @@ from huggingface_hub import constants, errors
 
 import mce
 from mce import InputError
-from mce.study.spec import resolve_settings
+from mce.spec import resolve_settings
 from mce.tasks import get_task, hub
 from mce.tasks.images import normalised
 from mce.tasks.own.embedding import embedding_of

@@ -11,7 +11,7 @@ import pytest
 import torch
 
 from mce import InputError
-from mce.study.spec import resolve_settings
+from mce.spec import resolve_settings
 from mce.tasks import find_source
 from mce.tasks.base import Prepared
 from mce.tasks.mnist import digits

@@ -11,7 +11,7 @@ from mce import InputError
 from mce.data.files import DataFile
 from mce.metrics.predictions import Predictions
 from mce.storage import Folder
-from mce.study.store import Store
+from mce.store.layout import Store
 from mce.tasks import get_task
 from mce.tasks.mnli.made_up import made_up_pairs
 from mce.tasks.mnli.pairs import LABELS, read_pairs

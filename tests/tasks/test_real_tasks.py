@@ -3,7 +3,7 @@
 import pytest
 
 from mce.methods import method_names
-from mce.study.spec import resolve_settings
+from mce.spec import resolve_settings
 from tests.processes import rows
 from tests.tasks.vqa_files import write_vqa
 

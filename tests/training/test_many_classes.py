@@ -8,8 +8,7 @@ from torch import nn
 from torch.utils.data import TensorDataset
 
 from mce import Trainer
-from mce.study.declaration import SingleRun
-from mce.study.plan import Plan
+from mce.designs.train import SingleRun
 
 PAPERS = {"alpha": 0.002, "diagonal": False}
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -39,8 +38,8 @@ def test_a_trainer_and_a_study_fill_in_the_same(classes, given, meant):
     assert config.model_dump(include=set(meant)) == meant
     declared = {"tasks": ["tests.toy:Miscounted"], "data": str(classes), "settings": given}
     for preset, expected in ("quick", meant), ("paper", PAPERS | given):
-        (arm,) = Plan(SingleRun(preset=preset, **declared)).state.arms
-        assert arm.settings.items() >= expected.items()
+        (candidate,) = SingleRun(preset=preset, **declared).plan().state.candidates
+        assert candidate.settings.items() >= expected.items()
 
 
 def test_only_a_small_alpha_is_warned_of():

@@ -8,7 +8,7 @@ import torch
 
 from mce import Trainer
 from mce.methods import method_names
-from mce.study.spec import resolve_settings
+from mce.spec import resolve_settings
 from mce.tasks import OWN_DATA_TASKS, built_in_tasks
 from mce.training.subset import fraction_rows
 from mce.training.unused import reset_unused, unused_settings

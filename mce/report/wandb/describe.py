@@ -3,16 +3,16 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
+from mce.analysis.results import Results
 from mce.metrics.base import Objective
-from mce.report import tables, text
+from mce.report import text
 from mce.report.curves import Curve, average_curves
 from mce.report.figure import Picture
-from mce.report.verdict import verdicts
+from mce.report.sections import main_tables, verdicts
 from mce.report.wandb.messages import Outcome, Run, Sweep
 from mce.report.wandb.sweep_config import sweep_config
-from mce.study.results import Results
-from mce.study.spec import digest, training_key
-from mce.study.state import Finalist, Paused, SearchState, Trial
+from mce.spec import digest, training_key
+from mce.store.state import Candidate, Paused, SearchState, Trial
 
 
 def changed_runs(results: Results, known: Mapping[str, str], final: bool = True) -> Iterator[Run]:
@@ -20,13 +20,13 @@ def changed_runs(results: Results, known: Mapping[str, str], final: bool = True)
     sweep_of = {key: sweep for sweep in sweeps(results) for key in sweep.members}
     # A trial's pauses come before it, so each key is left with the furthest that has begun.
     settings = {
-        _key(results, setting): (task, setting)
-        for task, setting in results.settings()
+        _key(results, setting): (dataset, setting)
+        for dataset, setting in results.settings()
         if setting.runs
     }
-    for key, (task, setting) in settings.items():
+    for key, (dataset, setting) in settings.items():
         # Intervals need the user's metrics, which only the study's `final` results can call.
-        waits = isinstance(setting, Finalist) and results.state.own_metrics and not final
+        waits = isinstance(setting, Candidate) and results.state.own_metrics and not final
         finished = _is_finished(results, setting) and not waits
         live = [] if finished else _live_curve(results, setting)
         if finished:
@@ -38,16 +38,20 @@ def changed_runs(results: Results, known: Mapping[str, str], final: bool = True)
             continue
         if known.get(key) == content:
             continue
-        outcome = _outcome(results, task, setting) if finished else None
+        outcome = _outcome(results, dataset, setting) if finished else None
         phase = "search" if isinstance(setting, Trial) else results.phases[setting.runs[0]]
         yield Run(
             key=key,
-            name=f"{text.name(setting, marked=False)} ({task}, {phase})",
+            name=f"{text.name(setting, marked=False)} ({dataset}, {phase})",
             job_type=phase,
             content=content,
-            config={"task": task, "method": setting.method, **setting.settings},
+            config={
+                "task": results.state.datasets[dataset].task,
+                "method": setting.method,
+                **setting.settings,
+            },
             sweep=sweep_of.get(key),
-            live=_renamed_curve(results, task, live) if outcome is None else outcome.curve,
+            live=_renamed_curve(results, dataset, live) if outcome is None else outcome.curve,
             outcome=outcome,
         )
 
@@ -65,7 +69,7 @@ def summary_run(results: Results, pictures: Sequence[Picture]) -> Run:
             "failed_runs": failed,
             **_versions(results),
         },
-        tables={table.title: (table.header, table.rows) for table in tables.main_tables(results)},
+        tables={table.title: (table.header, table.rows) for table in main_tables(results)},
         images={f"figures/{found.name}": (found.png, found.caption) for found in pictures},
     )
     return Run(
@@ -84,22 +88,22 @@ def _versions(results: Results) -> dict[str, str]:
     return {"intervals": "seeds and examples"} | ({"own_metrics": digest(codes)} if codes else {})
 
 
-def _renamed(results: Results, task: str, key: str) -> str:
+def _renamed(results: Results, dataset: str, key: str) -> str:
     """Call Hard by its own name in a key that starts with a split."""
-    return re.sub("^ood_", "hard_", key) if results.state.tasks[task].hard else key
+    return re.sub("^ood_", "hard_", key) if results.state.datasets[dataset].hard else key
 
 
-def _renamed_curve(results: Results, task: str, curve: Curve) -> Curve:
-    return [{_renamed(results, task, key): v for key, v in point.items()} for point in curve]
+def _renamed_curve(results: Results, dataset: str, curve: Curve) -> Curve:
+    return [{_renamed(results, dataset, key): v for key, v in point.items()} for point in curve]
 
 
-def _key(results: Results, setting: Trial | Finalist) -> str:
+def _key(results: Results, setting: Trial | Candidate) -> str:
     """The same for a setting however many seeds and steps it gets."""
-    early = setting.early if isinstance(setting, Trial) else []
+    early = setting.paused.values() if isinstance(setting, Trial) else []
     return digest([results.state.id, [*early, *setting.runs][0]])
 
 
-def _is_finished(results: Results, setting: Trial | Finalist) -> bool:
+def _is_finished(results: Results, setting: Trial | Candidate) -> bool:
     if isinstance(setting, Trial) and setting.state == "running":
         return False
     return all(key in results.runs for key in setting.runs)
@@ -108,8 +112,8 @@ def _is_finished(results: Results, setting: Trial | Finalist) -> bool:
 def _sweep(results: Results, search: SearchState) -> Sweep:
     name = results.state.id
     if len(results.state.searches) > 1:
-        name += f" ({search.task}, {', '.join(search.spaces)})"
-    split = text.split_name(results.state, search.task, results.objective.split)
+        name += f" ({search.dataset}, {', '.join(search.spaces)})"
+    split = text.split_name(results.state, search.dataset, results.objective.split)
     return Sweep(
         key=digest([results.state.id, "sweep", search.key]),
         config=sweep_config(name, search, Objective(results.objective.metric, split)),
@@ -117,11 +121,11 @@ def _sweep(results: Results, search: SearchState) -> Sweep:
     )
 
 
-def _finished_curves(results: Results, setting: Trial | Finalist) -> list[Curve]:
+def _finished_curves(results: Results, setting: Trial | Candidate) -> list[Curve]:
     return [run.curve for run in results.finished_runs(setting) if run.status == "ok"]
 
 
-def _live_curve(results: Results, setting: Trial | Finalist) -> Curve:
+def _live_curve(results: Results, setting: Trial | Candidate) -> Curve:
     """A point cannot be revised, so it waits until all the seeds in training have reached it."""
     keys = map(training_key, setting.runs)
     training = [results.live[key].curve for key in keys if key in results.live]
@@ -132,12 +136,12 @@ def _live_curve(results: Results, setting: Trial | Finalist) -> Curve:
     return [point for point in averaged if point["step"] <= reached]
 
 
-def _outcome(results: Results, task: str, setting: Trial | Finalist) -> Outcome:
+def _outcome(results: Results, dataset: str, setting: Trial | Candidate) -> Outcome:
     runs = results.finished_runs(setting)
     scores = [results.scores(run_id) for run_id in setting.runs]
     names = sorted({(split, name) for found in scores for split in found for name in found[split]})
     keys = {
-        (split, metric): _renamed(results, task, f"{split}/{metric}") for split, metric in names
+        (split, metric): _renamed(results, dataset, f"{split}/{metric}") for split, metric in names
     }
     header = ["seed", "status", "cause", *keys.values()]
     rows: list[list[object]] = []
@@ -148,7 +152,7 @@ def _outcome(results: Results, task: str, setting: Trial | Finalist) -> Outcome:
     summary: dict[str, object] = {}
     if isinstance(setting, Trial):
         summary = {"trial/number": setting.number, "trial/state": setting.state}
-        if setting.early:
+        if setting.paused:
             summary["trial/share_of_steps"] = setting.share if isinstance(setting, Paused) else 1
     for (split, metric), key in keys.items():
         estimate = results.estimate(setting, split, results.state.metric_named(metric))
@@ -165,6 +169,6 @@ def _outcome(results: Results, task: str, setting: Trial | Finalist) -> Outcome:
     return Outcome(
         identity={"seeds": len(runs) - failed, "failed_seeds": failed, **_versions(results)},
         summary=summary,
-        curve=_renamed_curve(results, task, average_curves(_finished_curves(results, setting))),
+        curve=_renamed_curve(results, dataset, average_curves(_finished_curves(results, setting))),
         tables={"per_seed": (header, rows)},
     )

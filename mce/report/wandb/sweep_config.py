@@ -1,8 +1,8 @@
 """A search in the terms of W&B's sweep configuration, from which W&B lays out its panels."""
 
 from mce.metrics.base import Objective
-from mce.study.space import Axis
-from mce.study.state import SearchState
+from mce.space import Axis
+from mce.store.state import SearchState
 
 METHODS = {"tpe": "bayes", "random": "random", "grid": "grid", "nearby": "grid"}
 

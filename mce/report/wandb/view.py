@@ -11,14 +11,14 @@ from pathlib import Path
 
 from rich.console import Console
 
+from mce.analysis.results import Results
 from mce.report import text
 from mce.report.figure import Picture
 from mce.report.wandb import describe
 from mce.report.wandb.messages import Event, Item, Run, Setup, Sweep, is_final
 from mce.report.wandb.process import SenderProcess
-from mce.study.results import Results
-from mce.study.spec import digest
-from mce.study.store import Store
+from mce.spec import digest
+from mce.store.layout import Store
 
 SECONDS_TO_LOAD_CLIENT = 60
 SECONDS_BEFORE_RETRY = 60
@@ -65,7 +65,7 @@ class WandbView:
             self._finishing, self._remedy = True, f"mce report {out} --study {results.state.id}"
             if self._active:
                 runs = list(describe.changed_runs(results, self._known))
-                if results.state.kind != "run":
+                if len(results.runs) > 1:
                     runs.append(describe.summary_run(results, pictures))
                 sweeps = describe.sweeps(results)  # last, because a new run opens its sweep
                 self._send(results, [*self._failed_runs(), *runs, *sweeps])

@@ -1,0 +1,1 @@
+"""What stored runs show: scores, comparisons, and the choice of a winner."""

@@ -1,0 +1,1 @@
+"""What a study builds and stores: data, features, bias models, inferred groups and runs."""

@@ -1,0 +1,119 @@
+"""What in-domain score buys: along the dial `low_weight`, and over all that `mce auto` tried."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator
+from statistics import fmean
+
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+
+from mce.analysis.ranking import limited_choice
+from mce.analysis.results import Results
+from mce.analysis.selectors.cost_limit import cost_metric
+from mce.metrics.inferred import INFERRED
+from mce.options import BASELINE
+from mce.report import text
+from mce.report.figure import (
+    COLOURS,
+    GREY,
+    Picture,
+    axis_label,
+    legend_below,
+    panels,
+    render,
+    scale_of,
+)
+from mce.spec import training_key
+from mce.store.state import Candidate, SearchState, Trial
+
+NAME = "low_weight"
+
+
+def dial_figures(results: Results, search: SearchState, prefix: str) -> Iterator[Picture]:
+    """A line for each trained setting that was scored at several values. At most one figure."""
+    splits = ("id_dev", "ood_dev" if "ood_dev" in search.splits else INFERRED)
+    scored = [t for t in search.trials if all(results.values(t, split) for split in splits)]
+    dials: dict[str, dict[float, Trial]] = defaultdict(dict)
+    for trial in scored:
+        if NAME in trial.params:
+            others = {name: value for name, value in trial.params.items() if name != NAME}
+            label = f"{trial.method} {text.assignments(others)}".strip()
+            dials[label][float(trial.params[NAME] or 0)] = trial
+    dials = {label: dial for label, dial in dials.items() if len(dial) > 1}
+    if not dials:
+        return
+    metric = results.objective.metric
+    seeds = min(len(results.values(t, "id_dev")) for dial in dials.values() for t in dial.values())
+
+    def point(setting: Trial | Candidate, most: int | None = seeds) -> tuple[float, float]:
+        inside, outside = (list(results.values(setting, s).values())[:most] for s in splits)
+        return scale_of(metric) * fmean(inside), scale_of(metric) * fmean(outside)
+
+    figure, (plot,) = panels(1, height=4.2)
+    for colour, (label, dial) in zip(itertools.cycle(COLOURS), dials.items()):
+        points = {weight: point(dial[weight]) for weight in sorted(dial)}
+        plot.plot(*zip(*points.values(), strict=True), "o-", color=colour, label=label)
+        for weight, place in points.items():
+            plot.annotate(f"{weight:.2g}", place, (5, 5), textcoords="offset points", color=colour)
+    plain = results.default(search.dataset)
+    if plain is not None and all(results.values(plain, split) for split in splits):
+        plot.plot(*point(plain, None), "s", color=GREY, label="none (plain training)")
+    across, up = (_place(results, search.dataset, split) for split in splits)
+    plot.set(xlabel=axis_label(metric, across), ylabel=axis_label(metric, up))
+    legend_below(figure, _entries(plot))
+    caption = (
+        f"Dev {metric.title} on {search.dataset} at each {NAME}, as the mean of "
+        f"{text.count(seeds, 'seed')}. Plain training is on the confirm seeds."
+    )
+    yield render(f"{prefix}dial", caption, figure)
+
+
+def cost_figures(results: Results, search: SearchState, prefix: str) -> Iterator[Picture]:
+    """Every setting that was tried, with the limit in domain and the choice. At most one figure."""
+    choice, metric = limited_choice(results, search.dataset), results.objective.metric
+    if choice is None:
+        return
+    paid_in = cost_metric(metric)
+
+    def point(setting: Trial | Candidate) -> tuple[float, float]:
+        inside = fmean(results.values(setting, "id_dev", paid_in).values())
+        return 100 * inside, scale_of(metric) * fmean(
+            results.values(setting, choice.split).values()
+        )
+
+    lines: dict[str, dict[str, list[tuple[float, float]]]] = defaultdict(lambda: defaultdict(list))
+    for trial in search.trials:
+        if results.values(trial, choice.split):
+            lines[trial.method][training_key(trial.runs[0])].append(point(trial))
+    figure, (plot,) = panels(1, height=4.4)
+    colours = itertools.cycle(COLOURS)
+    for method, trainings in lines.items():
+        colour = GREY if method == BASELINE else next(colours)
+        for points in trainings.values():
+            plot.plot(*zip(*points, strict=True), "o-", color=colour, alpha=0.7, label=method)
+    plot.plot(*point(choice.winner), "*", color="black", markersize=14, label="the choice")
+    most = results.state.max_id_loss or 0.0
+    plains = [each for each in results.whole_candidates(search.dataset) if each.method == BASELINE]
+    limit = max(point(each)[0] for each in plains) - most
+    if limit > 0:
+        plot.axvline(limit, color=GREY, linestyle=":", label=f"{most:g} points behind plain")
+    across, up = (_place(results, search.dataset, split) for split in ("id_dev", choice.split))
+    plot.set(xlabel=axis_label(paid_in, across), ylabel=axis_label(metric, up))
+    legend_below(figure, _entries(plot))
+    caption = (
+        f"Every config tried on {search.dataset}, as means over seeds. A line joins one run at "
+        f"several values of {NAME}. The star is on the confirm seeds."
+    )
+    yield render(f"{prefix}cost", caption, figure)
+
+
+def _place(results: Results, dataset: str, split: str) -> str:
+    domain = text.domain(results.state, dataset, split).replace(" ", "-")
+    return f"{domain} dev" if split.endswith("_dev") else split
+
+
+def _entries(plot: Axes) -> dict[str, Artist]:
+    """For a legend: one for each label."""
+    handles, labels = plot.get_legend_handles_labels()
+    return dict(zip(labels, handles, strict=True))

@@ -1,0 +1,1 @@
+"""Searches: samplers suggest configs, and pruners decide how much training each gets."""
