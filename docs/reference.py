@@ -77,8 +77,9 @@ def keywords() -> str:
     rows: dict[str, list[str]] = {}
     for command, design in COMMANDS.items():
         for option in (*options_of(type(design)).values(), *options_of(Layout).values()):
-            flag = f"`--{option.flag} {option.metavar}".strip().replace("|", "\\|")
-            rows.setdefault(f"| {flag}` | `{option.keyword}` | {option.help}", []).append(command)
+            flag = f"`--{option.flag} {option.metavar}".strip().replace("|", "\\|") + "`"
+            flag = flag if option.metavar or option.kind is bool else ""
+            rows.setdefault(f"| {flag} | `{option.keyword}` | {option.help}", []).append(command)
     lines = [
         f"{row} | {'all' if len(commands) == len(COMMANDS) else ', '.join(commands)} |"
         for row, commands in rows.items()

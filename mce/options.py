@@ -107,6 +107,9 @@ class Study:
     tune_on: str | None = option(
         None, str, "SPLIT", "what picks it: ood_dev if the data has one, else inferred; or id_dev"
     )
+    leave_one_out: str | None = option(
+        None, str, "COLUMN", "hold out each of the column's values in turn"
+    )
     seeds: int | None = option(None, int, "N", "seeds for each config")
     confirm_seeds: int | None = option(None, int, "N", "seeds for tested runs, if not --seeds")
     max_id_loss: float | None = option(

@@ -17,12 +17,13 @@ Kind = Literal["predictions", "scores", "results", "summary", "page", "export", 
 COLUMNS: dict[Kind, str] = {
     "predictions": r"manifest,row,(file,)?prediction(,p\([^,]*\))+",
     "scores": r"manifest,row,(file,)?split,label,low_prediction,low_probability",
-    "results": r"run_id,task,method,params,seed,phase,status,split,metric,value,cause",
+    "results": r"run_id,task,method,params,seed,phase,status,split,metric,value,cause(,holdout)?",
     "summary": r"task,method,params,chosen_by,split,"
     r"(seeds,failed_seeds,mean,low,high,gain,gain_low,gain_high,p_holm,paper"
     r"(,metric(,domain|,bounded_low,bounded_high,bounded_gain_low,bounded_gain_high)?)?"
     r"(,full_low,full_high,full_gain_low,full_gain_high,full_p_holm)?"
-    r"|group,mean,low,high,size,train_size)|task,baseline,split,metric,value",
+    r"|group,mean,low,high,size,train_size)(,holdout)?|task,baseline,split,metric,value(,holdout)?"
+    r"|task,holdout,metric,split,factor,level,reference,effect,low,high,p_holm",
 }
 # Other files are known by how they start, which also holds for one that has been cut short.
 STARTS: dict[str, tuple[Kind, bytes]] = {

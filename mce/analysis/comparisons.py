@@ -53,10 +53,13 @@ class Comparison:
 
 
 def baseline(results: Results, dataset: str) -> Candidate | None:
-    """Plain training, as tuned on the objective's split if it was.
+    """Give an ablation's reference cell, or else plain training, as tuned if it was.
 
     If its default does better in the test, then that: tuning by chance must not make a gain.
     """
+    if factors := results.state.factors:
+        cells = results.state.families()[results.state.datasets[dataset].family]
+        return next(c for c in cells if all(c.levels[key] == factors[key][0] for key in factors))
     tuned, split = (dataset, BASELINE, results.objective.split), results.test_split(dataset)
     default = results.default(dataset)
     for candidate in results.state.candidates if results.state.tuned_baseline else ():

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from mce.api.options import Function, check_keywords, design_with, layout_of
+from mce.api.options import Function, check_keywords, design_with, layout_of, with_file
 from mce.designs.ablate import Ablation
 from mce.designs.audit import Audit
 from mce.designs.auto import Auto
@@ -130,9 +130,10 @@ def open_study(out: str | os.PathLike[str], study: str | None = None) -> "StudyR
 def _run(declared: Design, data: "Data | None", given: Mapping[str, object]) -> "StudyResult":
     options = check_keywords(given, type(declared))
     if data is not None:
-        if "task" not in options:
+        if not options.keys() & {"task", "config"}:
             raise InputError('Say what the data is: task="table", "text" or "image".')
         options["data"] = data
+    declared, options = with_file(declared, options)
     design, layout = design_with(declared, options), layout_of(options)
 
     from mce.api import runner

@@ -21,6 +21,7 @@ KINDS: dict[type, tuple[Any, str]] = {
 }
 # Keywords that are short for a setting.
 MODELS = ("model", "low_model")
+MERGED = ("settings", "search", "vary")
 D = TypeVar("D", bound=Design)
 
 
@@ -28,7 +29,7 @@ def keywords_of(design: type[Design]) -> dict[str, type]:
     """List what a design's function takes besides its data, each with its kind."""
     declared = [*options_of(design).values(), *options_of(Layout).values()]
     keywords = {option.keyword: option.kind for option in declared if option.keyword != "data"}
-    others = (*MODELS, *(flag.replace("-", "_") for flag in FLAGS))
+    others = ("config", *MODELS, *(flag.replace("-", "_") for flag in FLAGS))
     return keywords | dict.fromkeys(others, object) | {"progress": bool}
 
 
@@ -43,6 +44,25 @@ def check_keywords(given: Mapping[str, object], design: type[Design]) -> dict[st
         if not isinstance(value, kind):
             raise InputError(f"{name} must be {words}, not {value!r}.")
     return options
+
+
+def with_file(declared: D, options: Mapping[str, Any]) -> tuple[D, dict[str, Any]]:
+    """Put the options on top of those in their `config` file, if they name one."""
+    if "config" not in options:
+        return declared, dict(options)
+    from mce.api.study_file import read_study_file  # loads Arrow
+
+    file = options["config"]
+    stored = read_study_file(file)
+    if (command := stored.pop("command", declared.command)) != declared.command:
+        raise InputError(f"{file} describes another kind of study. Run it with `mce {command}`.")
+    for keyword in set(stored.pop("missing", None) or ()) - options.keys():
+        raise InputError(f"A file cannot hold this study's {keyword}. Give that again.")
+    declared = dataclasses.replace(declared, name=str(stored.pop("name", declared.name)))
+    data = {"data": stored.pop("data")} if "data" in stored else {}
+    stored = data | check_keywords(stored, type(declared))
+    merged = {k: stored[k] | v for k, v in options.items() if k in stored and k in MERGED}
+    return declared, stored | dict(options) | merged
 
 
 def design_with(declared: D, options: Mapping[str, Any]) -> D:
@@ -60,6 +80,11 @@ def design_with(declared: D, options: Mapping[str, Any]) -> D:
 
     space = {**declared.space, **options.get("search", {})}
     changes["space"] = {name: _range(name, values) for name, values in space.items()}
+    if "vary" in changes:
+        vary = changes["vary"].items()
+        changes["vary"] = {
+            key: v if isinstance(v, str) else [*map(_named, _listed(key, v))] for key, v in vary
+        }
     return dataclasses.replace(declared, **changes)
 
 
@@ -116,6 +141,12 @@ def _range(name: str, values: object) -> str | list[object]:
     if not isinstance(values, Iterable):
         raise InputError(f'The search for {name} takes "LOW:HIGH" or a list, not {values!r}.')
     return [_named(value) for value in values]
+
+
+def _listed(name: str, values: object) -> Iterable[object]:
+    if not isinstance(values, Iterable):
+        raise InputError(f"vary takes a list of levels for {name}, not {values!r}.")
+    return values
 
 
 def _named(value: object) -> object:

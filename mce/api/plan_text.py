@@ -47,6 +47,9 @@ def describe_plan(scheduler: Scheduler) -> list[str]:
             rows.append(("", f"  {method}: {ranges or 'its defaults'}"))
     methods = ", ".join(dict.fromkeys(candidate.method for candidate in state.candidates))
     tested = f"{methods} at the defaults, and the winners" if state.searches else methods
+    if state.factors:
+        crossed = " × ".join(f"{len(levels)} {name}" for name, levels in state.factors.items())
+        tested = f"{count(len(state.candidates), 'cell')} ({crossed})"
     seeds = f"seed {state.seeds[0]}" if len(state.seeds) == 1 else count(len(state.seeds), "seed")
     rows.append(("Test", f"{tested}, with {seeds}"))
     stored = len(scheduler.replay.ended)

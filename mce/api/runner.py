@@ -16,6 +16,7 @@ from mce.api.notebook import NotebookProgress, in_notebook
 from mce.api.overwriting import check_report, check_study
 from mce.api.places import resolve_out, wandb_folder
 from mce.api.plan_text import describe_layout, describe_needs, describe_plan, describe_time
+from mce.api.study_file import provenance, study_yaml
 from mce.artifacts.sanity_check import check_models
 from mce.designs.base import Design
 from mce.engine.launch import build_missing, fit_layout
@@ -27,6 +28,7 @@ from mce.report.terminal import LiveProgress
 from mce.report.wandb.view import WandbView
 from mce.report.warnings import warnings_among
 from mce.report.watch import watching
+from mce.store.heartbeat import beating
 from mce.store.layout import Store
 
 # Outputs are checked first, and the weights of the model that they choose after that.
@@ -69,9 +71,11 @@ def run(design: Design, layout: Layout, console: Console, show_tables: bool) -> 
         console.print(describe_time(scheduler, layout))
         return Outcome(Results(store, scheduler.state, scheduler.runs), [], warned)
 
+    origin = provenance()
     own = {name: plan.configs.own_metrics(name) for name in plan.configs.datasets}
     with contextlib.closing(WandbView(console, store, wandb_folder(store.out))) as wandb:
         for repairs in range(MOST_REPAIRS + 1):
+            scheduler.state.provenance = origin
             warned += _build(scheduler, layout, console, wandb)
             results = Results(store, scheduler.state, scheduler.runs, own)
             if repairs == MOST_REPAIRS or not (damaged := damaged_runs(results)):
@@ -83,6 +87,7 @@ def run(design: Design, layout: Layout, console: Console, show_tables: bool) -> 
             scheduler = Scheduler(plan, store)
         # Again, since a file may have been put there during the training.
         check_study(store, plan.state, design.data, design.outputs)
+        (store.out / "studies" / plan.state.id).write("study.yaml", study_yaml(design, origin))
         publisher = Publisher(results, console, show_tables, sources, warned, layout.device)
         design.publish(publisher)
         wandb.finish(results, publisher.pictures)
@@ -114,6 +119,9 @@ def _build(scheduler: Scheduler, layout: Layout, console: Console, wandb: WandbV
         for warning in _check_models(scheduler.plan, scheduler.store):
             progress.warn(warning)
     with contextlib.ExitStack() as stack:
+        stack.enter_context(
+            beating(scheduler.store, scheduler.state.id, scheduler.pace.seconds_left)
+        )
         # Training in this process changes these, and the program may go on to use torch.
         stack.callback(torch.set_num_threads, torch.get_num_threads())
         cudnn = torch.backends.cudnn

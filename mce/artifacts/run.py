@@ -63,7 +63,7 @@ class RunArtifact(Artifact):
         if workers.rank == 0:
             record.seconds = time.monotonic() - started
             record.cpu_seconds = time.process_time() - cpu_started
-            record.layout, record.versions = _layout(workers, worker.device), _versions()
+            record.layout, record.versions = _layout(workers, worker.device), versions()
             store.commit(record, self.tested, files)
 
     def train(self, record: RunRecord, store: Store, worker: Worker) -> dict[str, bytes]:
@@ -141,9 +141,9 @@ def _layout(workers: Workers, device: str | None) -> dict[str, int | str]:
 
 
 @functools.cache
-def _versions() -> dict[str, str]:
-    versions = {"python": platform.python_version()}
+def versions() -> dict[str, str]:
+    known = {"python": platform.python_version()}
     for name in ("mce", "torch", "numpy", "pyarrow", "ray", "optuna", "transformers"):
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):
-            versions[name] = importlib.metadata.version(name)
-    return versions
+            known[name] = importlib.metadata.version(name)
+    return known

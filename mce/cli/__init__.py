@@ -7,7 +7,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 
-from mce.api.options import data_options, design_with, layout_of
+from mce.api.options import data_options, design_with, layout_of, with_file
 from mce.cli import flags, help_text, stopping
 from mce.designs.ablate import Ablation
 from mce.designs.audit import Audit
@@ -19,13 +19,7 @@ from mce.errors import InputError
 
 __all__ = ["main", "run_study"]
 
-COMMANDS: dict[str, Design] = {
-    "auto": Auto(),
-    "train": SingleRun(),
-    "sweep": Sweep(),
-    "ablate": Ablation(),
-    "audit": Audit(),
-}
+COMMANDS = {d.command: d for d in (Auto(), SingleRun(), Sweep(), Ablation(), Audit())}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -46,7 +40,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     report.add_argument("--study", metavar="ID", help="which study there (default: the latest)")
     about = "label new files with a study's winning model, or export it"
     flags.add_predict_flags(add_command("predict", about))
+    status = add_command("status", "list a folder's studies, and show how far each has come")
+    clean = add_command("clean", "free the space that no report or saved model needs")
+    for command in (status, clean):
+        command.add_argument("folder", metavar="DIR", help="the studies' --out")
+    clean.add_argument("--yes", action="store_true", help="remove it, and not only list it")
+
     args = parser.parse_args(argv)
+    if args.command in ("status", "clean"):
+        return _guarded(lambda: _housekeeping(args))
     if args.command == "predict":
         return _guarded(lambda: _predict(args))
     if args.command == "report":
@@ -76,7 +78,7 @@ def _loading() -> Iterator[None]:
 
 
 def _run(declared: Design, args: argparse.Namespace, executor: str = "auto") -> int:
-    options = flags.options(args, declared)
+    declared, options = with_file(declared, flags.options(args, declared))
     design, layout = design_with(declared, options), layout_of(options, executor)
     # These load torch, so only after the flags have passed.
     with _loading():
@@ -95,6 +97,18 @@ def _report(args: argparse.Namespace) -> int:
         from mce.report.terminal import make_console
 
     runner.report(args.folder, args.study, make_console())
+    return 0
+
+
+def _housekeeping(args: argparse.Namespace) -> int:
+    with _loading():
+        from mce.api import housekeeping
+
+    is_status = args.command == "status"
+    lines = (
+        housekeeping.status(args.folder) if is_status else housekeeping.clean(args.folder, args.yes)
+    )
+    print("\n".join(lines))
     return 0
 
 

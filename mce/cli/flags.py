@@ -33,6 +33,7 @@ class Parser(argparse.ArgumentParser):
 
 
 def add_study_flags(parser: argparse.ArgumentParser, design: Design) -> None:
+    parser.add_argument("--config", metavar="FILE", help="a study.yaml, under any other flags")
     _add_options(parser, "what to run", design)
     _add_data_flags(parser, FLAGS)
     _add_options(parser, "where to run", Layout())
@@ -41,6 +42,8 @@ def add_study_flags(parser: argparse.ArgumentParser, design: Design) -> None:
 def _add_options(parser: argparse.ArgumentParser, title: str, defaults: object) -> None:
     add = parser.add_argument_group(title).add_argument
     for name, option in options_of(type(defaults)).items():
+        if option.kind is dict and not option.metavar:  # only a script or a file can give it
+            continue
         default, more = getattr(defaults, name), dict[str, Any](metavar=option.metavar)
         if option.kind is bool:
             more = {"action": argparse.BooleanOptionalAction}

@@ -24,9 +24,12 @@ EXAMPLES = {
     ],
     "ablate": [
         "mce ablate --task mnist-split --method mce no-ci --seeds 5",
+        "mce ablate --task mnist-patch --vary w=0.05,0.2,1 inner_classifier=true,false",
         "mce ablate --task table --data loans.csv --group sex --select worst-group",
     ],
     "audit": ["mce audit --task image --data photos/"],
+    "status": ["mce status results/sweep"],
+    "clean": ["mce clean results/sweep"],
     "report": ["mce report results/sweep"],
     "predict": [
         "mce predict results/ablate --data new.csv --out labels.csv",
@@ -39,7 +42,9 @@ def epilog(command: str) -> str:
     """For a command, or for `mce` itself."""
     examples = EXAMPLES.get(command) or [each[0] for each in EXAMPLES.values()]
     shown = "\n  ".join(["examples:", *examples])
-    return shown if command in ("report", "predict") else f"{choices()}\n\n{shown}"
+    return (
+        shown if command in ("report", "predict", "status", "clean") else f"{choices()}\n\n{shown}"
+    )
 
 
 def choices() -> str:

@@ -17,6 +17,7 @@ class Audit(SingleRun):
     """Find out whether your data has a shortcut, and what it is."""
 
     outputs = ("scores.parquet", "audit.html")
+    command = "audit"
     name: str = "audit"
     tasks: Sequence[str] = ()
     methods: Sequence[str] = ("mce",)

@@ -26,6 +26,7 @@ class Auto(Design):
     """
 
     hidden = ("sampler", "halving", "minutes", "lag")
+    command = "auto"
     name: str = "auto"
     tasks: Sequence[str] = ()
     methods: Sequence[str] = ()

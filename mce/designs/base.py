@@ -17,6 +17,8 @@ SEARCH_OPTIONS = ("trials", "space", "all_seeds", "sampler", "halving", "minutes
 class Design(Study, ABC):
     """Turns its options into a plan. Its docstring's first line describes its command."""
 
+    # The command that runs it.
+    command: ClassVar[str] = ""
     # The files that `publish` writes at the top of `--out`, besides the report and the model.
     outputs: ClassVar[tuple[str, ...]] = ()
 

@@ -18,6 +18,7 @@ class Sweep(Design):
     Each task has one search. With several methods, the method is searched too.
     """
 
+    command = "sweep"
     name: str = "sweep"
 
     def plan(self) -> "Plan":

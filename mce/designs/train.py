@@ -16,7 +16,15 @@ if TYPE_CHECKING:
 class SingleRun(Design):
     """Train and test one run: plainly on a table, and else with MCE."""
 
-    hidden = (*SEARCH_OPTIONS, "seeds", "confirm_seeds", "max_id_loss", "average_seeds")
+    hidden = (
+        *SEARCH_OPTIONS,
+        "seeds",
+        "confirm_seeds",
+        "max_id_loss",
+        "average_seeds",
+        "leave_one_out",
+    )
+    command = "train"
     name: str = "train"
     methods: Sequence[str] = ()
     seed: int = option(0, int, "N", "the run's seed")

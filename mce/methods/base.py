@@ -163,6 +163,11 @@ class Method(nn.Module):
         return {}
 
     @classmethod
+    def same_as(cls, config: Settings) -> str | None:
+        """Name another method that trains as this one does with these settings."""
+        return None
+
+    @classmethod
     def cautions(cls, config: Settings, classes: int, likelihood: str) -> list[str]:
         """List the warnings to give before training with these settings."""
         return []

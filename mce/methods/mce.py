@@ -73,6 +73,10 @@ class MCE(NoCI):
         return {"diagonal": True, "alpha": 0.5} if many and built_in else {}
 
     @classmethod
+    def same_as(cls, config: Settings) -> str | None:
+        return None if getattr(config, "inner_classifier", True) else "no-ci"
+
+    @classmethod
     def cautions(cls, config: Settings, classes: int, likelihood: str) -> list[str]:
         assert isinstance(config, ClassifierConfig)
         advice = None if "alpha" in config.unused() else many_classes_advice(config.alpha, classes)

@@ -1,7 +1,8 @@
 """The parts from which a design makes its plan. Nothing here reads a store."""
 
+from mce.planning.cells import factorial_cells
 from mce.planning.configs import Configs
-from mce.planning.datasets import Dataset, read_datasets
+from mce.planning.datasets import Dataset, data_settings, read_datasets
 from mce.planning.overrides import settings_at
 from mce.planning.plan import Plan, make_plan
 from mce.planning.searches import make_search
@@ -11,7 +12,9 @@ __all__ = [
     "Configs",
     "Dataset",
     "Plan",
+    "data_settings",
     "equal_ranges",
+    "factorial_cells",
     "make_plan",
     "make_search",
     "method_ranges",

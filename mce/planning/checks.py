@@ -50,7 +50,7 @@ def check_options(study: Study, methods: Sequence[str]) -> None:
         raise InputError(
             f"--max-id-loss is in points, from 0 to 100 (no limit), not {study.max_id_loss:g}."
         )
-    if len(study.tasks) > 1 and study.average_seeds:
+    if (len(study.tasks) > 1 or study.leave_one_out) and study.average_seeds:
         raise InputError("This saves one model, so it takes one task. Run it once for each.")
 
 

@@ -137,7 +137,7 @@ class Configs:
         task, params = self.datasets[dataset].task, self.effective(dataset, method, params)
         settings = self.settings(dataset, method, params, None if rule == "default" else rule)
         cls, inferred = get_method(method), infers_groups(method, settings)
-        given = fixed_settings(self.study, task, method).keys() | params.keys()
+        given = fixed_settings(self.study, task, method, params).keys() | params.keys()
         given |= {name for name in ("keep_best", "twin_lr") if settings.get(name)}
         used = (rule, kept_by(settings)[1], cls.refit_split(cls.Config.pick(settings)))
         tuned = {name: value for name, value in params.items() if name in cls.space}

@@ -40,14 +40,16 @@ def for_method(values: Mapping[str, T], method: str) -> dict[str, T]:
     return picked
 
 
-def fixed_settings(study: Study, task: str, method: str) -> dict[str, object]:
+def fixed_settings(
+    study: Study, task: str, method: str, params: Mapping[str, object] = {}
+) -> dict[str, object]:
     """Apply `--set` to one method. Under `quick`, an encoder is frozen unless a model is chosen."""
     fixed = for_method(study.settings, method)
     named = {key.rpartition(".")[2] for key in study.names_of_settings()}
     is_chosen = "model" in named or {"freeze", "from_head"} & study.space.keys()
     if study.preset != "quick" or task not in ENCODER_TASKS or is_chosen:
         return fixed
-    return fixed if Switches.pick(fixed).from_head else {"freeze": True, **fixed}
+    return fixed if Switches.pick({**fixed, **params}).from_head else {"freeze": True, **fixed}
 
 
 def settings_at(
@@ -58,7 +60,7 @@ def settings_at(
     size: DataSize = UNKNOWN_SIZE,
 ) -> dict[str, object]:
     """Resolve every setting of one config: the preset, then `--set`, then `params`."""
-    overrides = {**fixed_settings(study, task, method), **params}
+    overrides = {**fixed_settings(study, task, method, params), **params}
     return resolve_settings(task, method, study.preset, overrides, size)
 
 

@@ -63,6 +63,7 @@ def make_plan(
     seeds: Sequence[int] | None = None,
     selector: str | None = None,
     tuned_baseline: bool = False,
+    factors: Mapping[str, list[str]] = {},
     artifacts: Iterable[Artifact] = (),
 ) -> Plan:
     """Plan to test the `candidates` and the searches' winners, and to show these `sections`.
@@ -106,7 +107,6 @@ def make_plan(
         data=os.fspath(study.data) if isinstance(study.data, str | os.PathLike) else None,
         data_by_split=_paths_by_split(study.data),
         data_given=study.data is not None,
-        columns={flag: [*map(without_credentials, v)] for flag, v in study.columns.items()},
         tune_on=configs.tune_on,
         metric=configs.metrics.selected.name,
         own_metrics=configs.metrics.stored(),
@@ -115,6 +115,7 @@ def make_plan(
         tuned_baseline=tuned_baseline,
         average_seeds=study.average_seeds,
         sections=list(sections),
+        factors=dict(factors),
         seeds=list(seeds),
         datasets=datasets,
         searches=list(searches),
@@ -150,18 +151,22 @@ def _mixtures(values: Mapping[str, Sequence[Value]]) -> list[dict[str, Value]]:
 def _describe(
     configs: Configs, name: str, specs: Sequence[RunSpec], reference: RunSpec | None
 ) -> DatasetState:
-    task, source = configs.datasets[name].task, configs.datasets[name].source
-    parts = get_task(task)
+    dataset = configs.datasets[name]
+    source, parts = dataset.source, get_task(dataset.task)
     models = [parts.models.describe(spec.settings, source) for spec in specs if source.overview]
     return DatasetState(
-        task=task,
+        task=dataset.task,
+        family=dataset.family,
+        holdout=dataset.holdout,
+        levels=dict(dataset.levels),
+        columns={flag: [*map(without_credentials, v)] for flag, v in dataset.columns.items()},
         data=source.fingerprint,
         description=source.description,
         tables=parts.protocol.tables,
         captions=parts.data.captions,
         group_names=list(source.group_names),
         hard=source.hard,
-        scoring=scoring_version(task),
+        scoring=scoring_version(dataset.task),
         overview=source.overview,
         models=list(dict.fromkeys(models)),
         reference=reference.key if reference else "",

@@ -15,29 +15,29 @@ class Step(NamedTuple):
 
 
 def next_steps(state: StudyState, found: Findings, trains_on_groups: bool) -> list[Step]:
-    (task,) = state.datasets
+    ((task, about),) = state.datasets.items()
     methods = ["mce", "class-balanced", "jtt", "lff", "xrm"]
     if trains_on_groups:
         methods += ["group-dro", "dfr"]
 
-    def ablate(given: StudyState, *more: str) -> str:
-        flags = ["--task", task, *html.data_flags(given), "--method", *methods, *more]
+    def ablate(given: dict[str, list[str]], *more: str) -> str:
+        flags = ["--task", task, *html.data_flags(state, given), "--method", *methods, *more]
         return shlex.join(["mce", "ablate", *flags])
 
     purpose = "Compare remedies with plain training"
     if state.data_given and not (state.data or state.data_by_split):
         purpose += ", with your data saved as a file in place of YOUR_DATA"
-    steps = [Step(purpose, ablate(state))]
+    steps = [Step(purpose, ablate(about.columns))]
 
     columns = _suspect_columns(found)
     kept = [name for name in found.inputs if name not in columns]
     if columns and kept:
         # A column cannot be given to both flags.
-        if "input" in state.columns:
+        if "input" in about.columns:
             changed = {"input": kept}
         else:
-            changed = {"drop": [*state.columns.get("drop", ()), *columns]}
-        without = state.model_copy(update={"columns": state.columns | changed})
+            changed = {"drop": [*about.columns.get("drop", ()), *columns]}
+        without = about.columns | changed
         purpose = "If you would not trust the suspect columns in use, do the same without them"
         steps.append(Step(purpose, ablate(without, "--out", "results/without-suspects")))
     return steps

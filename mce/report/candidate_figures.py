@@ -11,7 +11,6 @@ from mce.analysis import comparisons
 from mce.analysis.results import ID, OOD, Results
 from mce.metrics.inferred import INFERRED
 from mce.metrics.standard import accuracy
-from mce.metrics.statistics import Estimate
 from mce.options import BASELINE
 from mce.report import text
 from mce.report.curves import average_curves
@@ -20,6 +19,7 @@ from mce.report.figure import (
     GREY,
     Picture,
     axis_label,
+    error_bar,
     legend_below,
     panels,
     render,
@@ -130,7 +130,7 @@ def _gains(plot: Axes, results: Results, series: Series, split: str) -> None:
         if baseline is None or versus is None:
             continue
         gains = [scale * gain for gain in results.gains(candidate, baseline, split, metric)]
-        row, bar = len(labels), _error_bar(versus.gain, scale)
+        row, bar = len(labels), error_bar(versus.gain, scale)
         plot.plot(gains, [row + 0.25] * len(gains), "|", color=look["color"], alpha=0.6)
         plot.errorbar(scale * versus.gain.mean, row, xerr=bar, capsize=3, **look)
         labels.append(_label(results, candidate))
@@ -145,18 +145,13 @@ def _trade_off(plot: Axes, results: Results, candidate: Candidate, look: Look) -
     scale = scale_of(metric)
     x, y = results.estimate(candidate, ID), results.estimate(candidate, OOD)
     if x is not None and y is not None:
-        across, up = _error_bar(x, scale), _error_bar(y, scale)
+        across, up = error_bar(x, scale), error_bar(y, scale)
         plot.errorbar(scale * x.mean, scale * y.mean, xerr=across, yerr=up, elinewidth=1, **look)
     paper = candidate.published
     if paper and metric == accuracy:
         plot.plot(scale * paper[ID], scale * paper[OOD], "x", color=look["color"])
     outside = text.domain(results.state, candidate.dataset, OOD).replace(" ", "-")
     plot.set(xlabel=axis_label(metric, "in-domain"), ylabel=axis_label(metric, outside))
-
-
-def _error_bar(value: Estimate, scale: int) -> list[list[float]]:
-    """How far the interval reaches below and above the mean."""
-    return [[scale * abs(value.mean - end)] for end in (value.low, value.high)]
 
 
 def _curves(plot: Axes, results: Results, candidate: Candidate, look: Look) -> None:

@@ -16,11 +16,12 @@ import pyarrow.parquet as pq
 from optuna.trial import TrialState
 
 from mce.analysis import comparisons, groups
+from mce.analysis.effects import effects
 from mce.analysis.results import Results
 from mce.metrics.standard import accuracy
 from mce.metrics.statistics import Estimate
+from mce.report import text as words
 from mce.report.baselines import baseline_metric
-from mce.report.text import domain
 from mce.search.sampler import as_optuna
 from mce.store.state import Candidate, SearchState
 
@@ -31,14 +32,16 @@ SCHEMA = pa.schema(
         **dict.fromkeys(("phase", "status", "split", "metric"), pa.string()),
         "value": pa.float64(),
         "cause": pa.string(),
+        "holdout": pa.string(),
     },
     metadata={"mce_format": "1"},
 )
 SUMMARY_COLUMNS = (
     "task method params chosen_by split seeds failed_seeds mean low high "
-    "gain gain_low gain_high p_holm paper metric domain"
+    "gain gain_low gain_high p_holm paper metric domain holdout"
 )
-GROUP_COLUMNS = "task method params chosen_by split group mean low high size train_size"
+EFFECT_COLUMNS = "task holdout metric split factor level reference effect low high p_holm"
+GROUP_COLUMNS = "task method params chosen_by split group mean low high size train_size holdout"
 
 
 def results_parquet(results: Results) -> bytes:
@@ -46,12 +49,14 @@ def results_parquet(results: Results) -> bytes:
     runs: list[dict[str, object]] = []
     rows: list[tuple[int, str | None, str | None, float | None]] = []
     for key, run in results.runs.items():
+        dataset = results.state.datasets[results.state.dataset_of(run.spec)]
         about = {
             **run.spec.model_dump(include={"task", "method", "seed"}),
             "run_id": key,
-            "params": json.dumps(run.spec.settings, sort_keys=True),
+            "params": json.dumps(run.spec.settings | dataset.levels, sort_keys=True),
             "phase": results.phases[key],
             "status": run.status,
+            "holdout": dataset.holdout or None,
         }
         found = [
             (len(runs), split, metric, value)
@@ -77,16 +82,18 @@ def summary_csv(results: Results) -> str:
     """A row for each tested setting and split, in the objective's metric."""
     metric = results.objective.metric
     rows = []
-    for dataset in results.state.datasets:
+    for dataset, about in results.state.datasets.items():
         splits = [split for split in results.split_sizes(dataset) if split != "train"]
         for candidate, split in itertools.product(results.state.candidates_on(dataset), splits):
             value = results.estimate(candidate, split)
             versus = comparisons.versus_baseline(results, candidate, split)
-            row = [*_names(candidate), split, value.seeds if value else 0]
+            row = [*_names(results, candidate), split, value.seeds if value else 0]
             row += [len(results.failures(candidate)), *_cells(value)]
             row += [*_cells(versus.gain), versus.p] if versus else [None] * 4
             row.append(candidate.published.get(split) if metric == accuracy else None)
-            rows.append([*row, metric.name, domain(results.state, dataset, split)])
+            rows.append(
+                [*row, metric.name, words.domain(results.state, dataset, split), about.holdout]
+            )
     return _csv([SUMMARY_COLUMNS.split(), *rows])
 
 
@@ -101,17 +108,50 @@ def groups_csv(results: Results) -> str:
                 value = results.estimate(candidate, split, groups.accuracy_of(number))
                 if value is not None:
                     counts = [found.get(number, 0) if found else None for found in sizes]
-                    rows.append([*_names(candidate), split, group, *_cells(value), *counts])
+                    rows.append(
+                        [
+                            *_names(results, candidate),
+                            split,
+                            group,
+                            *_cells(value),
+                            *counts,
+                            about.holdout,
+                        ]
+                    )
     return _csv([GROUP_COLUMNS.split(), *rows])
 
 
 def baselines_csv(results: Results) -> str:
     """A row for each baseline and test split."""
     metric, rows = baseline_metric(results), []
-    for dataset in results.state.datasets:
+    for dataset, about in results.state.datasets.items():
         for name, scores in results.baselines(dataset, metric).items():
-            rows += [[dataset, name, split, metric.name, value] for split, value in scores.items()]
-    return _csv([["task", "baseline", "split", "metric", "value"], *rows])
+            rows += [
+                [about.task, name, split, metric.name, value, about.holdout]
+                for split, value in scores.items()
+            ]
+    return _csv([["task", "baseline", "split", "metric", "value", "holdout"], *rows])
+
+
+def effects_csv(results: Results) -> str:
+    """A row for each effect and test split."""
+    rows, by_family = [], {about.family: about for about in results.state.datasets.values()}
+    named = (split for about in by_family.values() for split in about.named_tests)
+    for split in dict.fromkeys(["id_test", "ood_test", *named]):
+        for family, contrast, comparison in effects(results, split):
+            about, name = by_family[family], comparison.metric.name
+            rows.append(
+                [
+                    about.task,
+                    about.holdout,
+                    name,
+                    split,
+                    *contrast[:3],
+                    *_cells(comparison.gain),
+                    comparison.p,
+                ]
+            )
+    return _csv([EFFECT_COLUMNS.split(), *rows])
 
 
 def table_csv(table: pa.Table) -> str:
@@ -132,8 +172,11 @@ def _csv(rows: Iterable[Iterable[object]]) -> str:
     return text.getvalue()
 
 
-def _names(candidate: Candidate) -> list[object]:
-    return [candidate.dataset, candidate.method, json.dumps(candidate.params), candidate.rule]
+def _names(results: Results, candidate: Candidate) -> list[object]:
+    about = results.state.datasets[candidate.dataset]
+    row = {"row": candidate.levels["row"]} if "row" in candidate.levels else {}
+    params = json.dumps(row | candidate.params | about.levels)
+    return [about.task, candidate.method, params, candidate.rule]
 
 
 def _cells(value: Estimate | None) -> list[float | None]:
@@ -176,5 +219,10 @@ def _optuna_trials(results: Results, search: SearchState) -> list[optuna.trial.F
         elif trial.state == "running":
             frozen.state, frozen.datetime_complete = TrialState.RUNNING, None
         frozen.user_attrs = {"origin": trial.origin, "seeds": seeds, "runs": trial.runs}
+        for split in ("id_dev", "ood_dev", "inferred"):
+            if values := results.values(trial, split):
+                frozen.user_attrs[words.split_name(results.state, search.dataset, split)] = fmean(
+                    values.values()
+                )
         trials.append(frozen)
     return trials

@@ -11,6 +11,7 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
 from mce.metrics.base import Metric
+from mce.metrics.statistics import Estimate
 from mce.report import text
 
 # Okabe and Ito's palette, which stays distinct to colour-blind readers.
@@ -66,6 +67,11 @@ def axis_label(metric: Metric, start: str = "", fraction_unit: str = "%") -> str
         label += f" ({fraction_unit})"
     label = textwrap.fill(label, 40)
     return label if metric.greater_is_better else f"{label}\nlower is better"
+
+
+def error_bar(value: Estimate, scale: int) -> list[list[float]]:
+    """Say how far the interval reaches below and above the mean."""
+    return [[scale * abs(value.mean - end)] for end in (value.low, value.high)]
 
 
 def log_axis(axis: Axis) -> None:

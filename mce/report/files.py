@@ -35,6 +35,8 @@ def write_files(results: Results) -> Written:
         folder.write("groups.csv", exports.groups_csv(results))
     if any(about.task in OWN_DATA_TASKS for about in state.datasets.values()):
         folder.write("baselines.csv", exports.baselines_csv(results))
+    if state.factors:
+        folder.write("effects.csv", exports.effects_csv(results))
     if state.searches:
         folder.write("optuna.db", exports.optuna_database(results))
     pictures = draw_figures(results)

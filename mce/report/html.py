@@ -2,7 +2,7 @@
 
 import base64
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import jinja2
 
@@ -68,11 +68,11 @@ def _samples(results: Results, dataset: str) -> dict[str, bytes]:
     return samples
 
 
-def data_flags(state: StudyState) -> list[str]:
+def data_flags(state: StudyState, columns: Mapping[str, Sequence[str]]) -> list[str]:
     if not (state.data or state.data_given):
         return []
     flags = ["--data", *(state.data_by_split or [state.data or "YOUR_DATA"])]
-    for flag, values in state.columns.items():
+    for flag, values in columns.items():
         flags += [f"--{flag}", *values]
     # Only this flag cuts a dev split from a test set, so without it the data would differ.
     may_be_cut = any(about.group_names and not about.hard for about in state.datasets.values())
@@ -91,7 +91,9 @@ def repeat_command(state: StudyState, candidate: Candidate) -> str:
         candidate.method,
     ]
     command += ["--preset", state.preset, "--seed", str(state.seeds[0])]
-    command += data_flags(state)
-    for name, value in candidate.changed.items():
+    about = state.datasets[candidate.dataset]
+    command += data_flags(state, about.columns)
+    of_data = {name: level for name, level in about.levels.items() if name != "split_seed"}
+    for name, value in (candidate.changed | of_data).items():
         command += ["--set", f"{name}={'none' if value is None else value}"]
     return shlex.join(command)

@@ -1,6 +1,7 @@
 """Tables as Markdown and LaTeX. Whatever is in a cell stays text."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 
 from mce.report.table import Table
@@ -39,11 +40,13 @@ def markdown(title: str, paragraphs: Sequence[str], tables: Sequence[Table]) -> 
 def latex(tables: Sequence[Table]) -> str:
     """Floats to `\\input`. A table that is wider than the text is scaled to fit."""
     lines = [r"% Needs \usepackage{booktabs,graphicx}."]
+    labels = Counter[str]()
     for table in tables:
         columns = "l" * table.labels + "r" * (len(table.header) - table.labels)
-        header, *rows = [
-            " & ".join(map(_latex_text, row)) + r" \\" for row in (table.header, *table.rows)
-        ]
+        header, *rows = [" & ".join(row) + r" \\" for row in _latex_cells(table)]
+        label = "-".join(re.findall(r"[a-z0-9]+", table.title.lower()))
+        labels[label] += 1
+        label += f"-{labels[label]}" * (labels[label] > 1)
         caption = _latex_text(" ".join([f"{table.title}.", *table.notes]))
         lines += [
             r"\begin{table*}[htbp]",
@@ -53,10 +56,23 @@ def latex(tables: Sequence[Table]) -> str:
             *(r"\toprule", header, r"\midrule", *rows, r"\bottomrule"),
             r"\end{tabular}}",
             rf"\caption{{{caption}}}",
+            rf"\label{{tab:{label}}}",
             r"\end{table*}",
             "",
         ]
     return "\n".join(lines)
+
+
+def _latex_cells(table: Table) -> list[list[str]]:
+    """Give the header and the rows, with the best in bold and a p-value for each sentence."""
+    rows = [[_latex_text("p" if name in table.terse else name) for name in table.header]]
+    for number, row in enumerate(table.rows):
+        rows.append([])
+        for name, cell in zip(table.header, row, strict=True):
+            cell = _latex_text(table.terse[name][number] if name in table.terse else cell)
+            cell = re.sub(r"(?<![\w-])-(?=\d)", "$-$", cell)
+            rows[-1].append(rf"\textbf{{{cell}}}" if number in table.best.get(name, ()) else cell)
+    return rows
 
 
 def _markdown_text(text: str) -> str:

@@ -58,9 +58,9 @@ class Publisher:
 
     def reliance(self) -> None:
         """Measure how much plain training and the chosen model rely on each of the data's cues."""
-        results, store, (source,) = self.results, self.results.store, self.sources
+        results, store, (source, *others) = self.results, self.results.store, self.sources
         choice = ranking.limited_choice(results, next(iter(results.state.datasets)))
-        if choice is None or source.overview is None:
+        if choice is None or others or source.overview is None:
             return
         runs = [
             ranking.best_seed(results, candidate) for candidate in (choice.plain, choice.winner)

@@ -14,7 +14,7 @@ from mce.metrics.standard import metric_named
 from mce.report import text
 from mce.report.figure import COLOURS, GREY, Picture, axis_label, log_axis, panels, render, scale_of
 from mce.report.importance import importance_figures
-from mce.report.trade_off_figures import dial_figures
+from mce.report.trade_off_figures import dial_figures, front_figures
 from mce.space import Axis
 from mce.store.state import Paused, SearchState, Trial
 
@@ -76,6 +76,7 @@ def search_figures(results: Results, search: SearchState, prefix: str) -> Iterat
         caption = f"How smooth training is against {name} ({where}). Lower is smoother."
         caption += _early_note(search)
         yield render(f"{prefix}smoothness", caption, figure)
+    yield from front_figures(results, search, prefix)
     yield from dial_figures(results, search, prefix)
     yield from _contours(results, search, alike, prefix)
     yield from importance_figures(results, search, alike, prefix, _early_note(search))

@@ -9,7 +9,7 @@ import matplotlib.style
 from mce.analysis.results import Results
 from mce.metrics.standard import accuracy
 from mce.plugins import load_function
-from mce.report import tables, text, verdict
+from mce.report import across, effects, tables, text, verdict
 from mce.report.candidate_figures import candidate_figures
 from mce.report.figure import STYLE, Picture
 from mce.report.search_figures import search_figures
@@ -26,8 +26,8 @@ Part = Callable[[Results], Iterable[T]]
 class Section:
     """Holds the functions that give its share of each part of a report.
 
-    `findings` are paragraphs of the verdict. `main` tables are shown everywhere, `brief` ones only
-    on the terminal, `summaries` only in files, and `details` at the end of those.
+    `findings` are paragraphs of the verdict. `summaries` and `main` tables are shown everywhere,
+    `brief` ones only on the terminal, and `details` only at the end of the files.
     """
 
     findings: Part[str] = lambda results: ()
@@ -64,8 +64,16 @@ SECTIONS = {
     "search": Section(brief=tables.short_search_tables, figures=_by_search(search_figures)),
     "search_curves": Section(figures=_by_search(search_figures)),
     "trade_off": Section(figures=_by_search(cost_figures)),
+    "effects": Section(
+        findings=effects.findings,
+        summaries=across.wide_tables,
+        main=effects.tables,
+        details=tables.detail_tables,
+        figures=effects.figures,
+    ),
     "tests": Section(
-        summaries=tables.wide_tables,
+        findings=across.finding,
+        summaries=across.wide_tables,
         main=tables.test_tables,
         details=tables.detail_tables,
         figures=candidate_figures,
@@ -94,8 +102,12 @@ def main_tables(results: Results) -> list[Table]:
     return collect(results, lambda section: section.main)
 
 
+def summary_tables(results: Results) -> list[Table]:
+    return collect(results, lambda section: section.summaries)
+
+
 def headline_tables(results: Results) -> list[Table]:
-    return [*collect(results, lambda section: section.summaries), *main_tables(results)]
+    return [*summary_tables(results), *main_tables(results)]
 
 
 def detail_tables(results: Results) -> list[Table]:

@@ -1,10 +1,12 @@
 """A table of plain text cells, ready for any format, and the cells that many share."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from statistics import fmean
 
 from mce.analysis.results import ID, Results
 from mce.metrics.base import Metric
+from mce.metrics.statistics import Estimate
 from mce.report import text
 from mce.report.text import MISSING
 from mce.store.state import Candidate, Trial
@@ -16,13 +18,18 @@ DAGGER = "† Needs a group label on the training examples."
 
 @dataclass(frozen=True)
 class Table:
-    """The first `labels` columns hold names, and the rest figures."""
+    """The first `labels` columns hold names, and the rest figures.
+
+    By column, `best` has the rows to set in bold, and `terse` has cells without sentences.
+    """
 
     title: str
     header: list[str]
     rows: list[list[str]]
     notes: list[str] = field(default_factory=list)
     labels: int = 1
+    best: dict[str, list[int]] = field(default_factory=dict)
+    terse: dict[str, list[str]] = field(default_factory=dict)
 
     def without_empty_columns(self) -> "Table":
         keep = [
@@ -31,7 +38,13 @@ class Table:
             if column < self.labels or any(row[column] not in ("", MISSING) for row in self.rows)
         ]
         header, *rows = [[row[column] for column in keep] for row in (self.header, *self.rows)]
-        return Table(self.title, header, rows, self.notes, self.labels)
+        return replace(self, header=header, rows=rows)
+
+
+def best_rows(metric: Metric, values: Sequence[Estimate | None]) -> list[int]:
+    """List the rows whose mean is the best, as far as it is shown."""
+    shown = {row: metric.signed(float(text.mean(metric, v))) for row, v in enumerate(values) if v}
+    return [row for row in shown if shown[row] == max(shown.values()) and len(shown) > 1]
 
 
 def footnotes(results: Results, candidates: list[Candidate]) -> list[str]:

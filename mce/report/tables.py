@@ -16,6 +16,7 @@ from mce.report.choice import cue_tables, reference_notes
 from mce.report.data_tables import data_tables
 from mce.report.table import (
     Table,
+    best_rows,
     footnotes,
     intervals_note,
     mean_cell,
@@ -52,15 +53,6 @@ def short_search_tables(results: Results) -> list[Table]:
     return [search_table(results, s) for s in results.state.searches if len(s.trials) <= 30]
 
 
-def wide_tables(results: Results) -> list[Table]:
-    """Set several data sets side by side."""
-    if len(results.state.datasets) == 1:
-        return []
-    kinds = sorted({text.domain(results.state, dataset, OOD) for dataset in results.state.datasets})
-    outside = text.capitalised(" or ".join(kind.replace(" ", "-") for kind in kinds))
-    return [_wide_table(results, OOD, outside), _wide_table(results, ID, "In-domain")]
-
-
 def detail_tables(results: Results) -> list[Table]:
     found = budget_tables(results)
     found += [search_table(results, search) for search in results.state.searches]
@@ -82,14 +74,14 @@ def search_table(results: Results, search: SearchState) -> Table:
     for whole in search.trials:
         trial = whole.furthest
         state = f"{trial.state} at {text.pause(trial)}" if text.pause(trial) else trial.state
-        row = [text.name(trial), trial.origin, state, _seeds(results, trial)]
+        row = [text.name(trial), trial.origin, state, seeds_cell(results, trial)]
         for split in dev_splits:
             values = results.values(trial, split).values()
             row.append(text.number(metric, fmean(values)) if values else MISSING)
         row += [mean_cell(results, trial, "train", *source) for source in smoothness.values()]
         rows.append(row)
     names = [text.split_name(results.state, search.dataset, split) for split in dev_splits]
-    header = ["Setting", "From", "State", "Seeds", *names, *smoothness]
+    header = ["Config", "From", "State", "Seeds", *names, *smoothness]
     unit = " in percent" if metric.is_fraction else ""
     notes = [
         f"Mean dev {text.described(metric)}{unit}. "
@@ -109,7 +101,7 @@ def failure_tables(results: Results) -> list[Table]:
         for dataset, setting in results.settings()
         for run in results.failures(setting)
     }
-    header = ["Setting", "Task", "Seed", "Cause"]
+    header = ["Config", "Task", "Seed", "Cause"]
     return [Table("Failed runs", header, list(rows.values()), labels=4)] if rows else []
 
 
@@ -128,7 +120,7 @@ def _test_table(results: Results, dataset: str) -> Table:
             [
                 text.name(candidate),
                 ", ".join(rules) if results.state.searches else "",
-                _seeds(results, candidate, len(results.state.seeds)),
+                seeds_cell(results, candidate, len(results.state.seeds)),
                 text.interval(metric, results.estimate(candidate, ID)),
                 text.interval(metric, results.estimate(candidate, OOD)),
                 text.interval(metric, comparison.gain, "+") if comparison else "",
@@ -138,8 +130,8 @@ def _test_table(results: Results, dataset: str) -> Table:
         )
     ood = text.heading(results.state, dataset, OOD)
     gain = f"{'ID' if judged == ID else ood} {'gain' if metric.greater_is_better else 'change'}"
-    header = ["Setting", "Chosen by", "Seeds", "ID test", f"{ood} test", gain, "Against none"]
-    notes = [_interval_note(results, dataset, candidates), _budget_note(results, candidates)]
+    header = ["Config", "Chosen by", "Seeds", "ID test", f"{ood} test", gain, "Against none"]
+    notes = [_interval_note(results, dataset, candidates), budget_note(results, candidates)]
     notes += [HARD] * results.state.datasets[dataset].hard
     baseline = comparisons.baseline(results, dataset)
     plains = {each.runs[0] for each in candidates if each.method == BASELINE}
@@ -154,30 +146,12 @@ def _test_table(results: Results, dataset: str) -> Table:
     ]
     notes += footnotes(results, results.state.distinct_candidates(dataset))
     table = Table(f"Test {metric.title} on {dataset}", [*header, "Paper ID / OOD"], rows, notes)
+    shown = [alike[-1] for alike in chosen_alike.values()]
+    for name, split in (("ID test", ID), (f"{ood} test", OOD)):
+        table.best[name] = best_rows(metric, [results.estimate(c, split) for c in shown])
+    versus = (comparisons.versus_baseline(results, candidate, judged) for candidate in shown)
+    table.terse["Against none"] = list(map(verdict.p_cell, versus))
     return table.without_empty_columns()
-
-
-def _wide_table(results: Results, split: str, domain: str) -> Table:
-    """Methods by tasks, as the paper's Table 1. A cell with seeds missing says how many it has."""
-    state, metric = results.state, results.objective.metric
-    rows: dict[str, list[str]] = {}
-    for place, dataset in enumerate(state.datasets):
-        for candidate in state.candidates_on(dataset):
-            value = results.estimate(candidate, split)
-            ours = text.interval(metric, value)
-            if value is not None and value.seeds < len(state.seeds):
-                ours += f" (n = {value.seeds})"
-            paper = published_cell(candidate, split) if metric == accuracy else MISSING
-            row = rows.setdefault(
-                text.role(candidate, state), [MISSING] * (2 * len(state.datasets))
-            )
-            row[2 * place : 2 * place + 2] = ours, paper
-    header = ["Method", *(name for dataset in state.datasets for name in (dataset, "Paper"))]
-    seeds = text.count(len(state.seeds), "seed")
-    notes = [f"{intervals_note(metric)} Each cell has {seeds} unless it says."]
-    notes += footnotes(results, state.candidates)
-    labelled = [[role, *row] for role, row in rows.items()]
-    return Table(f"{domain} test {metric.title}", header, labelled, notes).without_empty_columns()
 
 
 def _diagnostics_table(results: Results, dataset: str) -> Table:
@@ -205,12 +179,12 @@ def _diagnostics_table(results: Results, dataset: str) -> Table:
         f"Conflict are the {ood} accuracy where the shortcut points to the right and to a wrong "
         "label. Dependence is between the two models given the label, in domain, from 0 to 1."
     )
-    header = ["Setting", *columns, "Dependence", "Steps", "Failed solves"]
+    header = ["Config", *columns, "Dependence", "Steps", "Failed solves"]
     table = Table(f"Diagnostics on {dataset}", header, rows, [note])
     return table.without_empty_columns()
 
 
-def _seeds(results: Results, setting: Trial | Candidate, planned: int | None = None) -> str:
+def seeds_cell(results: Results, setting: Trial | Candidate, planned: int | None = None) -> str:
     failed, finished = len(results.failures(setting)), len(results.finished_runs(setting))
     if failed:
         return f"{finished - failed}, and {failed} failed"
@@ -230,7 +204,7 @@ def _interval_note(results: Results, dataset: str, candidates: list[Candidate]) 
     return note
 
 
-def _budget_note(results: Results, candidates: list[Candidate]) -> str:
+def budget_note(results: Results, candidates: list[Candidate]) -> str:
     examples = results.split_sizes(candidates[0].dataset).get("train")
     budgets: dict[str, dict[str, None]] = {}
     for candidate in candidates:

@@ -96,7 +96,7 @@ def _table(
 ) -> Table:
     """A column for each split and metric, with the paper's figure if there is one."""
     candidates = results.state.distinct_candidates(dataset)
-    header, shown = ["Setting"], []
+    header, shown = ["Config"], []
     rows = [[text.distinct_name(candidate, results.state)] for candidate in candidates]
     for name, (split, metric) in columns.items():
         if not any(results.values(candidate, split, metric) for candidate in candidates):
@@ -145,7 +145,7 @@ def _pruning_table(results: Results, dataset: str) -> Table:
         f for f in results.state.candidates_on(dataset) if results.values(f, OOD, "threshold")
     ]
     ood = text.heading(results.state, dataset, OOD)
-    header = ["Setting", "t", ood, "Unpruned", "Lost", "ID", "Unpruned", "Lost", "Paper unpruned"]
+    header = ["Config", "t", ood, "Unpruned", "Lost", "ID", "Unpruned", "Lost", "Paper unpruned"]
     rows = [_pruning_row(results, candidate) for candidate in pruned]
     note = (
         f"{intervals_note(accuracy)} t is the mean threshold. Lost is the percentage of examples "

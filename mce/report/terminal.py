@@ -37,6 +37,7 @@ def print_results(console: Console, results: Results, printed: Collection[str] =
     _print_tables(
         console, [*brief, *tables.failure_tables(results), *sections.main_tables(results)]
     )
+    _print_tables(console, sections.summary_tables(results))
     console.print()
     for warning in warning_texts(results):
         if warning not in printed:

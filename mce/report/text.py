@@ -64,7 +64,13 @@ def split_name(state: StudyState, dataset: str, split: str) -> str:
 
 def name(setting: Trial | Candidate, marked: bool = True) -> str:
     marks = _marks(setting) if marked and isinstance(setting, Candidate) else ""
+    if isinstance(setting, Candidate) and setting.levels:
+        return cell_name(setting.levels) + marks
     return f"{setting.method}{marks} {assignments(setting.params)}".strip()
+
+
+def cell_name(levels: Mapping[str, str]) -> str:
+    return " ".join(v if key in ("method", "row") else f"{key}={v}" for key, v in levels.items())
 
 
 def distinct_name(candidate: Candidate, state: StudyState) -> str:
@@ -83,6 +89,8 @@ def pause(setting: Trial | Candidate) -> str:
 
 def role(candidate: Candidate, state: StudyState) -> str:
     """A name that is the same in every task, whatever values were chosen there."""
+    if candidate.levels:
+        return name(candidate)
     return f"{candidate.method}{_marks(candidate)}{_tuning(candidate, state)}"
 
 

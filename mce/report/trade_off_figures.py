@@ -32,7 +32,7 @@ NAME = "low_weight"
 
 def dial_figures(results: Results, search: SearchState, prefix: str) -> Iterator[Picture]:
     """A line for each trained setting that was scored at several values. At most one figure."""
-    splits = ("id_dev", "ood_dev" if "ood_dev" in search.splits else INFERRED)
+    splits = ("id_dev", _shifted_split(search))
     scored = [t for t in search.trials if all(results.values(t, split) for split in splits)]
     dials: dict[str, dict[float, Trial]] = defaultdict(dict)
     for trial in scored:
@@ -67,6 +67,43 @@ def dial_figures(results: Results, search: SearchState, prefix: str) -> Iterator
         f"{text.count(seeds, 'seed')}. Plain training is on the confirm seeds."
     )
     yield render(f"{prefix}dial", caption, figure)
+
+
+def front_figures(results: Results, search: SearchState, prefix: str) -> Iterator[Picture]:
+    """Draw each trial's in-domain score against its shifted one, and join those that none beats."""
+    metric, splits = results.objective.metric, ("id_dev", _shifted_split(search))
+
+    def mean(trial: Trial, split: str) -> float:
+        return scale_of(metric) * fmean(results.values(trial, split).values())
+
+    points = [
+        (mean(trial, splits[0]), mean(trial, splits[1]), trial)
+        for trial in search.trials
+        if trial.state != "failed" and all(results.values(trial, split) for split in splits)
+    ]
+    if len(points) < 3:
+        return
+    figure, (plot,) = panels(1, height=4.4)
+    front: list[tuple[float, float, Trial]] = []
+    for point in sorted(points, key=lambda p: (-metric.signed(p[0]), -metric.signed(p[1]))):
+        if not front or metric.signed(point[1] - front[-1][1]) > 0:
+            front.append(point)
+    plot.plot([p[0] for p in front], [p[1] for p in front], color=GREY, label="the front")
+    for colour, method in zip(itertools.cycle(COLOURS), search.spaces):
+        if own := [point[:2] for point in points if point[2].method == method]:
+            plot.plot(*zip(*own, strict=True), "o", color=colour, label=method)
+    for x, y, trial in front if len(front) <= 8 else ():
+        label = text.assignments(trial.params) if len(trial.params) < 3 else f"trial {trial.number}"
+        plot.annotate(label, (x, y), (5, 5), textcoords="offset points", fontsize=8)
+    across, up = (_place(results, search.dataset, split) for split in splits)
+    plot.set(xlabel=axis_label(metric, across), ylabel=axis_label(metric, up))
+    legend_below(figure, _entries(plot))
+    caption = f"Every trial on {search.dataset}. No trial beats one on the front on both splits."
+    yield render(f"{prefix}front", caption, figure)
+
+
+def _shifted_split(search: SearchState) -> str:
+    return INFERRED if search.tune_on == INFERRED and "ood_dev" not in search.splits else "ood_dev"
 
 
 def cost_figures(results: Results, search: SearchState, prefix: str) -> Iterator[Picture]:

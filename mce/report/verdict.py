@@ -80,6 +80,13 @@ def judgement(comparison: Comparison | None) -> str:
     return f"not distinguishable ({p}; {comparison.advice})"
 
 
+def p_cell(comparison: Comparison | None) -> str:
+    """Give the corrected p alone, for a table that has no room for the judgement."""
+    if comparison is None or comparison.p is None:
+        return ""
+    return "< 0.001" if comparison.p < 0.001 else f"{comparison.p:.3f}"
+
+
 def _other_split(results: Results, candidate: Candidate) -> str:
     """Add a sentence on the test split that the verdict does not lead with."""
     split = ID if results.test_split(candidate.dataset) == OOD else OOD
@@ -157,18 +164,18 @@ def _table_finding(results: Results, dataset: str) -> str:
 def _against(comparison: Comparison | None, other: str, advise: bool = True) -> str:
     if comparison is None:
         return f"could not be compared with {other}, because runs failed or gave no score"
-    difference = _difference(comparison)
+    size = difference(comparison)
     if comparison.p is None:
-        return f"is untested against {other} ({difference})"
+        return f"is untested against {other} ({size})"
     if comparison.distinguishable:
-        return f"{'beats' if comparison.is_better else 'loses to'} {other} ({difference})"
+        return f"{'beats' if comparison.is_better else 'loses to'} {other} ({size})"
     advice = f"; {comparison.advice}" if advise else ""
     if comparison.is_lost_to_correction:
         other += f" once corrected for {comparison.family} comparisons"
-    return f"is not distinguishable from {other} ({difference}{advice})"
+    return f"is not distinguishable from {other} ({size}{advice})"
 
 
-def _difference(comparison: Comparison) -> str:
+def difference(comparison: Comparison) -> str:
     metric, gain = comparison.metric, comparison.gain
     size = text.mean(metric, gain, "+") + (" points" if metric.is_fraction else "")
     if gain.half_width is None:

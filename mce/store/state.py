@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict
+from pydantic import AfterValidator, BaseModel, ConfigDict, JsonValue
 
 from mce.data.overview import Overview
 from mce.data.splits import DEV_SPLITS, SPLITS
@@ -104,6 +104,7 @@ class Candidate(BaseModel):
     needs_groups: bool = False
     infers_groups: bool = False
     published: dict[str, float] = {}
+    levels: dict[str, str] = {}  # in an ablation's cell, by factor
     changed: dict[str, object] = {}
     params: dict[str, Value] = {}
     settings: dict[str, object] = {}
@@ -133,10 +134,14 @@ class DatasetState(BaseModel):
     """`tables` are the task's own: by title and column, the split and the metric to show.
 
     `scoring` names the code with which its runs were scored. `reference` is the key of the
-    reference, if the study has one.
+    reference, if the study has one. `family`, `holdout`, `levels` and `columns` are as in the plan.
     """
 
     task: str
+    family: str
+    holdout: str = ""
+    levels: dict[str, Value] = {}
+    columns: dict[str, list[str]] = {}
     data: str
     description: str
     tables: dict[str, dict[str, tuple[str, str]]] = {}
@@ -194,7 +199,6 @@ class StudyState(BaseModel):
     data: Annotated[str, AfterValidator(without_credentials)] | None = None
     data_by_split: list[str] = []
     data_given: bool = False
-    columns: dict[str, list[str]] = {}
     tune_on: str = "ood_dev"
     metric: str = "accuracy"
     own_metrics: list[StoredMetric] = []
@@ -203,6 +207,8 @@ class StudyState(BaseModel):
     tuned_baseline: bool = False
     sections: list[str]
     average_seeds: bool = False
+    factors: dict[str, list[str]] = {}  # each one's levels, with the reference first
+    provenance: dict[str, JsonValue] = {}
     seeds: list[int]
     datasets: dict[str, DatasetState]
     searches: list[SearchState]
@@ -239,6 +245,13 @@ class StudyState(BaseModel):
     def distinct_candidates(self, dataset: str) -> list[Candidate]:
         """A setting that two rules chose stands once, as the less tuned of them."""
         return list({each.runs[0]: each for each in self.candidates_on(dataset)}.values())
+
+    def families(self) -> dict[str, list[Candidate]]:
+        """Group the candidates by task and held-out domain."""
+        families: dict[str, list[Candidate]] = {}
+        for candidate in self.candidates:
+            families.setdefault(self.datasets[candidate.dataset].family, []).append(candidate)
+        return families
 
     def dataset_of(self, spec: RunSpec) -> str:
         """Name the data set on which a run trains."""

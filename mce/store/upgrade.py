@@ -56,10 +56,11 @@ def upgrade_study(record: dict[str, Any]) -> dict[str, Any]:
             runs += [*trial["runs"], *trial["paused"].values()]
     for part in (*candidates, *record["searches"]):
         part["dataset"] = part["task"]
+    shared = {"scoring": {"evaluation": 1}, "columns": record.get("columns", {})}
     return {
         "method_notes": MethodNotes.of(method_names()),
         **record,
-        "datasets": {t: {"task": t, "scoring": {"evaluation": 1}, **tasks[t]} for t in tasks},
+        "datasets": {t: {"task": t, "family": t, **shared, **tasks[t]} for t in tasks},
         "candidates": candidates,
         "sections": SECTIONS_OF_KIND[kind],
         "selector": "best" if record.get("max_id_loss") is None else "cost_limit",

@@ -143,6 +143,6 @@ def test_each_output_is_known_by_its_content(cli, audited, rows):
         if "store" not in file.parts
     }
     assert {name for name, kind in found.items() if kind is None} == {
-        *("rows.csv", "odd.csv", "report.md", "tables.tex", "audit.json")
+        *("rows.csv", "odd.csv", "report.md", "tables.tex", "audit.json", "study.yaml")
     }
     assert found["predictions.csv"] == "predictions" and found["groups.csv"] == "summary"

@@ -41,7 +41,7 @@ def test_a_search_draws_every_figure_and_opens_in_optuna(cli, tmp_path):
     (folder,) = tmp_path.glob("studies/*")
     expected = {"accuracy-w", "accuracy-alpha", "accuracy-note", "accuracy-patience"}
     expected |= {"smoothness", "contour-1"}
-    expected |= {"gains", "trade-off", "curves"}
+    expected |= {"gains", "trade-off", "curves", "front"}
     for kind, magic in (("png", b"\x89PNG"), ("pdf", b"%PDF")):
         drawn = {p.stem for p in folder.glob(f"figures/*.{kind}") if p.read_bytes()[:4] == magic}
         assert drawn == expected
@@ -153,6 +153,7 @@ def test_report_rebuilds_everything_without_ray(cli, tmp_path):
     cli("train", *TOY, "--out", tmp_path)
     (model,) = tmp_path.glob("studies/*/model")
     shutil.rmtree(model)
+    (model.parent / "study.yaml").unlink()
     written = {path: path.read_bytes() for path in tmp_path.glob("studies/**/*.*")}
     shutil.rmtree(tmp_path / "studies")
     code = "import sys; sys.modules['ray'] = None; import mce.cli; sys.exit(mce.cli.main())"

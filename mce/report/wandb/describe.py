@@ -5,10 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from mce.analysis.results import Results
 from mce.metrics.base import Objective
+from mce.metrics.standard import METRICS
 from mce.report import text
 from mce.report.curves import Curve, average_curves
 from mce.report.figure import Picture
-from mce.report.sections import main_tables, verdicts
+from mce.report.sections import headline_tables, verdicts
 from mce.report.wandb.messages import Outcome, Run, Sweep
 from mce.report.wandb.sweep_config import sweep_config
 from mce.spec import digest, training_key
@@ -45,15 +46,18 @@ def changed_runs(results: Results, known: Mapping[str, str], final: bool = True)
             name=f"{text.name(setting, marked=False)} ({dataset}, {phase})",
             job_type=phase,
             content=content,
-            config={
-                "task": results.state.datasets[dataset].task,
-                "method": setting.method,
-                **setting.settings,
-            },
+            config=_config(results, dataset, setting),
             sweep=sweep_of.get(key),
             live=_renamed_curve(results, dataset, live) if outcome is None else outcome.curve,
             outcome=outcome,
         )
+
+
+def _config(results: Results, dataset: str, setting: Trial | Candidate) -> dict[str, object]:
+    about, levels = results.state.datasets[dataset], getattr(setting, "levels", {})
+    known = {"holdout": about.holdout, "commit": results.state.provenance.get("commit")}
+    config = {"task": about.task, "method": setting.method, **setting.settings, **about.levels}
+    return levels | config | {name: value for name, value in known.items() if value}
 
 
 def sweeps(results: Results) -> list[Sweep]:
@@ -69,7 +73,7 @@ def summary_run(results: Results, pictures: Sequence[Picture]) -> Run:
             "failed_runs": failed,
             **_versions(results),
         },
-        tables={table.title: (table.header, table.rows) for table in main_tables(results)},
+        tables={table.title: (table.header, table.rows) for table in headline_tables(results)},
         images={f"figures/{found.name}": (found.png, found.caption) for found in pictures},
     )
     return Run(
@@ -100,7 +104,8 @@ def _renamed_curve(results: Results, dataset: str, curve: Curve) -> Curve:
 def _key(results: Results, setting: Trial | Candidate) -> str:
     """The same for a setting however many seeds and steps it gets."""
     early = setting.paused.values() if isinstance(setting, Trial) else []
-    return digest([results.state.id, [*early, *setting.runs][0]])
+    cell = getattr(setting, "levels", {}).values()  # two cells may share their runs
+    return digest([results.state.id, [*early, *setting.runs][0], *cell])
 
 
 def _is_finished(results: Results, setting: Trial | Candidate) -> bool:
@@ -154,11 +159,17 @@ def _outcome(results: Results, dataset: str, setting: Trial | Candidate) -> Outc
         summary = {"trial/number": setting.number, "trial/state": setting.state}
         if setting.paused:
             summary["trial/share_of_steps"] = setting.share if isinstance(setting, Paused) else 1
+    own = (metric.name for metric in results.state.own_metrics)
+    shown = {*own, *(metric.name for metric in METRICS.values())}
     for (split, metric), key in keys.items():
+        if metric not in shown:  # the table of seeds has the diagnostics
+            continue
         estimate = results.estimate(setting, split, results.state.metric_named(metric))
         if estimate is None:
             continue
         summary[key] = estimate.mean
+        if metric not in ("accuracy", results.state.metric):
+            continue
         if estimate.std is not None:
             summary[f"{key}_std"] = estimate.std
         if estimate.half_width is not None:
