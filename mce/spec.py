@@ -11,11 +11,12 @@ from pydantic.fields import FieldInfo
 
 from mce.errors import InputError
 from mce.methods import get_method, method_names
+from mce.methods.reference import REFERENCE
 from mce.methods.twins import TWINS, Twins, TwinsConfig
 from mce.metrics.evaluation import Evaluation, evaluation_config, evaluation_settings
 from mce.settings import Settings
-from mce.tasks import ENCODER_TASKS, get_task
-from mce.tasks.own.protocol import Switches
+from mce.tasks import ENCODER_TASKS, OWN_DATA_TASKS, get_task
+from mce.tasks.own.protocol import PAIR_ENCODER, Switches
 from mce.training.config import TrainConfig
 from mce.training.inferred_groups import twin_training
 
@@ -68,7 +69,7 @@ class RunSpec(BaseModel):
 
     @property
     def key(self) -> str:
-        optional = _optional(self.task if self.task in ENCODER_TASKS else None)
+        optional = _optional(self.task if self.task in OWN_DATA_TASKS else None)
         unsaid = {name for name, value in optional.items() if self.settings.get(name) == value}
         said = self.model_dump(
             exclude={"settings": {*unsaid, "checkpoint_every", *evaluation_settings()}}
@@ -107,7 +108,7 @@ class RunSpec(BaseModel):
 @functools.cache
 def _optional(task: str | None) -> dict[str, object]:
     """A user's task is not asked, so that a key needs none of its code."""
-    groups = [get_method(name).Config for name in method_names()] + [TrainConfig]
+    groups = [get_method(name).Config for name in (*method_names(), REFERENCE)] + [TrainConfig]
     if task is not None:
         groups.append(get_task(task).models.Config)
     return {name: value for group in groups for name, value in group.optional_defaults().items()}
@@ -140,6 +141,8 @@ def setting_fields(task: str, method: str) -> dict[str, FieldInfo]:
     unused = {name for name, setting in evaluation_settings().items() if not setting.suits(cls)}
     if not cls.uses_low():
         unused.add("low_lr")
+    if cls.exact:
+        unused |= TrainConfig.model_fields.keys() - {"train_fraction"} | {"hidden", "augment"}
     if cls.twin or not cls.uses_low():
         unused |= {
             name for name in get_task(task).models.Config.model_fields if name.startswith("low_")
@@ -153,6 +156,8 @@ class DataSize(NamedTuple):
 
     examples: int = 0
     classes: int = 0
+    shortcuts: int = 0
+    is_pair: bool = False
 
 
 UNKNOWN_SIZE = DataSize()
@@ -169,12 +174,15 @@ def resolve_settings(
     protocol, likelihood = get_task(task).protocol, get_task(task).models.likelihood
     cls = get_method(method)
     frozen = task in ENCODER_TASKS and Switches.pick(overrides).freeze
+    if size.is_pair and preset == "quick" and Switches.pick(overrides) != Switches():
+        overrides = {"model": PAIR_ENCODER, **overrides}
     values = {
         **({} if preset == "paper" else cls.suited_defaults(size.classes, likelihood)),
         **protocol.defaults(preset, method),
         **protocol.implied(preset, overrides, size.examples),
         **cls.study_defaults,
         **(cls.frozen_defaults if frozen else {}),
+        **(cls.with_shortcut if size.shortcuts else {}),
         **overrides,
     }
     resolved: dict[str, object] = {}
@@ -188,6 +196,11 @@ def resolve_settings(
 def infers_groups(method: str, settings: Mapping[str, object]) -> bool:
     cls = get_method(method)
     return cls.infers_groups(cls.Config.pick(settings))
+
+
+def bias_model_of(method: str, settings: Mapping[str, object]) -> str | None:
+    cls = get_method(method)
+    return cls.bias_model(cls.Config.pick(settings))
 
 
 def method_revision(method: str, settings: Mapping[str, object]) -> int:

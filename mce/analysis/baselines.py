@@ -5,13 +5,14 @@ import torch
 from mce.artifacts.trees import stored_trees
 from mce.metrics.predictions import Predictions
 from mce.store.data import StoredData
+from mce.store.upgrade import FIRST_TREES
 from mce.training.examples import rows_of
 
 WEAK, TREES = "the weak model alone", "gradient-boosted trees"
 
 
-def baselines(data: StoredData) -> dict[str, dict[str, Predictions]]:
-    """By name and split."""
+def baselines(data: StoredData, balanced: bool) -> dict[str, dict[str, Predictions]]:
+    """Give their predictions by name and split. If `balanced`, the class prior is divided out."""
     ready, bias = data.require(), data.bias_model()
     tables, classes = data.tables(ready.files), ready.recipe["labels"]
     assert isinstance(classes, list)
@@ -25,8 +26,10 @@ def baselines(data: StoredData) -> dict[str, dict[str, Predictions]]:
     }
     if bias is not None:
         log_q[WEAK] = bias.log_q
-    if trees := stored_trees(data):
+    if trees := stored_trees(data) or stored_trees(data, FIRST_TREES):
         log_q[TREES] = trees
+    for name in log_q.keys() & {WEAK, TREES} if balanced else ():
+        log_q[name] = {split: (q - prior).log_softmax(1) for split, q in log_q[name].items()}
 
     found: dict[str, dict[str, Predictions]] = {name: {} for name in log_q}
     for split in known.keys() - {"train"}:

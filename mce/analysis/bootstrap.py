@@ -6,13 +6,13 @@ import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 
 import numpy as np
-import pyarrow as pa
 import torch
 
 from mce.analysis import groups
+from mce.data.splits import FOLDS
 from mce.errors import DamagedError, InputError
-from mce.metrics import inferred
 from mce.metrics.base import Metric
+from mce.metrics.inferred import INFERRED, resampled_estimate
 from mce.metrics.predictions import Predictions
 from mce.metrics.resampled_metrics import resampled_metrics
 from mce.metrics.resampling import RESAMPLES, Resampled, Resamples
@@ -22,7 +22,7 @@ from mce.spec import digest
 from mce.store.layout import Store
 from mce.store.records import Metrics, Run, unpack_stored
 from mce.store.reference import StoredReference
-from mce.store.scorer import on_id_dev, read_outputs, task_metrics
+from mce.store.scorer import in_domain, read_outputs, task_metrics
 from mce.store.state import StudyState
 from mce.training.checkpoint import pack
 from mce.training.examples import rows_of
@@ -42,7 +42,7 @@ class Bootstrap:
         self.store, self.state, self.functions = store, state, functions
         self.about = state.datasets[dataset]
         self.data = store.data(self.about.data)
-        self.subjects = functools.cache(self._subjects)
+        self.subjects = functools.cache(self.data.subjects)
         self._resamples = functools.cache(self._draw)
 
     def scores(self, run: Run, stored: Metrics) -> Scores:
@@ -57,30 +57,27 @@ class Bootstrap:
         return scores
 
     def estimates(self, run: Run, reference: StoredReference) -> Scores:
-        """Resample the objective's metric as `inferred` and `modelled` estimate it."""
+        """Resample the objective's metric as `inferred` estimates it."""
         name = self.state.metric
 
         def resample() -> Scores:
             outputs = read_outputs(self.store.run_folder(run.spec.key), run)
-            found = on_id_dev(outputs, run.spec.evaluation)
-            both = (Predictions(found.high, found.labels), reference.require().id_dev)
-            kinds = (inferred.INFERRED, inferred.MODELLED)
-            scores = self._resamples("id_dev", len(found.labels)).apply(
-                lambda rows: {k: inferred.estimate(k, name, *rows_of(both, rows)) for k in kinds}
+            predictions, guesses, split = in_domain(
+                outputs, run.spec.evaluation, reference.require()
             )
-            return {kind: {name: score} for kind, score in scores.items()}
+            return {
+                INFERRED: {
+                    name: resampled_estimate(
+                        name, predictions, guesses, self._resamples(split, len(guesses))
+                    )
+                }
+            }
 
-        return self._kept(run, [name, reference.key], resample)
+        return self._kept(run, [name, reference.key, "guesses"], resample)
 
-    def _subjects(self, split: str) -> np.ndarray | None:
-        """Read each example's subject, or return None if the data names none."""
-        files = self.data.require().files
-        parent, rows = (split, None) if split in files else self.data.subsets()[split]
-        table = self.data.tables(files)[parent].read(["subject"])
-        if not table.num_columns or not pa.types.is_integer(table["subject"].type):
-            return None
-        subjects: np.ndarray = table["subject"].to_numpy()
-        return subjects if rows is None else subjects[rows.numpy()]
+    def accuracy_among(self, run: Run, split: str, rows: np.ndarray) -> Resampled:
+        credit = self._outputs(run)[split][0].credit().numpy()
+        return self._resamples(split, len(credit)).means(credit, rows)[1]
 
     def _draw(self, split: str, examples: int) -> Resamples:
         named = self.subjects(split)
@@ -121,7 +118,7 @@ class Bootstrap:
         """Resample the user's metrics. On a dev split, only the one that selects is needed."""
         scores = {}
         for split, (predictions, _) in outputs.items():
-            is_dev = split in self.about.dev_splits
+            is_dev = split in (*self.about.dev_splits, FOLDS)
             metrics = [m for m in self.functions if not is_dev or m.name == self.state.metric]
             if metrics and predictions.has_classes:
                 resamples = self._resamples(split, len(predictions.labels))

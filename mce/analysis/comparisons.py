@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from mce.analysis.ranking import weighed_choice
 from mce.analysis.results import Results, remembered
 from mce.metrics import statistics
 from mce.metrics.base import Metric
@@ -62,6 +63,8 @@ def baseline(results: Results, dataset: str) -> Candidate | None:
         return next(c for c in cells if all(c.levels[key] == factors[key][0] for key in factors))
     tuned, split = (dataset, BASELINE, results.objective.split), results.test_split(dataset)
     default = results.default(dataset)
+    if default is None and (choice := weighed_choice(results, dataset)):
+        return choice.plain
     for candidate in results.state.candidates if results.state.tuned_baseline else ():
         if (candidate.dataset, candidate.method, candidate.rule) == tuned:
             gains = results.gains(candidate, default, split) if default else []

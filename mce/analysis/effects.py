@@ -80,12 +80,15 @@ def _weighted_sum(
     values = [results.values(cells[index], split, metric) for index in used]
     seeds = [seed for seed in values[0] if all(seed in others for others in values)]
     sums = [float(weights[used] @ [by_seed[seed] for by_seed in values]) for seed in seeds]
-    resampled = [results.resampled_mean(cells[i], split, metric) for i in used if len(seeds) > 1]
+    exact = all(cells[index].exact for index in used)
+    resampled = [
+        results.resampled_mean(cells[i], split, metric) for i in used if exact or len(seeds) > 1
+    ]
     scores, error = [score for score in resampled if score is not None], None
     if len(scores) == len(used):
         summed = average(scores)._replace(values=weights[used] @ [score.values for score in scores])
         error = statistics.example_error(summed, metric.is_fraction)
-    return statistics.estimate(sums, error)
+    return statistics.estimate(sums, error, exact=exact)
 
 
 def mean_across(results: Results, candidates: Sequence[Candidate], split: str) -> Estimate | None:
@@ -98,4 +101,5 @@ def mean_across(results: Results, candidates: Sequence[Candidate], split: str) -
         size = float(np.linalg.norm([each.size for each in errors])) / len(errors)
         error = statistics.Error(size, min(each.freedom for each in errors))
     means = [float(np.mean([by_seed[seed] for by_seed in values])) for seed in seeds]
-    return statistics.estimate(means, error, results.objective.metric.bounds)
+    exact = all(candidate.exact for candidate in candidates)
+    return statistics.estimate(means, error, results.objective.metric.bounds, exact)

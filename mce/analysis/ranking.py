@@ -5,7 +5,7 @@ from statistics import fmean
 from mce.analysis.results import Results, remembered
 from mce.analysis.selectors import selector_of
 from mce.analysis.selectors.best import Choice
-from mce.analysis.selectors.cost_limit import LimitedChoice
+from mce.analysis.selectors.trade_off import WeighedChoice
 from mce.store.records import Run
 from mce.store.state import Candidate
 
@@ -15,10 +15,10 @@ def choice(results: Results, dataset: str) -> Choice | None:
     return selector_of(results.state, dataset, results.store).choose(results)
 
 
-def limited_choice(results: Results, dataset: str) -> LimitedChoice | None:
-    """Give the choice, if it was made against plain training under a limit on the cost."""
+def weighed_choice(results: Results, dataset: str) -> WeighedChoice | None:
+    """Give the choice, if it was weighed against plain training."""
     chosen = choice(results, dataset)
-    return chosen if isinstance(chosen, LimitedChoice) else None
+    return chosen if isinstance(chosen, WeighedChoice) else None
 
 
 def winning_candidate(results: Results) -> Candidate | None:
@@ -40,12 +40,11 @@ def winner(results: Results) -> Run | None:
 
 def best_seed(results: Results, candidate: Candidate) -> Run:
     chosen = choice(results, candidate.dataset)
-    values = results.values(candidate, chosen.split if chosen else results.objective.split)
-    runs, metric = results.finished_runs(candidate), results.objective.metric
-    return max(runs, key=lambda run: metric.signed(values[run.spec.seed]))
+    selector = selector_of(results.state, candidate.dataset, results.store)
+    return selector.best_seed(results, candidate, chosen.split if chosen else selector.split)
 
 
 def averaged_runs(results: Results) -> list[Run]:
     """With `--average-seeds`, list the runs whose predictions the saved model averages."""
     best = winning_candidate(results) if results.state.average_seeds else None
-    return [] if best is None or len(best.runs) < 2 else results.finished_runs(best)
+    return [] if best is None or len(set(best.runs)) < 2 else results.finished_runs(best)

@@ -10,14 +10,15 @@ import numpy as np
 from mce.analysis import groups
 from mce.analysis.baselines import baselines
 from mce.analysis.bootstrap import Bootstrap, Scores
-from mce.data.splits import DEV_SPLITS
+from mce.data.splits import DEV_SPLITS, FOLDS
 from mce.errors import damaged
 from mce.metrics import statistics
-from mce.metrics.base import Metric
-from mce.metrics.inferred import INFERRED, MODELLED
+from mce.metrics.base import FRACTION, Metric
+from mce.metrics.inferred import INFERRED
 from mce.metrics.predictions import Predictions
 from mce.metrics.resampling import Resampled, average
 from mce.metrics.scoring import measure
+from mce.metrics.standard import balanced_accuracy, worst_group_accuracy
 from mce.metrics.statistics import Error, Estimate
 from mce.options import BASELINE
 from mce.spec import RunSpec, training_key
@@ -123,7 +124,7 @@ class Results:
         return [*searched, *((candidate.dataset, candidate) for candidate in self.state.candidates)]
 
     def finished_runs(self, setting: Trial | Candidate) -> list[Run]:
-        return [self.runs[run_id] for run_id in setting.runs if run_id in self.runs]
+        return [self.runs[run_id] for run_id in dict.fromkeys(setting.runs) if run_id in self.runs]
 
     def failures(self, setting: Trial | Candidate | None = None) -> list[Run]:
         runs = self.runs.values() if setting is None else self.finished_runs(setting)
@@ -148,7 +149,7 @@ class Results:
     def score_name(
         self, setting: Trial | Candidate, split: str, metric: Metric | str | None = None
     ) -> str:
-        if metric is None and split in DEV_SPLITS:
+        if metric is None and split in (*DEV_SPLITS, FOLDS):
             return self.objective.metric.chosen_by(self._columns(setting, split))
         return metric if isinstance(metric, str) else (metric or self.objective.metric).name
 
@@ -158,18 +159,20 @@ class Results:
         """Average over seeds. Only a tested setting gets an interval, over seeds and examples."""
         metric = metric or self.objective.metric
         values, error = list(self.values(setting, split, metric).values()), None
-        if isinstance(setting, Candidate) and len(values) > 1:
+        exact = isinstance(setting, Candidate) and setting.exact
+        if isinstance(setting, Candidate) and (exact or len(values) > 1):
             error = _example_error(self.resampled_mean(setting, split, metric), metric)
-        return statistics.estimate(values, error, metric.bounds)
+        return statistics.estimate(values, error, metric.bounds, exact)
 
     def gain(self, candidate: Candidate, other: Candidate, split: str) -> Estimate | None:
         """Estimate the first one's score less the other's, paired by seed and by example."""
         metric = self.objective.metric
         gains, error = self.gains(candidate, other, split, metric), None
-        if len(gains) > 1:
+        exact = candidate.exact and other.exact
+        if exact or len(gains) > 1:
             error = _example_error(self.resampled_gain(candidate, other, split, metric), metric)
         span = metric.bounds[1] - metric.bounds[0]
-        return statistics.estimate(gains, error, (-span, span))
+        return statistics.estimate(gains, error, (-span, span), exact)
 
     def resampled_runs(self, candidate: Candidate) -> list[Run]:
         """List the runs whose outputs the bootstrap reads."""
@@ -192,7 +195,7 @@ class Results:
         self, candidate: Candidate, split: str, metric: Metric | None = None
     ) -> Resampled | None:
         """Average each resample over the seeds, or return None if the score cannot be resampled."""
-        name, estimated = self.score_name(candidate, split, metric), split in (INFERRED, MODELLED)
+        name, estimated = self.score_name(candidate, split, metric), split == INFERRED
         runs = (self.resampled(run, estimated) for run in self.resampled_runs(candidate))
         scores = [found[split][name] for found in runs if name in found.get(split, {})]
         return average(scores) if scores else None
@@ -213,9 +216,24 @@ class Results:
         return None if named is None else len(np.unique(named))
 
     def reference(self, dataset: str) -> Reference | None:
-        """If the study is tuned on it, and it has been trained."""
-        stored = self._references[dataset]
+        """Give the bias model, if the study is tuned on it or names it, and it has been fitted."""
+        about, stored = self.state.datasets[dataset], self._references[dataset]
+        if stored is None and about.shortcuts:
+            stored = self.store.reference(about.reference)
         return None if stored is None else stored.find()
+
+    def accuracy_among(self, candidate: Candidate, split: str, rows: np.ndarray) -> Estimate | None:
+        """Estimate the accuracy on the examples of a split that the mask `rows` picks."""
+        bootstrap = self._bootstraps[candidate.dataset]
+        scores = [
+            bootstrap.accuracy_among(run, split, rows) for run in self.resampled_runs(candidate)
+        ]
+        if not scores:
+            return None
+        error = statistics.example_error(
+            average([s._replace(values=s.values[1:]) for s in scores]), True
+        )
+        return statistics.estimate([s.values[0] for s in scores], error, FRACTION, candidate.exact)
 
     def baselines(self, dataset: str, metric: Metric) -> dict[str, dict[str, float]]:
         """For a user's own data once the study has finished: by baseline and split, its score."""
@@ -223,10 +241,11 @@ class Results:
         if not (about.task in OWN_DATA_TASKS and self.state.finished):
             return {}
         if dataset not in self._baselines:
-            self._baselines[dataset] = baselines(self.store.data(about.data))
+            balanced = self.objective.metric in (balanced_accuracy, worst_group_accuracy)
+            self._baselines[dataset] = baselines(self.store.data(about.data), balanced)
         scores: dict[str, dict[str, float]] = defaultdict(dict)
         for name, splits in self._baselines[dataset].items():
-            for split in (ID, OOD):
+            for split in (split for split in (ID, OOD) if split in splits):
                 for value in measure([metric], splits[split]).values():
                     scores[name][split] = value
         return scores
@@ -281,19 +300,23 @@ class Results:
         key = (split, *setting.runs)
         if key not in self._tables:
             columns: dict[str, dict[int, float]] = defaultdict(dict)
-            for run_id in setting.runs:
+            for index, run_id in enumerate(setting.runs):
                 for name, value in self.scores(run_id).get(split, {}).items():
-                    columns[name][self.runs[run_id].spec.seed] = value
+                    columns[name][self._seed(setting, index)] = value
             self._tables[key] = columns
         return self._tables[key]
 
+    def _seed(self, setting: Trial | Candidate, index: int) -> int:
+        return (
+            self.state.seeds[index] if isinstance(setting, Candidate) else FIRST_SEARCH_SEED + index
+        )
+
     def _crashed(self, dataset: str, setting: Trial | Candidate, index: int) -> Run:
-        tested = isinstance(setting, Candidate)
         spec = RunSpec(
             task=self.state.datasets[dataset].task,
             method=setting.method,
             settings=setting.settings,
-            seed=self.state.seeds[index] if tested else FIRST_SEARCH_SEED + index,
+            seed=self._seed(setting, index),
             data=self.state.datasets[dataset].data,
             code="",
         )

@@ -16,7 +16,7 @@ def damaged_runs(results: Results) -> list[Run]:
     state, damaged = results.state, []
     for candidate in state.candidates:
         resampled = results.resampled_runs(candidate)
-        for run in resampled if len(resampled) > 1 else ():  # one seed gets no interval
+        for run in resampled if candidate.exact or len(resampled) > 1 else ():  # else no interval
             try:
                 results.resampled(run)
                 if state.tune_on == "inferred":
@@ -25,7 +25,7 @@ def damaged_runs(results: Results) -> list[Run]:
                 damaged.append(run)
     if damaged or len(state.datasets) > 1 or (best := ranking.winner(results)) is None:
         return damaged
-    choice = ranking.limited_choice(results, next(iter(state.datasets)))
+    choice = ranking.weighed_choice(results, next(iter(state.datasets)))
     plain = [ranking.best_seed(results, choice.plain)] if choice else []
     for run in (*(ranking.averaged_runs(results) or [best]), *plain):
         try:

@@ -4,9 +4,14 @@ import contextlib
 import dataclasses
 from collections.abc import Mapping, Sequence
 
+import torch
+
 from mce.analysis import ranking
 from mce.analysis.results import Results
+from mce.data.splits import FOLDS
 from mce.errors import DamagedError, InputError
+from mce.metrics.scoring import adjusted
+from mce.metrics.standard import accuracy
 from mce.model.files import ModelCard, ModelFiles, read_card
 from mce.spec import RunSpec
 from mce.storage import Folder
@@ -14,9 +19,11 @@ from mce.store.data import StoredData
 from mce.store.features import WEIGHTS
 from mce.store.layout import Store
 from mce.store.records import Run, checksum
+from mce.store.scorer import read_outputs
 from mce.tasks import get_task
 from mce.tasks.own.task import OwnModels
 from mce.training.averaged import join_weights
+from mce.training.calibration import Calibration
 from mce.training.fitted import with_evaluation
 
 
@@ -68,14 +75,28 @@ def study_model(results: Results) -> ModelFiles:
 def winning_model(
     results: Results, best: Run, recipe: Mapping[str, object] | None = None
 ) -> ModelFiles:
-    """`model_of` the winner, with all its seeds' weights if the study averages them."""
+    """Give `model_of` the winner, averaged over seeds and calibrated if the study asks for that."""
     model, runs = model_of(results, best, recipe), ranking.averaged_runs(results)
-    if not runs:
-        return model
-    weights = join_weights([weights_of(results, run) for run in runs])
-    changes = {"weights": checksum(weights)}
-    card = model.card.model_copy(update=changes | {"averaged_seeds": [r.spec.seed for r in runs]})
-    return ModelFiles(card, weights, model.encoder)
+    weights = join_weights([weights_of(results, run) for run in runs]) if runs else model.weights
+    changes = {
+        "weights": checksum(weights),
+        "averaged_seeds": [run.spec.seed for run in runs],
+        "calibration": _calibration(results, runs or [best]) if results.state.calibrated else None,
+    }
+    return ModelFiles(model.card.model_copy(update=changes), weights, model.encoder)
+
+
+def _calibration(results: Results, runs: Sequence[Run]) -> Calibration | None:
+    """Where accuracy selects, only the scale is fitted, so the label stays the most probable."""
+    members = []
+    for run in runs:
+        splits = read_outputs(results.store.run_folder(run.spec.key), run)
+        evaluation = run.spec.evaluation.resolved(splits["id_dev"])
+        members.append(adjusted(splits.get(FOLDS, splits["id_dev"]), evaluation))
+    if not members[0].has_classes:
+        return None
+    log_p = torch.stack([member.probabilities() for member in members]).mean(0).log()
+    return Calibration.fit(log_p, members[0].labels, results.objective.metric != accuracy)
 
 
 def weights_of(results: Results, run: Run) -> bytes:
@@ -101,6 +122,7 @@ def model_of(results: Results, run: Run, recipe: Mapping[str, object] | None = N
         files=sorted(encoder),
         checksums={name: checksum(content) for name, content in encoder.items()},
         recipe=dict(recipe or prepared.recipe),
+        positive=results.state.positive,
     )
     return ModelFiles(card, weights, encoder)
 

@@ -23,12 +23,12 @@ if TYPE_CHECKING:
 def auto(data: "Data | None" = None, **options: Any) -> "StudyResult":
     """Try plain training and the remedies that suit the data, and choose, as `mce auto` does.
 
-    It needs no groups and no out-of-domain data. A remedy is chosen only if it is clearly better
-    on dev data, and costs at most `max_id_loss` points in domain.
+    It needs no groups and no out-of-domain data. It weighs what a remedy gains once the cue fails
+    against what it costs in domain, and keeps to any `max_id_loss`.
 
     >>> import mce, pandas as pd
     >>> frame = pd.DataFrame({"size": range(200), "label": [n >= 100 for n in range(200)]})
-    >>> mce.auto(frame, task="table", preset="smoke", trials=1, progress=False).verdict
+    >>> mce.auto(frame, task="table", progress=False).verdict
     'On table, the choice is ...'
     """
     return _run(Auto(), data, options)

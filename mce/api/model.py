@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
+from mce.data.frames import VECTOR
 from mce.data.hugging_face import is_dataset
 from mce.errors import InputError, first_line
 from mce.model.prediction import predict_inputs, predict_own_data, predict_rows
@@ -39,9 +40,15 @@ class Model:
         numbers = range(len(self._saved.fitted.method.log_prior))
         return list(self._saved.task.labels() or numbers)
 
-    def predict(self, data: Examples) -> np.ndarray:
-        """The most probable label of each example."""
-        return np.asarray(self.classes)[self._probabilities(data).argmax(1).numpy()]
+    def predict(
+        self, data: Examples, *, decision_threshold: float | None = None, positive: object = None
+    ) -> np.ndarray:
+        """Give each example's label, by the rule that the study scored.
+
+        With `decision_threshold`, the label is the `positive` one from that probability up.
+        """
+        chosen = self._saved.decide(self._probabilities(data), decision_threshold, positive)
+        return np.asarray(self.classes)[chosen.numpy()]
 
     def predict_proba(self, data: Examples) -> np.ndarray:
         """Probabilities, N×C."""
@@ -73,7 +80,8 @@ class Model:
         recipe = self._saved.own_task.recipe
         if recipe.kind == "text" and isinstance(data, list | tuple | np.ndarray | pd.Series):
             data = _frame_of_texts(data, recipe.inputs)
-        if not (isinstance(data, str | os.PathLike | pd.DataFrame) or is_dataset(data)):
+        is_array = isinstance(data, np.ndarray) and recipe.inputs[0] == f"{VECTOR}[0]"
+        if not (isinstance(data, str | os.PathLike | pd.DataFrame) or is_dataset(data) or is_array):
             columns = ", ".join(recipe.inputs)
             raise InputError(f"Give a path, or a pandas frame with the columns {columns}.")
         sheet, _, probabilities = predict_own_data(self._saved, data, {})

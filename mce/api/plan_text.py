@@ -8,7 +8,7 @@ from mce.engine.scheduler import Scheduler
 from mce.metrics.standard import accuracy
 from mce.planning.plan import Plan
 from mce.report.data_tables import data_lines
-from mce.report.text import count, described, duration
+from mce.report.text import count, described, duration, name
 from mce.tasks import get_task
 
 WHOLE_TEST = (
@@ -28,11 +28,15 @@ def describe_plan(scheduler: Scheduler) -> list[str]:
         rows += data_lines(about)
     if state.objective.metric != accuracy:
         rows.append(("Select", f"{described(state.objective.metric)} on {state.objective.split}"))
-    if state.max_id_loss is not None:
-        limit = f"at most {state.max_id_loss:g} points behind plain training in domain"
-        rows.append(("Choose", f"what is clearly best on {state.tune_on}, and {limit}"))
-    if any(about.reference for about in state.datasets.values()):
-        rows.append(("", "The weak model is first trained alone, as a reference."))
+    if state.selector == "trade_off" and (state.shift_weight < 1 or state.max_id_loss is not None):
+        shares = {state.tune_on: state.shift_weight, "the in-domain score": 1 - state.shift_weight}
+        terms = (
+            key if share == 1 else f"{share:g} × {key}" for key, share in shares.items() if share
+        )
+        rule = " + ".join(terms)
+        if state.max_id_loss is not None:
+            rule += f", at most {state.max_id_loss:g} points behind plain training in domain"
+        rows.append(("Choose", f"by {rule}"))
     if state.own_metrics:
         rows.append(("Metrics", ", ".join(described(own.metric) for own in state.own_metrics)))
     for search in state.searches:
@@ -43,15 +47,17 @@ def describe_plan(scheduler: Scheduler) -> list[str]:
         if search.pruner not in ("racing", "all_seeds"):
             rows.append(("", f"  {search.pruning}"))
         for method, axes in search.spaces.items():
-            ranges = "; ".join(f"{name} = {axis}" for name, axis in axes.items())
+            ranges = "; ".join(f"{key} = {axis}" for key, axis in axes.items())
             rows.append(("", f"  {method}: {ranges or 'its defaults'}"))
     methods = ", ".join(dict.fromkeys(candidate.method for candidate in state.candidates))
     tested = f"{methods} at the defaults, and the winners" if state.searches else methods
     if state.factors:
-        crossed = " × ".join(f"{len(levels)} {name}" for name, levels in state.factors.items())
+        crossed = " × ".join(f"{len(levels)} {key}" for key, levels in state.factors.items())
         tested = f"{count(len(state.candidates), 'cell')} ({crossed})"
     seeds = f"seed {state.seeds[0]}" if len(state.seeds) == 1 else count(len(state.seeds), "seed")
-    rows.append(("Test", f"{tested}, with {seeds}"))
+    if all(candidate.exact for candidate in state.candidates):
+        tested, seeds = ", ".join(dict.fromkeys(map(name, state.candidates))), "one fit each"
+    rows += [("Test", f"{tested}, with {seeds}")] * bool(tested)
     stored = len(scheduler.replay.ended)
     bound = "at most " if state.searches and not state.finished else ""
     if bound and any(search.minutes for search in state.searches):

@@ -24,7 +24,8 @@ def checkpoint_score(
         return None
     if split == inferred.INFERRED:
         assert reference is not None
-        return lambda found: inferred.estimate(split, METRICS[name].name, found, reference.id_dev)
+        guesses = reference.guesses("id_dev")
+        return lambda found: inferred.estimate(METRICS[name].name, found, guesses)
     own, members = spec.own_objective, data.members(split)
     if own is None:
         metric = METRICS[name]

@@ -8,11 +8,14 @@ from typing import NamedTuple
 import numpy as np
 import torch
 import torch.nn.functional as F
+from threadpoolctl import threadpool_limits
 
 from mce.artifacts.base import Worker
 from mce.artifacts.run import RunArtifact, open_splits, streamed
+from mce.artifacts.views import Views
 from mce.errors import DivergedError, InputError
 from mce.estimators.base import Fit
+from mce.estimators.folds import deal_folds
 from mce.estimators.trainer import GradientDescent
 from mce.metrics.predictions import Predictions
 from mce.spec import RunSpec
@@ -22,13 +25,9 @@ from mce.store.records import RunRecord
 from mce.store.reference import Reference
 from mce.training.checkpoint import pack
 from mce.training.config import TrainConfig
-from mce.training.seeds import generator
 from mce.training.workers import Workers
 
 FOLDS, BATCH, EPOCHS, LEAST_STEPS, MOST_STEPS, ADAM_RATE = 3, 128, 4, 600, 3000, 0.01
-# Of a frozen encoder, it reads the first of these layers that gives the label away so often.
-# If none does, the first. A later one would hold the real signal too.
-LAYERS, CAUGHT = (0, 1, 2), 0.9
 
 
 class Fold(NamedTuple):
@@ -51,7 +50,7 @@ class CrossFitted(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class ReferenceArtifact(RunArtifact):
-    """Is stored as a run, with outputs on `train` and `id_dev`."""
+    """Is stored as a run, with outputs on `train` and `id_dev`, or for a view on every split."""
 
     tested: bool = False
 
@@ -65,6 +64,8 @@ class ReferenceArtifact(RunArtifact):
     def train(self, record: RunRecord, store: Store, worker: Worker) -> dict[str, bytes]:
         if Workers().rank == 0 and (damaged := store.record(self.key, tested=False)):
             store.forget(damaged)
+        if self.spec.settings.get("view", "model") != "model":
+            return self._fit_view(record, Views(self.spec, store.data(self.spec.data)))
 
         def judge(spec: RunSpec, fold: Fold) -> Judged:
             task, splits = open_splits(spec, store, worker, ["id_dev"])
@@ -85,18 +86,24 @@ class ReferenceArtifact(RunArtifact):
             outputs, record.summary = cross_fit(self.spec, labels, judge)
         except DivergedError as error:
             raise InputError(f"{error} With --tune-on id_dev, only product needs it.") from error
-        splits = {name: predictions._asdict() for name, predictions in outputs.items()}
-        return {"outputs.safetensors": pack({"splits": splits})}
+        stored = {name: predictions._asdict() for name, predictions in outputs.items()}
+        return {"outputs.safetensors": pack({"splits": stored})}
+
+    def _fit_view(self, record: RunRecord, views: Views) -> dict[str, bytes]:
+        with threadpool_limits(1):
+            log_q, record.summary = views.log_q(), views.summary
+        labels = torch.tensor(views.tables["id_dev"].read(["label"])["label"].to_numpy())
+        scored = {"id_dev": Predictions(log_q.pop("id_dev"), labels)._asdict()}
+        return {"outputs.safetensors": pack({"splits": scored, "unscored": log_q})}
 
 
 def cross_fit(
     spec: RunSpec, labels: np.ndarray, judge: Callable[[RunSpec, Fold], Judged]
 ) -> CrossFitted:
     """`labels` are the training set's, and `judge` trains a spec on a fold."""
-    frozen, folds = spec.settings.get("freeze") is True, list(_folds(labels))
-    if not frozen:  # heads train to their optimum in seconds as they are
-        spec = spec.with_settings(_training(spec.training, labels))
-    spec, found = _choose_layer(spec, lambda each: [judge(each, fold) for fold in folds])
+    folds = list(_folds(labels))
+    spec = spec.with_settings(_training(spec.training, labels))
+    found = [judge(spec, fold) for fold in folds]
 
     order = np.concatenate([fold.held_out for fold in folds]).argsort()
     on_train, targets = (
@@ -111,10 +118,7 @@ def cross_fit(
         "train": Predictions((scale * on_train).log_softmax(1), targets),
         "id_dev": Predictions((scale * on_dev).log_softmax(1), found[0].id_dev.labels),
     }
-    summary = {"scale": float(scale)}
-    if frozen:
-        summary["layer"] = float(str(spec.settings["low_layer"]))
-    return CrossFitted(outputs, summary)
+    return CrossFitted(outputs, {"scale": float(scale)})
 
 
 def _training(config: TrainConfig, labels: np.ndarray) -> dict[str, object]:
@@ -137,26 +141,8 @@ def _training(config: TrainConfig, labels: np.ndarray) -> dict[str, object]:
 
 def _folds(labels: np.ndarray) -> Iterator[Fold]:
     """Each class is dealt out in turn. Its only example has to be seen by every model."""
-    shuffled = generator(0, "folds").permutation(len(labels))
-    by_class = shuffled[labels[shuffled].argsort(kind="stable")]
-    fold_of = by_class.argsort() % FOLDS
+    fold_of = deal_folds(labels, count=FOLDS)
     alone = np.bincount(labels)[labels] == 1
     for number in range(min(FOLDS, len(labels))):
         held_out = fold_of == number
         yield Fold(number, np.flatnonzero(~held_out | alone), np.flatnonzero(held_out))
-
-
-def _choose_layer(
-    spec: RunSpec, judge: Callable[[RunSpec], list[Judged]]
-) -> tuple[RunSpec, list[Judged]]:
-    """A spec with no `low_layer` leaves the choice open."""
-    if spec.settings.get("freeze") is not True or "low_layer" in spec.settings:
-        return spec, judge(spec)
-    tried = []
-    for layer in LAYERS:
-        candidate = spec.with_settings({"low_layer": layer})
-        found = judge(candidate)
-        if torch.cat([each.held_out.credit() for each in found]).mean() >= CAUGHT:
-            return candidate, found
-        tried.append((candidate, found))
-    return tried[0]

@@ -18,7 +18,7 @@ from mce.errors import DivergedError
 from mce.estimators import estimator_of
 from mce.estimators.base import Fit, Fitted
 from mce.methods import get_method
-from mce.spec import RunSpec, twins_of
+from mce.spec import RunSpec, bias_model_of, twins_of
 from mce.store.data import BiasedExamples, StoredData
 from mce.store.layout import Store
 from mce.store.records import RunRecord
@@ -71,9 +71,12 @@ class RunArtifact(Artifact):
         spec, data, is_first = self.spec, store.data(self.spec.data), Workers().rank == 0
         task, splits = open_splits(spec, store, worker, None if self.tested else DEV_SPLITS)
         reference = store.reference(spec.reference).require() if spec.reference else None
+        if reference is not None and bias_model_of(spec.method, spec.settings):
+            log_q, as_input = data.on_subsets(reference.log_q), get_method(spec.method).uses_low()
+            as_input &= bool(spec.settings.get("use_reference"))
+            for name in splits.keys() & log_q.keys():
+                splits[name] = BiasedExamples(splits[name], log_q[name], None, as_input)
         train, twins = splits.pop("train"), twins_of(spec)
-        if reference is not None and get_method(spec.method).needs_reference:
-            train = BiasedExamples(train, reference.train, None)
         if is_first and not self.tested:
             take_up(store, spec)
         fit = Fit(
@@ -86,6 +89,7 @@ class RunArtifact(Artifact):
             worker.reporter(store, self.key),
             checkpoint_score(spec, task, data, reference),
             groups=None if twins is None else store.require_groups(twins.key),
+            subjects=data.subjects("train") if get_method(spec.method).exact else None,
         )
         record.curve, record.about = fit.curve, task.about()
         fitted = estimator_of(spec.method).fit(fit)
@@ -125,12 +129,8 @@ def _outputs(fitted: Fitted, splits: dict[str, Examples], data: StoredData) -> b
     for name, (parent, rows) in data.subsets().items() if unseen else ():
         if parent in unseen:
             unseen[name] = rows_of(unseen[parent], rows)
-    outputs = {
-        name: (unseen.get(name) or fitted.outputs(examples))
-        ._replace(members=data.members(name))
-        ._asdict()
-        for name, examples in splits.items()
-    }
+    every = {name: unseen.get(name) or fitted.outputs(splits[name]) for name in splits} | unseen
+    outputs = {name: every[name]._replace(members=data.members(name))._asdict() for name in every}
     return pack({"splits": outputs, "method": fitted.model.method.state_dict()})
 
 

@@ -85,10 +85,10 @@ def _check(specs: Sequence[RunSpec], data: StoredData, source: Source, worker: W
     )
     # A twin is only a second high-capacity model, so it comes last and is seldom built.
     for spec in sorted(specs, key=lambda spec: get_method(spec.method).twin):
-        if spec.training.batch_size < workers:
-            raise InputError(f"batch_size must be at least {workers}, an example for each worker.")
         if get_method(spec.method).estimator != "trainer":
             continue
+        if spec.training.batch_size < workers:
+            raise InputError(f"batch_size must be at least {workers}, an example for each worker.")
         size = _examples_at_once(spec, examples, workers, on_gpus)
         case = (_models_of(spec), size)
         if case in tried:

@@ -1,31 +1,29 @@
 """Fits the boosted trees that a report on a table shows as a baseline."""
 
 import contextlib
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import pyarrow as pa
 import torch
 from torch import Tensor
 
 from mce.artifacts.base import Artifact, Worker
 from mce.artifacts.data import DataArtifact
-from mce.data.columns import Categories
 from mce.errors import DamagedError
+from mce.estimators.folds import Problem, deal_folds
+from mce.estimators.trees import boost
+from mce.methods.trees import TreesConfig
 from mce.spec import digest
 from mce.store.data import StoredData
 from mce.store.layout import Store
 from mce.store.records import unpack_stored
-from mce.tasks.own.table import TableRecipe
-from mce.tasks.parquet import ParquetTable
+from mce.tasks.own.table import TABLE, PreparedTable
 from mce.training.checkpoint import pack
 from mce.training.seeds import generator
 from mce.training.workers import Workers
 
-FILE = "trees-1.safetensors"
-MOST_CLASSES, MOST_ROWS, MOST_ROUNDS = 30, 100_000, 100
+FILE, MOST_CLASSES, MOST_ROWS = "trees-2.safetensors", 30, 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,54 +51,27 @@ class TreesArtifact(Artifact):
     def build(self, store: Store, worker: Worker) -> None:
         data = store.data(self.data)
         if Workers().rank == 0:
-            ready = data.require()
-            log_q = _trees(data.tables(ready.files), TableRecipe.model_validate(ready.recipe))
-            data.folder.write(FILE, pack(log_q))
+            data.folder.write(FILE, pack(_trees(data)))
 
 
-def stored_trees(data: StoredData) -> dict[str, Tensor] | None:
+def stored_trees(data: StoredData, file: str = FILE) -> dict[str, Tensor] | None:
     with contextlib.suppress(DamagedError):
-        return dict(unpack_stored(data.folder.read(FILE), data.folder / FILE))
+        return dict(unpack_stored(data.folder.read(file), data.folder / file))
     return None
 
 
-def _trees(tables: Mapping[str, ParquetTable], recipe: TableRecipe) -> dict[str, Tensor]:
-    """scikit-learn's, at its defaults. The `smoke` preset has fewer rounds."""
-    from sklearn.compose import make_column_transformer
-    from sklearn.ensemble import HistGradientBoostingClassifier
-    from sklearn.model_selection import KFold
-    from sklearn.pipeline import make_pipeline
-    from sklearn.preprocessing import TargetEncoder
-    from threadpoolctl import threadpool_limits
-
-    train = tables["train"].read(["values", "label"])
-    train = train.take(np.sort(generator(0, "trees").permutation(len(train))[:MOST_ROWS]))
-    values, labels = _values(train), train["label"].to_numpy()
-    measured = ~np.isnan(values).all(0)
-    levels = np.array([len(c.levels) if isinstance(c, Categories) else -1 for c in recipe.columns])[
-        measured
-    ]
-    many = levels >= 255  # the trees take no more, so such a column goes by its levels' mean labels
-    means = TargetEncoder(cv=KFold(5, shuffle=True, random_state=0))
-    model = make_pipeline(
-        make_column_transformer(("passthrough", ~many), (means, many)),
-        HistGradientBoostingClassifier(
-            max_iter=min(MOST_ROUNDS, recipe.weak_steps),
-            categorical_features=np.flatnonzero(levels[~many] >= 0),
-            early_stopping=False,
-            random_state=0,
-        ),
-    )
-    log_q = {}
-    with threadpool_limits(1, "openmp"):  # more threads stall on a busy machine
-        model.fit(values[:, measured], labels)
-        for split in tables.keys() - {"train"}:
-            probabilities = np.zeros((len(tables[split]), len(recipe.labels)), np.float32)
-            new = _values(tables[split].read(["values"]))
-            probabilities[:, model.classes_] = model.predict_proba(new[:, measured])
-            log_q[split] = torch.from_numpy(probabilities).clamp(1e-8).log()
-    return log_q
-
-
-def _values(rows: pa.Table) -> np.ndarray:
-    return np.asarray(rows["values"].combine_chunks().flatten()).reshape(len(rows), -1)
+def _trees(data: StoredData) -> dict[str, Tensor]:
+    """Fit what the method `trees` does, to a sample of a large table, and briefly under `smoke`."""
+    task, tables = TABLE.models.bind(data.prepared(), {}), data.tables(data.require().files)
+    assert isinstance(task, PreparedTable)
+    rows = np.sort(generator(0, "trees").permutation(len(tables["train"]))[:MOST_ROWS])
+    train, subjects = task.decode(tables.pop("train").take(rows)), data.subjects("train")
+    folds = deal_folds(train.labels.numpy(), None if subjects is None else subjects[rows])
+    problem = Problem.plain(train.labels.numpy(), len(task.labels()), folds)
+    config = TreesConfig.parse({"rounds": task.recipe.weak_steps})
+    forest, _, _ = boost(task, train.inputs, problem, config)
+    forest.intercept += torch.tensor(problem.offset[0])
+    return {
+        split: torch.cat([*map(forest, task.inputs(table.read()).split(1024))]).log_softmax(1)
+        for split, table in tables.items()
+    }

@@ -120,7 +120,15 @@ def _predict(args: argparse.Namespace) -> int:
         raise InputError("`mce predict` takes one --data. Run it once for each.")
     stated = data_options({name: value for name, value in vars(args).items() if value})
     return predict(
-        args.folder, data, stated, args.out, args.export, args.study, args.gpus_per_worker
+        args.folder,
+        data,
+        stated,
+        args.out,
+        args.export,
+        args.study,
+        args.gpus_per_worker,
+        args.decision_threshold,
+        args.positive,
     )
 
 

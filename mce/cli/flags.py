@@ -68,6 +68,10 @@ def add_predict_flags(parser: argparse.ArgumentParser) -> None:
     add("--data", action="append", metavar="PATH", help="a manifest, a folder, or one image")
     _add_data_flags(parser, PREDICT_FLAGS)
     add("--out", metavar="PATH", default="predictions.csv", help="a .csv or .parquet file")
+    add("--decision-threshold", type=float, metavar="P", help="say the positive label from here up")
+    add(
+        "--positive", metavar="LABEL", help="that label, unless the study had one or it is 1 or yes"
+    )
     add("--gpus-per-worker", type=float, metavar="N", help="0 predicts on the CPU, even with a GPU")
     add("--export", metavar="FILE.pt2", help="write the model for torch.export.load")
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import pyarrow as pa
+import torch
 
 from mce.analysis.winner import find_model
 from mce.api.overwriting import check_file, inputs_in
@@ -26,6 +27,8 @@ def predict(
     export: str | None,
     study: str | None,
     gpus: float | None = None,
+    threshold: float | None = None,
+    positive: str | None = None,
 ) -> int:
     if data is None and export is None:
         raise InputError("Give --data to label files, or --export to write the model for torch.")
@@ -41,6 +44,7 @@ def predict(
         *find_model(resolve_out(location), study), "cpu" if export or gpus == 0 else None
     )
     spec, labels = model.card.spec, model.own_task.recipe.labels
+    model.decide(torch.zeros(0, len(labels)), threshold, positive)  # refuses before the long work
     console.print(
         f"{'Model':<8}{spec.method}, {model.card.seeds}, chosen by {model.card.chosen_by}"
     )
@@ -56,7 +60,11 @@ def predict(
         where["file"] = files
     table = pa.table(
         where
-        | {"prediction": pa.array(labels).take(probabilities.argmax(1).numpy())}
+        | {
+            "prediction": pa.array(labels).take(
+                model.decide(probabilities, threshold, positive).numpy()
+            )
+        }
         | {f"p({label})": probabilities[:, index].numpy() for index, label in enumerate(labels)}
     )
     folder.write(

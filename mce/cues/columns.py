@@ -32,9 +32,19 @@ class ColumnFinder(CueFinder[Values]):
     removal = "the cell is swapped for that of a row without the cue"
 
     def __init__(
-        self, names: Sequence[str], columns: Sequence[Numbers | Categories], train: pa.Table
+        self,
+        names: Sequence[str],
+        columns: Sequence[Numbers | Categories],
+        train: pa.Table,
+        parts: Sequence[str] = (),
     ) -> None:
-        self.names, self.columns, self.inputs = names, columns, ["values"]
+        """`parts` says which part of its input each column is, if that was expanded."""
+        self.sources, self.parts = names, parts or [""] * len(names)
+        self.names = [
+            f"{name}[{part}]" if part else name
+            for name, part in zip(names, self.parts, strict=True)
+        ]
+        self.columns, self.inputs = columns, ["values"]
         self.placeholders: dict[int, list[float]] = {}
         self.cues = []
         for place, (column, values) in enumerate(zip(columns, _by_column(train), strict=True)):
@@ -112,13 +122,15 @@ class ColumnFinder(CueFinder[Values]):
         high: float | None,
         unmeasured: bool = False,
     ) -> Values:
-        name = self.names[place]
+        name, part = self.names[place], self.parts[place]
+        is_word = part and isinstance(self.columns[place], Categories)
         subject = re.sub(r"^the column column_", "column ", f"the column {name}")
         return Values(
             name=f"{subject} {words}",
             subject=f"an unmeasured value in {subject}" if unmeasured else subject,
             family=f"{place} {words}" if unmeasured else str(place),
-            column=name,
+            column=self.sources[place],
+            flags=(f"words:{part}" if is_word else f"column:{self.sources[place]}",),
             unmeasured=unmeasured,
             place=place,
             low=low,

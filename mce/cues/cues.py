@@ -1,7 +1,7 @@
 """A cue is something that an example has or lacks. Each kind of data has a finder of its own."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Generic, NamedTuple, TypeAlias, TypeVar
 
@@ -17,6 +17,9 @@ class Cue:
 
     The cues of a `family` are variants of one idea, so only the best for a label is listed.
     `column` is the input that `--drop` would leave out. `unmeasured` marks the lack of a value.
+    `flags` name it to `--shortcut`, if any can. One that is made of other families' cues, its
+    `parts`, counts only if it says more than those do together. A model's `guess` counts only for
+    the label that it guesses.
     """
 
     name: str
@@ -24,6 +27,14 @@ class Cue:
     family: str
     column: str | None = None
     unmeasured: bool = False
+    flags: tuple[str, ...] = ()
+    parts: tuple[str, ...] = ()
+    members: frozenset[str] = frozenset()
+    guess: int | None = None
+
+    def repeats(self, listed: Iterable["Cue"]) -> bool:
+        """Say whether it is a set that shares a member with one that is listed already."""
+        return bool(self.members) and any(self.members & cue.members for cue in listed)
 
 
 class Holders(NamedTuple):
@@ -47,7 +58,7 @@ C = TypeVar("C", bound=Cue)
 
 
 class CueFinder(ABC, Generic[C]):
-    """It is made from training rows, and never reads a label: the tests of `cues` rely on that."""
+    """It is made from training rows. If their labels pick its `cues`, `tried` counts them all."""
 
     # How many rows the models are run on for each cue.
     rows_tried: ClassVar[int]
@@ -59,13 +70,20 @@ class CueFinder(ABC, Generic[C]):
     # The stored columns that the models read.
     inputs: list[str]
 
+    @property
+    def tried(self) -> int:
+        return len(self.cues)
+
     @abstractmethod
     def find(self, cues: Sequence[C], rows: pa.Table) -> Iterator[Holders]:
         """For each of the cues in turn."""
 
     @abstractmethod
-    def without(self, cue: C, rows: pa.Table, others: pa.Table) -> pa.Table:
-        """The `inputs` of rows with the cue, once it is gone. `others` are as many that lack it."""
+    def without(self, cue: C, rows: pa.Table, others: pa.Table) -> pa.Table | None:
+        """Give the `inputs` of rows once their cue is gone, or None if it cannot be taken away.
+
+        `others` are as many rows that lack it.
+        """
 
     @abstractmethod
     def show(self, row: Row, cue: C | None) -> Excerpt:

@@ -1,14 +1,15 @@
 """An audit from start to end: find the cues in the training data, then look into the best."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 
+from mce.cues.column_pairs import PairFinder
 from mce.cues.columns import ColumnFinder
-from mce.cues.cues import Cue, CueFinder
+from mce.cues.cues import Cue, CueFinder, Holders
 from mce.cues.examples import Example, examples_of
 from mce.cues.pictures import PictureFinder
 from mce.cues.places import CONSULTED, Elsewhere, Places
@@ -19,6 +20,11 @@ from mce.cues.tally import Tally
 from mce.cues.weak_model import WeakModel, weak_model
 from mce.cues.words import WordFinder
 from mce.model.saved import SavedModel
+from mce.store.data import StoredData
+from mce.store.features import StoredFeatures
+from mce.tasks import get_task
+from mce.tasks.own.data import OwnData
+from mce.tasks.own.layers import EDGE
 from mce.tasks.own.recipe import Recipe
 from mce.tasks.own.table import TableRecipe
 from mce.tasks.parquet import ParquetTable
@@ -33,6 +39,7 @@ class Finding:
 
     `echoes` are cues in other columns that say the same. `leaning` is on all of them together.
     `elsewhere` is in the dev splits and the groups. `in_tests` is only shown, and decides nothing.
+    `marks` say which rows have a cue that no flag can name.
     """
 
     cue: Cue
@@ -40,10 +47,11 @@ class Finding:
     label: str
     tally: Tally
     counts: dict[str, int]
-    leaning: Leaning
+    leaning: Leaning | None
     elsewhere: list[Elsewhere]
     in_tests: list[Elsewhere]
     examples: list[Example]
+    marks: pa.Table | None
 
     @property
     def failures(self) -> list[Elsewhere]:
@@ -79,38 +87,78 @@ class Findings:
     removal: str
     sampled: dict[str, int]
     inputs: list[str]
+    dominant_columns: list[str]
     weak: WeakModel
 
 
-class Shortlisted(NamedTuple):
-    """The `best` of the `matches` beyond chance, and the rows in which they were sought."""
+class Sample(NamedTuple):
+    """Holds a user's prepared data, and the stored features of its pictures, if there are any."""
 
-    finder: CueFinder
-    splits: dict[str, pa.Table]
-    matches: list[Match]
-    best: list[Candidate]
+    data: StoredData
+    recipe: Recipe
+    features: StoredFeatures | None
 
+    @classmethod
+    def of(cls, data: StoredData, task: str, settings: Mapping[str, object]) -> Self:
+        parts = get_task(task)
+        assert isinstance(parts.data, OwnData)
+        recipe = parts.data.recipe_type.model_validate(data.require().recipe)
+        return cls(data, recipe, data.features(parts, settings) if task == "image" else None)
 
-def shortlisted(model: SavedModel, group_names: Sequence[str]) -> Shortlisted:
-    """Find and rank the cues in the model's data, without reading a test split."""
-    recipe, tables = model.own_task.recipe, model.data.tables(model.data.require().files)
-    splits = {name: read_rows(recipe, tables[name]) for name in CONSULTED if name in tables}
-    train, labels = splits["train"], splits["train"]["label"].to_numpy()
-    finder = finder_for(recipe, train)
-    matches = search(finder.cues, finder.find(finder.cues, train), labels, len(recipe.labels))
-    places = Places(splits, recipe.labels, group_names)
-    best = shortlist(_candidates(matches[:CONSIDERED], finder, splits, places), labels)
-    return Shortlisted(finder, splits, matches, best)
+    @property
+    def tables(self) -> dict[str, ParquetTable]:
+        return self.data.tables(self.data.require().files)
+
+    def rows(self, split: str) -> pa.Table:
+        """Read a split, or a fixed sample of a large one.
+
+        The tests need one row of each subject.
+        """
+        table, subjects = self.tables[split], self.data.subjects(split)
+        chosen = generator(0, "audit").permutation(len(table))
+        if subjects is not None:
+            chosen = chosen[np.sort(np.unique(subjects[chosen], return_index=True)[1])]
+        return self.take(split, np.sort(chosen[: ROWS_READ[self.recipe.kind]]))
+
+    def take(self, split: str, chosen: np.ndarray) -> pa.Table:
+        rows = self.tables[split].take(chosen)
+        if (
+            self.features is not None
+            and (edges := self.features.table(split).take(chosen, [EDGE])).num_columns
+        ):
+            rows = rows.append_column(EDGE, edges[EDGE])
+        return rows.combine_chunks()
+
+    def finder(self, train: pa.Table) -> CueFinder:
+        recipe = self.recipe
+        if isinstance(recipe, TableRecipe):
+            names, parts = zip(*recipe.parts, strict=True)
+            return PairFinder(ColumnFinder(names, recipe.columns, train, parts), train)
+        is_text = recipe.kind == "text"
+        return WordFinder(recipe.inputs, train, recipe.labels) if is_text else PictureFinder(train)
 
 
 def audit(model: SavedModel, group_names: Sequence[str] = ()) -> Findings:
-    finder, splits, matches, best = shortlisted(model, group_names)
-    tables = model.data.tables(model.data.require().files)
-    recipe = model.own_task.recipe
-    tests = {name: read_rows(recipe, table) for name, table in tables.items() if name not in splits}
+    sample = Sample.of(model.data, model.card.spec.task, model.card.spec.settings)
+    recipe, tables = sample.recipe, sample.tables
+    splits = {name: sample.rows(name) for name in CONSULTED if name in tables}
+    tests = {name: sample.rows(name) for name in tables if name not in splits}
+    finder, labels = sample.finder(splits["train"]), splits["train"]["label"].to_numpy()
+    holders = finder.find(finder.cues, splits["train"])
+    matches = search(finder.cues, holders, labels, len(recipe.labels), finder.tried)
+    places = Places(splits, recipe.labels, group_names)
+    best = shortlist(_candidates(matches[:CONSIDERED], finder, splits, places), labels)
+    cues = [candidate.match.cue for candidate in best]
+    in_tests = {split: finder.find(cues, rows) for split, rows in tests.items()}
+    dominant = (m.cue.column for m in matches if m.tally.explained >= DOMINANT)
     return Findings(
-        listed=[_look_into(candidate, model, finder, splits, tests) for candidate in best],
-        tried=len(finder.cues),
+        listed=[
+            _look_into(
+                candidate, model, finder, splits, tests, {s: next(h) for s, h in in_tests.items()}
+            )
+            for candidate in best
+        ],
+        tried=finder.tried,
         beyond_chance=len(matches),
         removal=finder.removal,
         sampled={
@@ -119,23 +167,20 @@ def audit(model: SavedModel, group_names: Sequence[str] = ()) -> Findings:
             if len(rows) < len(tables[name])
         },
         inputs=recipe.inputs,
-        weak=weak_model(model, tables, finder, [candidate.match for candidate in best]),
+        dominant_columns=list(dict.fromkeys(filter(None, dominant))),
+        weak=weak_model(
+            model, tables, sample.take, finder, [candidate.match for candidate in best]
+        ),
     )
 
 
-def read_rows(recipe: Recipe, table: ParquetTable) -> pa.Table:
-    """Read a split, or a fixed sample of a large one. The tests need one row of each subject."""
-    chosen, subjects = generator(0, "audit").permutation(len(table)), table.read(["subject"])
-    if subjects.num_columns:
-        _, first = np.unique(subjects["subject"].to_numpy()[chosen], return_index=True)
-        chosen = chosen[np.sort(first)]
-    return table.take(np.sort(chosen[: ROWS_READ[recipe.kind]])).combine_chunks()
-
-
-def finder_for(recipe: Recipe, train: pa.Table) -> CueFinder:
-    if isinstance(recipe, TableRecipe):
-        return ColumnFinder(recipe.inputs, recipe.columns, train)
-    return WordFinder(recipe.inputs, train) if recipe.kind == "text" else PictureFinder(train)
+def marks(splits: Mapping[str, pa.Table], holders: Mapping[str, Holders]) -> pa.Table:
+    """Say of each row that was read whether it has a cue, in the form that `--join` takes."""
+    parts = []
+    for split, rows in splits.items():
+        has = np.isin(np.arange(len(rows)), holders[split].having).astype(np.int8)
+        parts.append(pa.table({"manifest": rows["in"], "row": rows["row"], "cue": has}))
+    return pa.concat_tables(parts)
 
 
 def _candidates(
@@ -154,12 +199,12 @@ def _look_into(
     finder: CueFinder,
     splits: dict[str, pa.Table],
     tests: dict[str, pa.Table],
+    in_tests: dict[str, Holders],
 ) -> Finding:
     cue, label, tally, counts = candidate.match
     names, holders = model.own_task.recipe.labels, candidate.holders
     failing = [each.place for each in candidate.elsewhere if each.fails and not each.is_group]
     shown = {split: (splits[split], holders[split].having) for split in (*failing, *splits)}
-    in_tests = {split: next(finder.find([cue], rows)) for split, rows in tests.items()}
     return Finding(
         cue=cue,
         echoes=candidate.echoes,
@@ -170,4 +215,5 @@ def _look_into(
         elsewhere=candidate.elsewhere,
         in_tests=Places(tests, names, ()).compare(in_tests, label, tally),
         examples=examples_of(finder, cue, label, shown, names),
+        marks=None if cue.flags else marks(splits | tests, {**holders, **in_tests}),
     )

@@ -1,4 +1,4 @@
-"""Cues in pictures: a colour in a region, and groups of pictures that look alike."""
+"""Finds cues in pictures: a colour in a region, look-alikes, brightness, blur, size and shape."""
 
 import io
 import itertools
@@ -8,14 +8,19 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import scipy
 from PIL import Image, ImageDraw
 
 from mce.cues.colours import COLOURS, REGIONS, WHOLE, Region, colour_names, colour_shares
 from mce.cues.cues import Cue, CueFinder, Holders, Row
-from mce.cues.similar import SimilarGroups
+from mce.cues.measures import Measure, measure_cues
+from mce.cues.similar import MOST_GROUPS, SimilarGroups
 from mce.data.pixels import opened, square
+from mce.tasks.own.heads import as_vectors
+from mce.tasks.own.layers import EDGE
 
 SHARES = (0.5, 0.25, 0.05)
+COARSE = (2, 3, 4, 6)
 SIDE_READ, SIDE_SHOWN = 32, 128
 # Differences in brightness between neighbouring pixels, which part weak edges from strong.
 EDGES = (2, 5, 10, 20, 40)
@@ -32,6 +37,9 @@ class Colour(Cue):
 
 @dataclass(frozen=True, kw_only=True)
 class LookAlikes(Cue):
+    """Is one of the `groups` of a clustering."""
+
+    groups: int
     group: int
 
 
@@ -40,16 +48,18 @@ class Looks(NamedTuple):
 
     shares: np.ndarray
     features: np.ndarray
+    measures: dict[str, np.ndarray]
 
 
-class PictureFinder(CueFinder[Colour | LookAlikes]):
+class PictureFinder(CueFinder[Colour | LookAlikes | Measure]):
     rows_tried = 24
-    examples_shown = 6
+    examples_shown = 12
     removal = "the region, or a look-alike, gets the mean colour of a picture without the cue"
 
     def __init__(self, train: pa.Table) -> None:
         self.inputs = ["image"]
         self.train, self.train_looks = train, _looks(train)
+        self._others: list[tuple[pa.Table, Looks]] = []
         self.cues = [
             Colour(
                 name=f"{colour} in {share:.0%} or more of {region.name}",
@@ -61,26 +71,58 @@ class PictureFinder(CueFinder[Colour | LookAlikes]):
             )
             for colour, region, share in itertools.product(COLOURS, REGIONS, SHARES)
         ]
-        self.groups = SimilarGroups.fit(self.train_looks.features)
-        members = self.groups.assign(self.train_looks.features)
-        shares = self.train_looks.shares[:, REGIONS.index(WHOLE)]
-        for group in map(int, np.unique(members)):
-            first, second = np.argsort(-shares[members == group].mean(0))[:2]
-            name = f"look-alike group {group + 1} ({COLOURS[first]} and {COLOURS[second]})"
-            self.cues.append(LookAlikes(name=name, subject=name, family=name, group=group))
+        self.cues += measure_cues(self.train_looks.measures)
+        # The encoder's view of the edge is the background, which may be of only a few kinds.
+        kind, counts = ("background", COARSE) if EDGE in train.column_names else ("look-alike", ())
+        features, shares = (
+            self.train_looks.features,
+            self.train_looks.shares[:, REGIONS.index(WHOLE)],
+        )
+        self.groups = {
+            count: SimilarGroups.fit(features, count) for count in (*counts, MOST_GROUPS)
+        }
+        for count, groups in self.groups.items():
+            members = groups.assign(features)
+            for group in map(int, np.unique(members)):
+                first, second = np.argsort(-shares[members == group].mean(0))[:2]
+                colours = f"{COLOURS[first]} and {COLOURS[second]}"
+                name = f"{kind} group {group + 1} of {len(groups.centres)} ({colours})"
+                family, subject = (
+                    kind if count in COARSE else name,
+                    "the background" if counts else name,
+                )
+                self.cues.append(
+                    LookAlikes(name=name, subject=subject, family=family, groups=count, group=group)
+                )
 
-    def find(self, cues: Sequence[Colour | LookAlikes], rows: pa.Table) -> Iterator[Holders]:
-        shares, features = self.train_looks if rows is self.train else _looks(rows)
-        members = self.groups.assign(features)
+    def find(
+        self, cues: Sequence[Colour | LookAlikes | Measure], rows: pa.Table
+    ) -> Iterator[Holders]:
+        shares, features, measures = self._looks(rows)
+        members = {count: groups.assign(features) for count, groups in self.groups.items()}
         for cue in cues:
-            if isinstance(cue, LookAlikes):
-                has = members == cue.group
+            if isinstance(cue, Measure):
+                yield cue.holders(measures)
+            elif isinstance(cue, LookAlikes):
+                yield Holders(np.flatnonzero(members[cue.groups] == cue.group))
             else:
-                has = shares[:, REGIONS.index(cue.region), COLOURS.index(cue.colour)] >= cue.share
-            yield Holders(np.flatnonzero(has))
+                share = shares[:, REGIONS.index(cue.region), COLOURS.index(cue.colour)]
+                yield Holders(np.flatnonzero(share >= cue.share))
 
-    def without(self, cue: Colour | LookAlikes, rows: pa.Table, others: pa.Table) -> pa.Table:
+    def _looks(self, rows: pa.Table) -> Looks:
+        """Decode a table's pictures only once."""
+        for table, looks in ((self.train, self.train_looks), *self._others):
+            if table is rows:
+                return looks
+        self._others.append((rows, _looks(rows)))
+        return self._others[-1][1]
+
+    def without(
+        self, cue: Colour | LookAlikes | Measure, rows: pa.Table, others: pa.Table
+    ) -> pa.Table | None:
         """Shapes and textures stay, so that what the picture shows can still be seen."""
+        if isinstance(cue, Measure):
+            return None
         region, files = cue.region if isinstance(cue, Colour) else WHOLE, []
         for file, other in zip(rows["image"].to_pylist(), _small(others), strict=True):
             with opened(file) as image:
@@ -91,7 +133,7 @@ class PictureFinder(CueFinder[Colour | LookAlikes]):
             files.append(_as_file(tinted, "BMP"))  # lossless, and quick to write
         return pa.table({"image": files})
 
-    def show(self, row: Row, cue: Colour | LookAlikes | None) -> bytes:
+    def show(self, row: Row, cue: Colour | LookAlikes | Measure | None) -> bytes:
         """A frame marks the region."""
         assert isinstance(row["image"], bytes)
         image = Image.fromarray(square(row["image"], SIDE_SHOWN))
@@ -115,9 +157,11 @@ def _small(rows: pa.Table) -> Iterator[np.ndarray]:
 
 
 def _looks(rows: pa.Table) -> Looks:
-    """The features are the shares of each colour and kind of edge, in the top and bottom halves."""
-    shares, features = [], []
-    for pixels in _small(rows):
+    """Without an encoder, the features are the shares of colours and edges in each half."""
+    shares, features, lights, details = [], [], [], []
+    for file in rows["image"]:
+        whole = Image.fromarray(square(file.as_py(), SIDE_SHOWN))
+        pixels = square(file.as_py(), SIDE_READ)
         names, grey = colour_names(pixels), pixels.mean(2)
         edges = np.searchsorted(EDGES, np.hypot(*np.gradient(grey)))
         counts = [
@@ -127,4 +171,12 @@ def _looks(rows: pa.Table) -> Looks:
         ]
         shares.append(colour_shares(names))
         features.append(np.sqrt(np.concatenate(counts) / grey.size))
-    return Looks(np.stack(shares), np.stack(features))
+        lights.append(grey.mean())
+        details.append(scipy.ndimage.laplace(np.asarray(whole.convert("L"), np.float32)).std())
+    measures = {"brightness": np.array(lights), "sharpness": np.array(details)}
+    stored = {"side": "the shorter side in pixels", "aspect": "the ratio of width to height"}
+    measures |= {
+        stored[name]: rows[name].to_numpy() for name in stored if name in rows.column_names
+    }
+    vectors = as_vectors(rows[EDGE]).numpy() if EDGE in rows.column_names else np.stack(features)
+    return Looks(np.stack(shares), vectors, measures)

@@ -30,20 +30,22 @@ def leaning(
     label: int,
     splits: Mapping[str, pa.Table],
     holders: Mapping[str, Holders],
-) -> Leaning:
-    rows, changed = with_and_without(finder, cues, splits, holders)
+) -> Leaning | None:
+    rows, changed = _with_and_without(finder, cues, splits, holders)
+    if changed is None:
+        return None
     before, after = _probabilities(model, rows, label), _probabilities(model, changed, label)
     strong, weak = (mean_of_sample(falls.tolist(), bounds=(-1.0, 1.0)) for falls in before - after)
     assert strong is not None and weak is not None
     return Leaning(strong, weak, len(rows))
 
 
-def with_and_without(
+def _with_and_without(
     finder: CueFinder[C],
     cues: Sequence[C],
     splits: Mapping[str, pa.Table],
     holders: Mapping[str, Holders],
-) -> tuple[pa.Table, pa.Table]:
+) -> tuple[pa.Table, pa.Table | None]:
     """`holders` have the first of the `cues`, and all the cues are taken away at once.
 
     A model may know its training rows by heart, so they only make up for too few in `id_dev`.
@@ -56,7 +58,8 @@ def with_and_without(
 
     changed = rows = rows.select(finder.inputs)
     for cue in cues:
-        changed = finder.without(cue, changed, others)
+        if (changed := finder.without(cue, changed, others)) is None:
+            break
     return rows, changed
 
 

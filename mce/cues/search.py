@@ -23,7 +23,11 @@ class Match(NamedTuple):
 
 
 def search(
-    cues: Sequence[Cue], holders: Iterable[Holders], labels: np.ndarray, classes: int
+    cues: Sequence[Cue],
+    holders: Iterable[Holders],
+    labels: np.ndarray,
+    classes: int,
+    tried: int = 0,
 ) -> list[Match]:
     """Fisher's exact test, with Bonferroni's correction for every cue and every label."""
     totals = np.bincount(labels, minlength=classes)
@@ -31,12 +35,16 @@ def search(
     # Of two cues that mirror each other, the rarer says more.
     matches.sort(key=lambda match: (-round(match.tally.explained, 9), match.tally.having))
 
-    level = FALSE_ALARM / max(len(cues) * classes, 1)
+    level = FALSE_ALARM / max(max(tried, len(cues)) * classes, 1)
+    best = {match.cue.family: match.tally.explained for match in reversed(matches)}
     found: dict[tuple[str, int | None], Match] = {}
     for match in matches:
         # With two labels, a family's cue for one is the reverse of its cue for the other.
         key = (match.cue.family, match.label if classes > 2 else None)
-        if key not in found and match.tally.is_beyond_chance(level):
+        adds = match.tally.explained >= sum(best.get(part, 0) for part in match.cue.parts)
+        adds = adds and match.cue.guess in (None, match.label)
+        adds = adds and key not in found and match.tally.is_beyond_chance(level)
+        if adds and not match.cue.repeats(other.cue for other in found.values()):
             found[key] = match
     return list(found.values())
 

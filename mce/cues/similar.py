@@ -15,12 +15,12 @@ class SimilarGroups:
     centres: np.ndarray
 
     @classmethod
-    def fit(cls, features: np.ndarray) -> Self:
+    def fit(cls, features: np.ndarray, most: int = MOST_GROUPS) -> Self:
         """By k-means. `features` is N×D, and on a scale where distance means unlikeness."""
         from sklearn.cluster import KMeans  # slow to import
 
-        distinct = len(np.unique(features, axis=0))
-        count = max(1, min(MOST_GROUPS, len(features) // EXAMPLES_A_GROUP, distinct))
+        distinct = len(np.unique(features.sum(1)))
+        count = max(1, min(most, len(features) // EXAMPLES_A_GROUP, distinct))
         return cls(KMeans(count, n_init=3, random_state=0).fit(features).cluster_centers_)
 
     def assign(self, features: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """What a run's low-capacity model makes of each example."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -41,6 +41,7 @@ class WeakModel:
 def weak_model(
     model: SavedModel,
     tables: Mapping[str, ParquetTable],
+    take: Callable[[str, np.ndarray], pa.Table],
     finder: CueFinder,
     matches: Sequence[Match],
 ) -> WeakModel:
@@ -59,7 +60,7 @@ def weak_model(
         shown = _taking_turns(order, labels)[: finder.examples_shown]
         if not len(shown):
             return []
-        rows = tables[SPLIT].take(shown)
+        rows = take(SPLIT, shown)
         holders = list(finder.find([match.cue for match in matches], rows))
         found = []
         for place, (index, row) in enumerate(zip(shown, rows.to_pylist(), strict=True)):

@@ -22,12 +22,13 @@ from mce.data.joining import join_files, join_published_splits
 from mce.data.labels import in_natural_order, read_labels
 from mce.data.locating import file_at
 from mce.data.manifest import Manifest, open_manifest
-from mce.data.options import FLAGS, DataOptions, single, split_seed
+from mce.data.options import FLAGS, OF_AN_AUDIT, DataOptions, single, split_seed
 from mce.data.overview import Overview
 from mce.data.pictures import Pictures
 from mce.data.relabelling import relabel
 from mce.data.roles import FIELD, Roles, find_roles, holdouts
 from mce.data.sheet import IMAGES, NUMBER, Sheet, distinct, plain_name, some, tidy
+from mce.data.shortcuts import Shortcut, read_shortcuts
 from mce.data.splits import DEV_SPLITS, SPLIT_WORDS, Splits, given_splits
 from mce.errors import InputError, unknown
 
@@ -51,6 +52,7 @@ class Dataset:
     subjects: np.ndarray | None
     splits: Splits
     pictures: Pictures | None
+    shortcuts: dict[Shortcut, np.ndarray | None]
 
     def group_names(self) -> list[str]:
         """Of the groups that are reported."""
@@ -74,6 +76,7 @@ class Dataset:
             "overlapping groups": roles.overlapping,
             "held out by": roles.held_out,
             "kept together": roles.together,
+            "shortcut": [named.name for named in self.shortcuts],
         }
         used = {name for names in columns.values() for name in names}
         used |= {plain_name(field) for field in FIELD.findall(roles.inputs[0])}
@@ -136,8 +139,9 @@ def read_dataset(
     unseen = ~np.isin(labels, labels[splits["train"]])
     sheet.refuse(unseen, roles.label, "A label has no training example", fix)
 
+    named = read_shortcuts(sheet, kind, roles, options, splits["train"])
     dataset = Dataset(
-        sheet, roles, classes, labels, groups, members, identity, subjects, splits, pictures
+        sheet, roles, classes, labels, groups, members, identity, subjects, splits, pictures, named
     )
     drawn = [name for name in splits if name not in given]
     if drawn:
@@ -159,7 +163,7 @@ def column_values(data: Manifest, kind: str, options: DataOptions, column: str) 
 
 
 def _labelled_rows(data: "Manifest | None", kind: str, options: DataOptions) -> tuple[Sheet, Roles]:
-    for flag in options.keys() - FLAGS.keys():
+    for flag in options.keys() - {*FLAGS, *OF_AN_AUDIT}:
         raise unknown("flag for data:", flag, FLAGS)
     if "images" in options and kind != "image":
         raise InputError("--images is for --task image.")

@@ -11,6 +11,7 @@ from mce.data.arrow import read_parquet
 from mce.data.decoding import decode
 from mce.data.delimited import read_delimited
 from mce.data.files import CHUNK, DataFile
+from mce.data.frames import read_arrays
 from mce.data.grid import Hints
 from mce.data.records import is_json, read_fasttext, read_json
 from mce.data.sheet import MOST_ROWS, Sheet, check_size
@@ -49,6 +50,8 @@ def read_file(path: DataPath, hints: Hints, name: str = "", tab: str | None = No
         raise InputError(f"{name} is over the limit of 2 GiB. Give a part of it.")
     if content.startswith(b"PAR1"):
         sheet = read_parquet(name, content)
+    elif re.match(rb"(?s)\x93NUMPY|PK\x03\x04.{26}[^/]{1,200}?\.npy", content):
+        sheet = read_arrays(name, content)
     elif content.startswith((b"PK\3\4", b"\xd0\xcf")):
         sheet = read_workbook(name, content, hints, tab)
     elif re.match(rb"\x80[\2-\5]", content):

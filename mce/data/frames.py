@@ -1,9 +1,13 @@
-"""A pandas frame as a sheet, with the cells that it would have if it were saved as Parquet."""
+"""Reads a pandas frame or NumPy arrays, as if they had been saved as Parquet."""
 
+import io
 import os
 import sys
+import zipfile
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, TypeGuard
 
+import numpy as np
 import pyarrow as pa
 
 from mce.data.arrow import from_arrow, is_list
@@ -12,6 +16,9 @@ from mce.errors import InputError
 
 if TYPE_CHECKING:
     from pandas import DataFrame, Series
+
+# The name of an array of inputs that has none.
+VECTOR = "x"
 
 
 def is_frame(data: object) -> TypeGuard["DataFrame"]:
@@ -34,6 +41,36 @@ def from_frame(name: str, frame: "DataFrame") -> Sheet:
         if dtype == "category":
             sheet.categorical.add(plain_name(title))
     return sheet
+
+
+def from_arrays(name: str, arrays: Mapping[str, object]) -> Sheet:
+    """Each array is a column, and one of two dimensions is a column of vectors."""
+    columns = {}
+    for title, given in arrays.items():
+        array = np.asarray(given)
+        if array.ndim not in (1, 2) or not array.size:
+            raise InputError(f"{title!r} has the shape {array.shape}. Give a row for each example.")
+        flat = pa.array(array.ravel().astype(np.float32) if array.ndim == 2 else array)
+        columns[title] = (
+            flat if array.ndim == 1 else pa.FixedSizeListArray.from_arrays(flat, array.shape[1])
+        )
+    if len(set(map(len, columns.values()))) != 1:
+        raise InputError(
+            f"The arrays of {name} differ in length. Give each a row for each example."
+        )
+    return from_arrow(name, pa.table(columns))
+
+
+def read_arrays(name: str, content: bytes) -> Sheet:
+    try:
+        stored = np.load(io.BytesIO(content), allow_pickle=False)
+        return from_arrays(
+            name, {VECTOR: stored} if isinstance(stored, np.ndarray) else dict(stored)
+        )
+    except (ValueError, OSError, EOFError, zipfile.BadZipFile) as error:
+        raise InputError(
+            f"Cannot read {name} ({error}). Save arrays of numbers or text."
+        ) from error
 
 
 def _column(series: "Series") -> tuple[pa.Array, bool]:

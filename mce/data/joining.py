@@ -12,7 +12,7 @@ from mce.data.files import visible
 from mce.data.formats import SUFFIXES, read_file
 from mce.data.grid import Hints
 from mce.data.manifest import open_manifest
-from mce.data.options import DataOptions, single
+from mce.data.options import DataOptions, shortcut_items, single
 from mce.data.roles import SPLIT_NAMES, known_names, named_columns
 from mce.data.sheet import Sheet, distinct, plain_name, texts, tidy
 from mce.data.splits import SPLIT_NUMBERS, SPLIT_WORDS
@@ -27,8 +27,12 @@ def join_files(sheet: Sheet, options: DataOptions) -> None:
     for path in options.get("join", ()):
         names = [*options.get("label", ()), *options.get("group", ()), *(on or "").split("=")]
         other = open_manifest(path, "table", {"input": [*names, *sheet.titles.values()]})
-        ours, theirs = _keys(sheet, other, on)
-        places = _places(sheet, ours, other, theirs)
+        theirs_on = plain_name((on or "").rpartition("=")[2])
+        if other.columns.keys() >= {"manifest", "row"} and theirs_on not in other.columns:
+            ours, theirs, places = "row", "row", _places_by_row(sheet, other)
+        else:
+            ours, theirs = _keys(sheet, other, on)
+            places = _places(sheet, ours, other, theirs)
         lacking = int((places < 0).sum())
         if lacking == len(sheet):
             raise InputError(
@@ -37,7 +41,7 @@ def join_files(sheet: Sheet, options: DataOptions) -> None:
             )
         _add(sheet, other, theirs, places)
         sheet.notes.append(f"{other.name} is joined on {ours!r}.")
-        if lacking:
+        if lacking and other.columns.keys().isdisjoint(shortcut_items(options, "column")):
             sheet.notes.append(f"Warning: {other.name} has nothing for {lacking:,} of the rows.")
 
 
@@ -99,6 +103,14 @@ def _places(sheet: Sheet, ours: str, other: Sheet, theirs: str) -> np.ndarray:
             other.refuse(again, theirs, "A key occurs twice", "Keep one row, or check --on.")
             break
     return np.asarray(places.fill_null(-1))
+
+
+def _places_by_row(sheet: Sheet, other: Sheet) -> np.ndarray:
+    """Match a file that names rows as mce's own outputs do, by `manifest` and `row`."""
+    files, rows = other.columns.pop("manifest").to_pylist(), other.columns["row"].to_pylist()
+    places = {key: place for place, key in enumerate(zip(files, rows, strict=True))}
+    ours = zip(np.array(sheet.files)[sheet.part_of], map(str, sheet.rows), strict=True)
+    return np.array([places.get(key, -1) for key in ours])
 
 
 def _add(sheet: Sheet, other: Sheet, key: str, places: np.ndarray) -> None:

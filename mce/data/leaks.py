@@ -1,4 +1,4 @@
-"""Warns where the splits that the user gave share an example or a subject."""
+"""Finds leaks: splits that share an example or a subject, and columns that give the label."""
 
 from collections.abc import Sequence
 
@@ -7,6 +7,25 @@ import numpy as np
 from mce.data.identifiers import first_with, subject_codes
 from mce.data.sheet import Sheet, some
 from mce.data.splits import Splits
+
+GIVES_THE_LABEL = "all but gives the label"
+LEAKING_SCORE, ROWS_TRIED, LEAST_ROWS = 0.97, 10_000, 40
+
+
+def gives_the_label(values: np.ndarray, labels: np.ndarray) -> bool:
+    """Say whether the rows with the nearest values share a row's label, in every class."""
+    order = np.random.default_rng(0).permutation(len(labels))[:ROWS_TRIED]
+    ranked = labels[order[values[order].argsort(kind="stable")]]
+    if len(ranked) < LEAST_ROWS:
+        return False
+    # Where the label changes once along the column, each row still has a neighbour like itself.
+    middle, agrees = (
+        ranked[2:-2],
+        [ranked[2:-2] == ranked[at : len(ranked) - 4 + at] for at in (0, 1, 3, 4)],
+    )
+    recalls = np.bincount(middle, np.sum(agrees, 0) >= 2) / np.bincount(middle).clip(1)
+    sizes = np.bincount(middle)
+    return bool(recalls[sizes > 0].mean() >= LEAKING_SCORE and (sizes >= 5).sum() > 1)
 
 
 def repeated_examples(sheet: Sheet, splits: Splits, identity: np.ndarray) -> list[str]:

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias, TypeGuard
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +12,7 @@ from mce.data import class_folders, hugging_face
 from mce.data.arrow import from_arrow
 from mce.data.folders import read_folder
 from mce.data.formats import SUFFIXES, read_file
-from mce.data.frames import from_frame, is_frame
+from mce.data.frames import VECTOR, from_arrays, from_frame, is_frame
 from mce.data.grid import Hints
 from mce.data.options import DataOptions, header_row
 from mce.data.records import from_records
@@ -44,7 +44,8 @@ def open_manifest(
     sheets = []
     for split in sorted(data, key=lambda split: plain_name(str(split)) not in ("", "train")):
         given, name = data[split], split_name(str(split)) if split != "" else ""
-        for table in given if isinstance(given, list | tuple) else [given]:
+        is_several = isinstance(given, list | tuple) and not _is_labelled_array(given)
+        for table in given if is_several else [given]:
             sheet = _open(table, hints, options, labelled)
             for part in sheet.parts:
                 part.name, part.split = f"{part.name} ({split})" if name else part.name, name
@@ -58,12 +59,21 @@ def _open(data: object, hints: Hints, options: DataOptions, labelled: bool) -> S
         return _open_path(os.fspath(data), hints, options, labelled)
     if is_frame(data):
         return from_frame("frame", data)
+    if _is_labelled_array(data):
+        return from_arrays("arrays", dict(zip((VECTOR, "label"), data, strict=True)))
+    if isinstance(data, np.ndarray) and not labelled:
+        return from_arrays("array", {VECTOR: data})
     if hugging_face.is_dataset(data):
         return hugging_face.from_dataset("dataset", data)
     raise InputError(
         f"The data is a {type(data).__name__}. Give a path, a pandas DataFrame, a `datasets` data "
-        "set, or a dict from split to one of those. For a dict of columns, give DataFrame(data)."
+        "set, a pair (array, labels), or a dict from split to one of those. "
+        "For a dict of columns, give DataFrame(data)."
     )
+
+
+def _is_labelled_array(data: object) -> TypeGuard[tuple[object, object]]:
+    return isinstance(data, tuple) and len(data) == 2 and hasattr(data[0], "dtype")
 
 
 def _open_path(data: str, hints: Hints, options: DataOptions, labelled: bool) -> Sheet:

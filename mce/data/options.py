@@ -24,6 +24,7 @@ FLAGS = {
     "overlapping-groups": Flag("COLUMN", "report a group for each yes-or-no column and label"),
     "drop": Flag("COLUMN", "columns to leave out"),
     "categorical": Flag("COLUMN", "read these columns, or the label, as categories"),
+    "shortcut": Flag("column:NAME|words:A,B", "what must not decide the prediction"),
     "holdout": Flag("COLUMN=VALUE", "rows for ood_test; SPLIT:COLUMN=VALUE for another split"),
     "keep-together": Flag("COLUMN", "the subjects, each kept in one split; none has none"),
     "label-map": Flag("OLD=NEW", "rename or merge labels; OLD= leaves those rows out"),
@@ -35,6 +36,10 @@ FLAGS = {
     "images": Flag("FOLDER", "where the images are", many=False),
     "header": Flag("yes|no|ROW", "whether a row names the columns, or which one does", many=False),
 }
+
+
+# Only an audit gives these.
+OF_AN_AUDIT = ("predictions", "positive")
 
 
 def single(options: DataOptions, flag: str) -> str | None:
@@ -80,10 +85,23 @@ def pairs(options: DataOptions, flag: str, keys: Collection[str] = ()) -> list[t
     return split
 
 
+def shortcut_items(options: DataOptions, kind: str) -> list[str]:
+    """List the names that `--shortcut` gives after `column:`, or the words after `words:`."""
+    items = []
+    for item in options.get("shortcut", ()):
+        given, _, names = (part.strip() for part in item.partition(":"))
+        if given not in ("column", "words") or not names.strip(", "):
+            raise InputError(f"--shortcut takes column:NAME or words:A,B,..., not {item!r}.")
+        if given == kind:
+            items += names.lower().split(",") if kind == "words" else [names]
+    return list(dict.fromkeys(filter(None, map(str.strip, items))))
+
+
 def mentioned_columns(options: DataOptions) -> list[str]:
     names = [
         name for flag in FLAGS if FLAGS[flag].metavar == "COLUMN" for name in options.get(flag, ())
     ]
+    names += [*shortcut_items(options, "column"), *options.get("predictions", ())]
     for item in options.get("holdout", ()):
         names.append(item.partition("=")[0].rpartition(":")[2] if "=" in item else "domain")
     return names

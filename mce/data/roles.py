@@ -9,7 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mce.data import identifiers
-from mce.data.options import DataOptions, mentioned_columns, pairs
+from mce.data.expanded import holds_dates, holds_prose
+from mce.data.labels import is_empty
+from mce.data.options import DataOptions, mentioned_columns, pairs, shortcut_items
 from mce.data.sheet import IMAGES, Sheet, plain_name, some
 from mce.data.splits import SPLIT_WORDS, Holdout
 from mce.data.vectors import holds_vectors, spread
@@ -57,6 +59,10 @@ def find_roles(sheet: Sheet, kind: str, options: DataOptions) -> Roles:
     taken = {name for names in given.values() for name in names} | sheet.repeats.keys()
     if kind != "table":  # such as a text's tokens
         taken |= {name for name in sheet.types if sheet.types[name] == "list"} - set(LABEL_NAMES)
+    # A column that marks only some examples is no group and no input, unless the user says so.
+    marks = named_columns(sheet, shortcut_items(options, "column"))
+    taken |= {name for name in marks if is_empty(sheet, name).mean() > 0.5}
+    taken |= set(named_columns(sheet, options.get("predictions", ())))
     free = dict.fromkeys(name for name in sheet.columns if name not in taken)
 
     def take(role: str, usual: Sequence[str], guess: Sequence[str] = ()) -> list[str]:
@@ -90,7 +96,8 @@ def find_roles(sheet: Sheet, kind: str, options: DataOptions) -> Roles:
     if kind == "image" and not roles.inputs:
         ids = [name for name in roles.identifiers if name.endswith("id")]
         roles.inputs = sorted(ids, key=lambda name: not re.search("im(a)?g|file", name))[:1]
-    label = take("label", LABEL_NAMES, _likely_label(sheet, kind, [*free], bool(roles.inputs)))
+    unnamed = [name for name in free if name not in marks]
+    label = take("label", LABEL_NAMES, _likely_label(sheet, kind, unnamed, bool(roles.inputs)))
     if not label:
         raise _not_found(sheet, kind, "label")
     roles.label = label[0]
@@ -235,6 +242,7 @@ def _is_identifier(sheet: Sheet, kind: str, name: str) -> bool:
         kind == "table"
         and not holds_vectors(sheet, name)
         and identifiers.names_each_row(sheet, name)
+        and not (holds_dates(sheet, name) or holds_prose(sheet, name))
     )
 
 

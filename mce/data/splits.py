@@ -10,6 +10,8 @@ from mce.data.options import DataOptions, pairs
 from mce.data.sheet import Sheet, distinct, plain_name, some, tidy
 from mce.errors import InputError
 
+# The training examples, each scored by a fit that left it out, and then those of `id_dev`.
+FOLDS = "folds"
 DEV_SPLITS = ("id_dev", "ood_dev")
 SPLITS = ("train", *DEV_SPLITS, "id_test", "ood_test")
 SPLIT_WORDS = {

@@ -20,7 +20,7 @@ from mce.data.files import cache_folder
 from mce.remote import DataPath, reader_pool
 
 # Raise this when `Facts` would differ for the same file.
-VERSION = 1
+VERSION = 2
 # A file system's clock may not tell apart two writes that are closer than this.
 SETTLED_NS = 2_000_000_000
 MANY_IMAGES = 2_000
@@ -35,20 +35,21 @@ class Facts(NamedTuple):
     least: float = 0.0
     most: float = 0.0
     problem: str = ""
+    aspect: float = 1.0  # the width over the height
 
 
 def look_at(content: bytes) -> Facts:
     digest = hashlib.sha256(content).digest()[:16]
     try:
         with pixels.opened(content) as image:
-            side, depth = min(image.size), pixels.depth(image)
+            side, depth, aspect = min(image.size), pixels.depth(image), image.width / image.height
             image.draft(None, (64, 64))  # a JPEG still has all its data checked
             values = np.asarray(image if depth else pixels.as_seen(image, {}).convert("L"))
     except ValueError as error:
         return Facts(digest, problem=str(error))
     if depth == "float":
         values = np.append(values[np.isfinite(values)], [] if np.isfinite(values).any() else [0])
-    return Facts(digest, side, depth, float(values.min()), float(values.max()))
+    return Facts(digest, side, depth, float(values.min()), float(values.max()), aspect=aspect)
 
 
 def stamp(file: DataPath) -> str:

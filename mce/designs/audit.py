@@ -1,11 +1,12 @@
 """The design of `mce audit`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from mce.designs.train import SingleRun
 from mce.errors import InputError
+from mce.options import BASELINE, option
 
 if TYPE_CHECKING:
     from mce.planning import Plan
@@ -21,6 +22,9 @@ class Audit(SingleRun):
     name: str = "audit"
     tasks: Sequence[str] = ()
     methods: Sequence[str] = ("mce",)
+    predictions: Sequence[str] = option(
+        (), list, "COLUMN", "audit these labels or probabilities of any model, and train nothing"
+    )
 
     def plan(self) -> "Plan":
         from mce.methods import get_method
@@ -30,10 +34,38 @@ class Audit(SingleRun):
             raise InputError("An audit is for your own data. Give --task image, text or table.")
         if not all(get_method(method).auditable for method in self.methods):
             raise InputError("An audit needs a low-capacity model. Use --method mce or no-ci.")
-        return super().plan()
+        if "shortcut" in self.columns:
+            raise InputError(
+                "An audit finds shortcuts. To remove one, give --shortcut to `mce auto`."
+            )
+        return self._plan_without_runs() if self.predictions else super().plan()
+
+    def _plan_without_runs(self) -> "Plan":
+        from mce import planning
+        from mce.artifacts.data import DataArtifact
+        from mce.artifacts.features import FeaturesArtifact
+
+        names = [self.predictions] if isinstance(self.predictions, str) else self.predictions
+        given = {
+            "predictions": list(map(str, names)),
+            "positive": [str(self.positive)] * (self.positive is not None),
+        }
+        study = replace(self, columns={**self.columns, **given})
+        configs = planning.Configs.read(study, [BASELINE], infers=False)
+        ((name, dataset),) = configs.datasets.items()
+        specs = [configs.spec(name, BASELINE, self._encoder(), 0)] * (name == "image")
+        features = FeaturesArtifact.of(specs, DataArtifact(name, dataset.source))
+        return planning.make_plan(configs, [], [], artifacts=features)
+
+    def _encoder(self) -> dict[str, object]:
+        from mce import planning
+
+        return planning.settings_at(self, self.tasks[0], BASELINE, {})
 
     def publish(self, publisher: "Publisher") -> None:
-        if publisher.results.failures():
+        if self.predictions:
+            publisher.failures(self._encoder())
+        elif publisher.results.failures():
             publisher.report()
         else:
             publisher.audit()

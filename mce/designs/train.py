@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class SingleRun(Design):
-    """Train and test one run: plainly on a table, and else with MCE."""
+    """Train and test one run: against a named shortcut, plainly on a table, or else with MCE."""
 
     hidden = (
         *SEARCH_OPTIONS,
@@ -37,9 +37,17 @@ class SingleRun(Design):
         if len(self.tasks) > 1 or len(self.methods) > 1:
             raise InputError("This takes one task and one method. For more, use `mce ablate`.")
         # On a table, the weak model can learn the real signal, and MCE would then drop it.
-        methods = self.methods or [BASELINE if "table" in self.tasks else "mce"]
+        blind = BASELINE if "table" in self.tasks else "mce"
+        methods = self.methods or ["product" if "shortcut" in self.columns else blind]
         chooses = any(key.endswith("keep_best") for key in self.settings)
         configs = planning.Configs.read(self, methods, infers=chooses)
         spaces = planning.search_spaces(self, methods, planning.method_ranges)
         candidates = configs.defaults(methods, spaces)
+        if "shortcut" in self.columns and not candidates[0].is_plain:  # to show what has changed
+            (name,), exact = configs.datasets, candidates[0].exact
+            candidates.append(
+                configs.candidate(
+                    name, methods[0] if exact else BASELINE, {"bias": "none"} if exact else {}
+                )
+            )
         return planning.make_plan(configs, candidates, ["comparison", "tests"], seeds=[self.seed])

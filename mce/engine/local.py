@@ -38,14 +38,14 @@ def run_in_process(
     seconds: list[float] = []
 
     def leave_if_slow() -> None:
-        others_wait = slots_on_ray > 1 and scheduler.pace.work_left > 1
+        others_wait = slots_on_ray > 1 and scheduler.pace.work_left > 1 and is_run
         if others_wait and time.monotonic() - started > CHEAP_JOB_SECONDS:
             raise _TooSlow
 
     worker = Worker(layout.device, on_step=leave_if_slow)
     while jobs := scheduler.take():
         stalls.follow("here", jobs)
-        started = time.monotonic()
+        started, is_run = time.monotonic(), scheduler.replay.waits_for(jobs[0].key)
         try:
             outcome = build_here(jobs, scheduler.store, layout, worker)
         except _TooSlow:
@@ -53,8 +53,8 @@ def run_in_process(
             break
         scheduler.finish(jobs, outcome, layout.retries)
         scheduler.save(at_most_every=0.5)
-        seconds.append(time.monotonic() - started)
-        saved = median(seconds[-9:]) * scheduler.pace.work_left * (1 - 1 / slots_on_ray)
-        if len(seconds) >= 3 and saved > LEAST_SECONDS_SAVED:
+        seconds += [time.monotonic() - started] * is_run
+        shared = scheduler.pace.work_left * (1 - 1 / slots_on_ray)
+        if len(seconds) >= 3 and median(seconds[-9:]) * shared > LEAST_SECONDS_SAVED:
             break
     stalls.forget("here")

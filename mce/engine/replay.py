@@ -10,6 +10,7 @@ from mce.artifacts.run import RunArtifact
 from mce.engine.pace import Pace
 from mce.engine.queue import Lane
 from mce.errors import InputError
+from mce.methods import get_method
 from mce.metrics.inferred import INFERRED
 from mce.metrics.standard import METRICS
 from mce.planning import Plan
@@ -155,7 +156,8 @@ class Replay:
     def _test(self, candidate: Candidate, lane: Lane) -> None:
         first = self.configs.spec(candidate.dataset, candidate.method, candidate.settings, 0)
         for seed in self.state.seeds:
-            candidate.runs.append(self._need(first.model_copy(update={"seed": seed}), lane))
+            changes = {"seed": self.state.seeds[0] if candidate.exact else seed}
+            candidate.runs.append(self._need(first.model_copy(update=changes), lane))
 
     def _need(self, spec: RunSpec, lane: Lane) -> str:
         """Find a run or queue it, and return its id."""
@@ -206,7 +208,8 @@ class Replay:
         configs = self.configs
         if not trial.settings:
             trial.settings = configs.settings(dataset, trial.method, trial.params, configs.tune_on)
-        return configs.spec(dataset, trial.method, trial.settings, FIRST_SEARCH_SEED + index)
+        seed = FIRST_SEARCH_SEED + (0 if get_method(trial.method).exact else index)
+        return configs.spec(dataset, trial.method, trial.settings, seed)
 
     def _outcome(self, dataset: str, trial: Trial, index: int, share: float) -> Scores | None:
         if share < 1 and share not in trial.paused:

@@ -28,7 +28,7 @@ from mce.training.examples import Examples, to_device
 
 WARM_UP_STEPS, TIMED_STEPS = 2, 4
 # Models for images and texts may be large, so they are timed on a smaller batch, and scaled.
-SMALL_BATCH = 16
+SMALL_BATCH, ROWS_SOLVED = 16, 3000
 
 
 class Stopwatch:
@@ -52,6 +52,8 @@ class Stopwatch:
                 part for part in source.splits["train"]() if not isinstance(part, str)
             )
         examples = source.overview.size("train") if source.overview else len(self._rows)
+        if candidate.exact:
+            return self._solve_seconds(candidate, self._rows[:ROWS_SOLVED], examples)
         training, settings = candidate.training.for_examples(examples), candidate.settings
         batch, checked = min(training.batch_size, examples), min(training.fit_examples, examples)
         size, sample = batch, checked
@@ -79,6 +81,16 @@ class Stopwatch:
         step = (times[-1] - times[-1 - TIMED_STEPS]) / TIMED_STEPS * batch / size
         steps = training.max_steps * len(get_method(candidate.method).stages)
         return float(steps * step + (steps // training.check_every + 1) * check)
+
+    def _solve_seconds(self, candidate: Candidate, rows: pa.Table, examples: int) -> float:
+        spec = self.configs.spec(self.dataset, candidate.method, candidate.settings, 0)
+        task, rows = self._bound(spec.settings, rows)
+        train = BiasedExamples(
+            TableExamples(rows, task.decode), torch.zeros(len(rows), self.source.classes), None
+        )
+        started = time.monotonic()
+        estimator_of(spec.method).fit(Fit(task, spec, train, {"id_dev": train}, self.device))
+        return (time.monotonic() - started) * examples / len(rows)
 
     def _bound(
         self, settings: Mapping[str, object], rows: pa.Table

@@ -21,7 +21,7 @@ from mce.training.examples import Examples
 from mce.training.fitted import FittedModel
 from mce.training.inference import predictions
 from mce.training.inferred_groups import InferredGroups
-from mce.training.network import Network
+from mce.training.network import CueHead, Network
 from mce.training.progress import Progress
 from mce.training.runner import BatchRunner
 from mce.training.sampling import log_prior
@@ -45,6 +45,7 @@ class Fit:
     callback: Callback | None = None
     checkpoint_score: Merit | None = None
     groups: InferredGroups | None = None
+    subjects: np.ndarray | None = None
     curve: list[dict[str, float]] = field(default_factory=list)
 
 
@@ -53,7 +54,7 @@ class Fitted:
     """Holds a fitted model, and a function that gives its outputs on any split.
 
     `out_of_fold` has the outputs on each dev split that the model was fitted to, from fits that
-    left each example out.
+    left each example out. It may add the split `folds`.
     """
 
     model: FittedModel
@@ -75,6 +76,8 @@ class Estimator(ABC):
         with seeded(derive(spec.seed, "low")):
             if method.twin:
                 return high, task.high()
+            if method.uses_low() and spec.settings.get("use_reference"):
+                return high, CueHead(len(task.labels()))
             return task.pair(high) if method.uses_low() else (high, None)
 
     def network(self, task: PreparedTask, spec: RunSpec) -> Network:

@@ -81,6 +81,8 @@ class Method(nn.Module):
     Config: ClassVar[type[Settings]] = Settings
     # What fits it: a module of `mce.estimators`, or `package.module:Class`.
     estimator: ClassVar[str] = "trainer"
+    # Whether that estimator fits a table or frozen features in one solve, whatever the seed.
+    exact: ClassVar[bool] = False
     # Raise it when a change to this class changes results. Its subclasses' run keys move too.
     revision: ClassVar[int] = 0
     stages: ClassVar[tuple[Stage, ...]] = (Stage(),)
@@ -90,6 +92,8 @@ class Method(nn.Module):
     study_defaults: ClassVar[dict[str, object]] = {}
     # And those that it has on a frozen encoder's features.
     frozen_defaults: ClassVar[dict[str, object]] = {}
+    # And those that it has where the user names a shortcut.
+    with_shortcut: ClassVar[dict[str, object]] = {}
     # Settings that `mce auto` tries at up to ten times more and less, besides those in `space`.
     also_scaled: ClassVar[tuple[str, ...]] = ()
     # Where it starts those searches, if not at the defaults.
@@ -143,6 +147,13 @@ class Method(nn.Module):
     @classmethod
     def needs_features(cls, config: Settings) -> bool:
         return False
+
+    @classmethod
+    def bias_model(cls, config: Settings) -> str | None:
+        """Name what a study gives it as the examples' bias: `reference`, or the `groups`' table."""
+        return (
+            "reference" if cls.needs_reference or getattr(config, "use_reference", False) else None
+        )
 
     @classmethod
     def infers_groups(cls, config: Settings) -> bool:

@@ -23,6 +23,7 @@ class BiasConfig(Settings):
     )
     entropy_weight: float = Field(0.1, ge=0, description="h, for the learned mixin")
     smooth_bias: bool = optional_field(False, description="add a learned constant to q")
+    use_reference: bool = optional_field(False, description="take the study's reference as q")
 
     def unused(self) -> set[str]:
         return {"entropy_weight"} if self.combine == "product" else set()
@@ -32,6 +33,7 @@ class PretrainedBias(Method):
     Config = BiasConfig
     config: BiasConfig
     stages: ClassVar[tuple[Stage, ...]] = (Stage(low="off"),)
+    with_shortcut: ClassVar[dict[str, object]] = {"use_reference": True}
     needs_bias = True
 
     def build(self) -> None:

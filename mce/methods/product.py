@@ -22,6 +22,7 @@ class Product(Method):
     config: ProductConfig
     stages: ClassVar[tuple[Stage, ...]] = (Stage(low="off"),)
     space: ClassVar[dict[str, str]] = {"strength": "0.25:1.25"}
+    with_shortcut: ClassVar[dict[str, object]] = {"strength": 1.0}
     needs_bias = needs_reference = softmax_only = True
 
     def loss(self, outputs: Outputs, targets: Targets) -> Tensor:

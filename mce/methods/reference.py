@@ -5,18 +5,26 @@ generalised cross-entropy, so the model follows the simplest cue and ignores its
 `mce.artifacts.cross_fitting` trains it. It is no remedy, so no list of methods has it.
 """
 
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from torch import Tensor
 
 from mce.core.likelihood import weighted_mean
 from mce.methods.base import Method, Outputs, Scores, Stage, Targets
+from mce.settings import Settings, optional_field
 
 REFERENCE = "reference"
 GCE_Q = 0.7
 
 
+class ReferenceConfig(Settings):
+    view: Literal["model", "clusters", "linear", "groups", "shortcut"] = optional_field("model")
+    # For the view `groups`, a number for each group, which those that differ in the label share.
+    attributes: list[int] | None = optional_field(None)
+
+
 class Reference(Method):
+    Config = ReferenceConfig
     stages: ClassVar[tuple[Stage, ...]] = (Stage(high=False),)
     softmax_only = True
 

@@ -48,7 +48,9 @@ class Estimate:
 
     @property
     def seed_error(self) -> Error | None:
-        return None if self.std is None else Error(self.std / self.seeds**0.5, self.seeds - 1)
+        return (
+            None if self.std is None else Error(self.std / self.seeds**0.5, max(1, self.seeds - 1))
+        )
 
     def margin(self, level: float) -> float:
         """Return Banerjee's half-width, in which each error has its own t quantile."""
@@ -76,11 +78,19 @@ class Estimate:
 
 
 def estimate(
-    values: Sequence[float], example_error: Error | None, bounds: Bounds = UNBOUNDED
+    values: Sequence[float],
+    example_error: Error | None,
+    bounds: Bounds = UNBOUNDED,
+    exact: bool = False,
 ) -> Estimate | None:
-    """Average one value for each seed. Without an `example_error` the mean has no interval."""
+    """Average one value for each seed. Without an `example_error` the mean has no interval.
+
+    An `exact` value does not depend on the seed.
+    """
     if not len(values):
         return None
+    if exact:
+        return Estimate(float(values[0]), 1, 0.0, example_error, bounds)
     std = float(np.std(values, ddof=1)) if len(values) > 1 else None
     return Estimate(float(np.mean(values)), len(values), std, example_error, bounds)
 

@@ -12,6 +12,7 @@ from mce.spec import RunSpec
 from mce.storage import Folder
 from mce.store.records import checksum
 from mce.store.upgrade import MODEL_FORMAT, upgrade_model
+from mce.training.calibration import Calibration
 
 
 class ModelCard(BaseModel):
@@ -33,6 +34,8 @@ class ModelCard(BaseModel):
     recipe: dict[str, object]
     averaged_seeds: list[int] = []
     code_is_exact: bool = True
+    calibration: Calibration | None = None
+    positive: str | None = None
 
     @property
     def seeds(self) -> str:

@@ -6,10 +6,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+import torch
+from torch import Tensor
+
 from mce import plugins
 from mce.artifacts.features import loaded_encoder
 from mce.errors import InputError
 from mce.estimators import estimator_of
+from mce.metrics.own import positive_class
 from mce.model.files import ModelCard, ModelFiles
 from mce.store.data import StoredData
 from mce.store.features import SUMMARY, WEIGHTS, read_summary
@@ -70,7 +74,30 @@ class SavedModel:
             if isinstance(trained, FrozenHeads) and isinstance(task, PreparedOwnTask):
                 encoder = loaded_encoder(task, files.encoder[WEIGHTS])
                 fitted.encoder = encoder.to(choose_device(device))
+            fitted.calibration = card.calibration
             return cls(card, task, fitted, data)
+
+    def decide(
+        self, probabilities: Tensor, threshold: float | None = None, positive: object = None
+    ) -> Tensor:
+        """Pick each example's class: by the model's own rule, or by a threshold for one class."""
+        calibration, labels = (
+            self.card.calibration,
+            self.task.labels() or range(probabilities.shape[1]),
+        )
+        if threshold is None:
+            return calibration.labels(probabilities) if calibration else probabilities.argmax(1)
+        if not 0 <= threshold <= 1:
+            raise InputError(
+                f"--decision-threshold is a probability, from 0 to 1, not {threshold}."
+            )
+        number = positive_class(labels, self.card.positive if positive is None else positive)
+        if number is None:
+            raise InputError(
+                f"Which class is the threshold for? Give --positive, such as {labels[-1]}."
+            )
+        others = probabilities.index_fill(1, torch.tensor(number), -1).argmax(1)
+        return others.masked_fill(probabilities[:, number] >= threshold, number)
 
     @property
     def own_task(self) -> PreparedOwnTask:

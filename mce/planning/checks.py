@@ -3,11 +3,12 @@
 import math
 from collections.abc import Mapping, Sequence
 
+from mce.data.splits import FOLDS
 from mce.errors import InputError, unknown
 from mce.methods import get_method
 from mce.metrics.base import Metric
 from mce.metrics.evaluation import evaluation_settings
-from mce.metrics.inferred import INFERRED, MODELLED, SUITED_METRICS
+from mce.metrics.inferred import INFERRED, SUITED_METRICS
 from mce.metrics.standard import nll
 from mce.options import PRESETS, SAMPLERS, Study
 from mce.plugins import is_import_path
@@ -56,7 +57,18 @@ def check_options(study: Study, methods: Sequence[str]) -> None:
 
 def check_method(candidate: Candidate, task: str, source: Source) -> None:
     method, size = candidate.method, candidate.training.batch_size
-    if size < source.classes:
+    if candidate.exact and not (task == "table" or candidate.settings.get("freeze") is True):
+        raise InputError(
+            f"{method} fits a table or frozen features. Give --task table, or for images and text "
+            "--set freeze=true."
+        )
+    if candidate.exact and task == "table" and candidate.settings["model"] != "mlp":
+        raise InputError(f"{method} is its own model. Leave out the setting model.")
+    if candidate.settings.get("use_reference") and not source.shortcuts:
+        raise InputError("use_reference needs a named shortcut. Give --shortcut.")
+    if candidate.settings.get("use_reference") and candidate.settings.get("low_weight"):
+        raise InputError("low_weight would need the shortcut's value to predict. Leave it out.")
+    if size < source.classes and not candidate.exact:
         raise InputError(
             f"batch_size={size} is too small: a batch must hold all {source.classes} classes of "
             f"{task}."
@@ -99,7 +111,7 @@ def check_softmax(task: str, feature: str) -> None:
 
 def check_reference(task: str, source: Source) -> None:
     check_softmax(task, f"Tuning on {INFERRED}, like the method product,")
-    for name in source.splits.keys() & {INFERRED, MODELLED}:
+    for name in source.splits.keys() & {INFERRED, FOLDS}:
         raise InputError(f"Some scores are reported under the name {name}. Rename that split.")
 
 

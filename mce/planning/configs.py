@@ -1,5 +1,6 @@
 """Resolves a method and its parameters to full settings, a candidate and a run's spec."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -13,33 +14,36 @@ from mce.metrics.standard import METRICS
 from mce.options import Study
 from mce.planning.checks import check_inferable, check_method, check_reference
 from mce.planning.datasets import Dataset, read_datasets
-from mce.planning.keeping import check_keeping, own_objective, reads_reference, spelled_out
+from mce.planning.keeping import check_keeping, own_objective, spelled_out
 from mce.planning.objective import StudyMetrics, study_metrics
 from mce.planning.overrides import fixed_settings, reference_settings, settings_at
 from mce.planning.spaces import Spaces
 from mce.settings import Value
-from mce.spec import RunSpec, infers_groups, kept_by, method_revision, resolve_settings
+from mce.spec import (
+    RunSpec,
+    bias_model_of,
+    infers_groups,
+    kept_by,
+    method_revision,
+    resolve_settings,
+)
 from mce.store.state import Candidate
 from mce.tasks import get_task, task_and_method_hash
 from mce.training.config import TrainConfig
 from mce.training.unused import unused_settings
-
-MAX_ID_LOSS = 2.0
 
 
 @dataclass(frozen=True)
 class Configs:
     """A function of a study's options and its data alone.
 
-    `max_id_loss` is the limit on the winner's in-domain cost, in points, if it has one. With
-    `keeps_best`, searched configs keep their best checkpoint without being asked to.
+    With `keeps_best`, searched configs keep their best checkpoint without being asked to.
     """
 
     study: Study
     datasets: Mapping[str, Dataset]
     metrics: StudyMetrics
     tune_on: str
-    max_id_loss: float | None
     keeps_best: bool
 
     @classmethod
@@ -54,7 +58,6 @@ class Configs:
         datasets: Mapping[str, Dataset],
         keeps_best: bool = False,
         infers: bool = True,
-        always_limited: bool = False,
     ) -> Self:
         """Settle what the study chooses by. If it `infers`, it estimates a missing `ood_dev`."""
         metrics, tune_on = study_metrics(study), study.tune_on
@@ -69,12 +72,9 @@ class Configs:
         )
         if tune_on == INFERRED:
             check_inferable(metrics.selected.name)
-        limit = study.max_id_loss
-        if limit is None and (always_limited or tune_on == INFERRED):
-            limit = MAX_ID_LOSS
         # Not by a user's own metric, since the workers would then have to import it.
         keeps_best &= metrics.selected in METRICS.values()
-        return cls(study, datasets, metrics, tune_on, limit, keeps_best)
+        return cls(study, datasets, metrics, tune_on, keeps_best)
 
     def defaults(self, methods: Sequence[str], spaces: Mapping[str, Spaces]) -> list[Candidate]:
         """Make each method's untuned candidate on each data set, named by its searched settings."""
@@ -82,8 +82,13 @@ class Configs:
             self.candidate(name, method, self.untuned(name, method, axes))
             for name, dataset in self.datasets.items()
             for method in dict.fromkeys(methods)
-            for axes in [spaces.get(dataset.task, {}).get(method, {})]
+            for axes in [self._naming(dataset, method, spaces)]
         ]
+
+    def _naming(self, dataset: Dataset, method: str, spaces: Mapping[str, Spaces]) -> list[str]:
+        if get_method(method).exact:  # it tunes itself
+            return ["bias"] if dataset.source.shortcuts else []
+        return list(spaces.get(dataset.task, {}).get(method, {}))
 
     def untuned(self, dataset: str, method: str, names: Iterable[str]) -> dict[str, Value]:
         """Say where the untuned method lies on these axes."""
@@ -100,7 +105,9 @@ class Configs:
 
     def effective(self, dataset: str, method: str, params: Mapping[str, Value]) -> dict[str, Value]:
         """Leave out the parameters that have no effect, such as Adam's momentum."""
-        settings = settings_at(self.study, self.datasets[dataset].task, method, params)
+        settings = settings_at(
+            self.study, self.datasets[dataset].task, method, params, self.datasets[dataset].size
+        )
         unused = unused_settings(method, settings)
         return {name: value for name, value in params.items() if name not in unused}
 
@@ -115,6 +122,12 @@ class Configs:
         task, source = data.task, data.source
         settings = settings_at(study, task, method, params, data.size)
         given = {*params, *fixed_settings(study, task, method)}
+        # Given the column, a model would learn to undo the bias model with it.
+        is_whole = float(str(settings.get("strength", 1))) >= 1
+        if source.shortcuts and task == "table" and "hide_shortcut" not in given:
+            settings["hide_shortcut"] = is_whole and bias_model_of(method, settings) == "reference"
+        if get_method(method).exact:
+            return settings
         # For a user's data, the preset's batch grows to hold every class.
         may_grow = source.overview and "batch_size" not in given
         if may_grow and TrainConfig.pick(settings).batch_size < source.classes:
@@ -149,7 +162,9 @@ class Configs:
             method=method,
             rule=rule,
             starred="ood_dev" in used or (rule == "default" and cls.tuned_by_paper),
-            needs_groups=cls.needs_groups and not inferred,
+            needs_groups=(cls.needs_groups and not inferred)
+            or bias_model_of(method, settings) == "groups",
+            exact=cls.exact,
             infers_groups=inferred,
             published=published if is_published else {},
             params=params,
@@ -161,7 +176,7 @@ class Configs:
 
     def spec(self, dataset: str, method: str, settings: dict[str, object], seed: int) -> RunSpec:
         task, source = self.datasets[dataset].task, self.datasets[dataset].source
-        models = get_task(task).models
+        models, reference = get_task(task).models, self.reference_for(dataset, method, settings)
         return RunSpec(
             task=task,
             method=method,
@@ -172,15 +187,30 @@ class Configs:
             method_revision=method_revision(method, settings),
             task_revision=models.revision(settings),
             own_objective=own_objective(settings, self.metrics),
-            reference=self.reference(dataset).key if reads_reference(method, settings) else "",
+            reference=reference.key if reference else "",
         )
 
-    def reference(self, dataset: str) -> RunSpec:
-        """Specify the cross-fitted weak model, which no method and no search changes."""
+    def reference(self, dataset: str, of_groups: bool = False) -> RunSpec:
+        """Specify the cross-fitted bias model, which no method and no search changes."""
         data = self.datasets[dataset]
         check_reference(data.task, data.source)
         settings = reference_settings(self.study, data.task, data.size)
+        if of_groups:  # a group's name is its label, and then its attributes
+            labels = sorted(map(str, data.source.recipe["labels"]), key=len, reverse=True)  # type: ignore[call-overload]
+            names = [
+                re.sub("|".join(f"^{re.escape(label)}, " for label in labels), "", n)
+                for n in data.source.group_names
+            ]
+            settings |= {"view": "groups", "attributes": [names.index(name) for name in names]}
         return self.spec(dataset, REFERENCE, settings, 0)
+
+    def reference_for(
+        self, dataset: str, method: str, settings: Mapping[str, object]
+    ) -> RunSpec | None:
+        """Specify the bias model that such a run reads, if any."""
+        bias = bias_model_of(method, settings)
+        is_read = bias or kept_by(settings)[1] == INFERRED
+        return self.reference(dataset, bias == "groups") if is_read else None
 
     def own_metrics(self, dataset: str) -> list[Metric]:
         """Bind the user's metrics to the labels as this data set has them."""

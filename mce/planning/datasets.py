@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import cast
 
 from mce.data.dataset import column_values
 from mce.errors import InputError, MissingDataError
@@ -35,7 +36,13 @@ class Dataset:
     @property
     def size(self) -> DataSize:
         overview = self.source.overview
-        return DataSize(overview.size("train") if overview else 0, self.source.classes)
+        is_pair = self.task == "text" and len(cast(list, self.source.recipe["inputs"])) == 2
+        return DataSize(
+            overview.size("train") if overview else 0,
+            self.source.classes,
+            len(self.source.shortcuts),
+            is_pair,
+        )
 
 
 def data_settings(study: Study) -> set[str]:

@@ -21,10 +21,6 @@ def spelled_out(text: str, metrics: StudyMetrics, split: str) -> str:
     return f"{FLAGS.get(metric, metric)}@{split}"
 
 
-def reads_reference(method: str, settings: Mapping[str, object]) -> bool:
-    return get_method(method).needs_reference or kept_by(settings)[1] == inferred.INFERRED
-
-
 def check_keeping(
     task: str, method: str, settings: Mapping[str, object], metrics: StudyMetrics, source: Source
 ) -> None:

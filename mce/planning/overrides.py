@@ -65,11 +65,17 @@ def settings_at(
 
 
 def reference_settings(study: Study, task: str, size: DataSize) -> dict[str, object]:
-    """Give the reference the settings of `no-ci`, under what `--set` says of all methods."""
+    """Give the reference its view, and the settings of `no-ci` under what `--set` says of all."""
     fields, fixed = setting_fields(task, REFERENCE), fixed_settings(study, task, REFERENCE)
     given = {name: fixed[name] for name in fixed if name in fields and name != "keep_best"}
     resolved = resolve_settings(task, "no-ci", study.preset, given, size)
-    settings = {name: resolved[name] for name in fields if name not in evaluation_settings()}
+    settings = {n: resolved[n] for n in fields if n in resolved and n not in evaluation_settings()}
+    if size.shortcuts:
+        settings["view"] = "shortcut"
+    elif settings.get("freeze") is True:
+        settings["view"] = "clusters"
+    elif task == "table" and not settings["low_model"]:
+        settings["view"] = "linear"
     if "low_layer" not in given:
         settings.pop("low_layer", None)
     settings["batch_size"] = max(TrainConfig.pick(resolved).batch_size, size.classes)

@@ -63,6 +63,7 @@ def make_plan(
     seeds: Sequence[int] | None = None,
     selector: str | None = None,
     tuned_baseline: bool = False,
+    calibrated: bool = False,
     factors: Mapping[str, list[str]] = {},
     artifacts: Iterable[Artifact] = (),
 ) -> Plan:
@@ -73,32 +74,40 @@ def make_plan(
     """
     study = configs.study
     count = study.confirm_seeds or study.seeds or PRESETS[study.preset].confirm_seeds
-    seeds = seeds or range(count)
     examples = [*candidates, *(c for search in searches for c in _examples(configs, search))]
+    is_exact = all(example.exact for example in examples)
+    seeds = seeds or range(1 if is_exact else count)
     specs = [configs.spec(c.dataset, c.method, c.settings, seeds[0]) for c in examples]
     # More seeds or trials continue a study, so their number is no part of its identity.
     identity = [[spec.id for spec in specs[: len(candidates)]], [s.key for s in searches]]
-    limit = configs.max_id_loss if searches or len(candidates) > len(configs.datasets) else None
+    if not examples:
+        identity = [[dataset.source.fingerprint for dataset in configs.datasets.values()]]
+    chooses = bool(searches) or len(candidates) > len(configs.datasets)
+    weighs = chooses and (
+        study.max_id_loss is not None or configs.tune_on == INFERRED or "shortcut" in study.columns
+    )
 
     datasets, run_needs, artifacts = {}, {}, list(artifacts)
     for name, dataset in configs.datasets.items():
         if study.average_seeds:
             check_softmax(dataset.task, "--average-seeds")
         own = [spec for spec, c in zip(specs, examples, strict=True) if c.dataset == name]
-        needs_reference = configs.tune_on == INFERRED or any(spec.reference for spec in own)
-        reference = configs.reference(name) if needs_reference else None
-        datasets[name] = _describe(configs, name, own, reference)
+        judged = configs.tune_on == INFERRED or dataset.source.shortcuts
+        references = [configs.reference(name)] if judged else []
+        references += filter(None, (configs.reference_for(name, s.method, s.settings) for s in own))
+        datasets[name] = _describe(configs, name, own, references[0] if references else None)
         data = DataArtifact(dataset.task, dataset.source)
-        stored: list[Artifact] = [data, *FeaturesArtifact.of(own, data)]
-        if dataset.source.derives:
+        stored: list[Artifact] = [data, *FeaturesArtifact.of([*own, *references], data)]
+        if dataset.source.derives and own and (dataset.source.hard or not is_exact):
             stored.append(
                 BiasModelArtifact(dataset.task, dataset.source.fingerprint, needs=(data,))
             )
-        if reference is not None:
-            stored.append(ReferenceArtifact(reference, needs=tuple(stored)))
+        distinct = {reference.key: reference for reference in references}.values()
+        stored += [ReferenceArtifact(reference, needs=tuple(stored)) for reference in distinct]
         check = SanityCheck(own, dataset.source, needs=tuple(a for a in stored if a.on_driver))
         run_needs[name] = (check, *stored)
-        artifacts += [*stored, *TreesArtifact.of(data)]
+        has_trees = not own or any(spec.method == "trees" for spec in own)
+        artifacts += [*stored, *([] if has_trees else TreesArtifact.of(data))]
 
     state = StudyState(
         id=f"{re.sub(r'[^A-Za-z0-9_-]', '_', study.name)[:40]}-{digest(identity)[:8]}",
@@ -110,8 +119,11 @@ def make_plan(
         tune_on=configs.tune_on,
         metric=configs.metrics.selected.name,
         own_metrics=configs.metrics.stored(),
-        selector=selector or ("best" if limit is None else "cost_limit"),
-        max_id_loss=limit,
+        selector=selector or ("trade_off" if weighs else "best"),
+        max_id_loss=study.max_id_loss if chooses else None,
+        shift_weight=_shift_weight(configs),
+        positive=None if study.positive is None else str(study.positive),
+        calibrated=calibrated,
         tuned_baseline=tuned_baseline,
         average_seeds=study.average_seeds,
         sections=list(sections),
@@ -126,10 +138,24 @@ def make_plan(
     return Plan(configs, state, examples, artifacts, run_needs)
 
 
+def _shift_weight(configs: Configs) -> float:
+    """Weigh the shifted score against the in-domain one, by how likely the cue is to fail.
+
+    Clusters can hardly learn the task, a weak model may, and a table's often holds the real signal.
+    """
+    study, datasets = configs.study, configs.datasets.values()
+    is_named = any(dataset.source.shortcuts for dataset in datasets)
+    if configs.tune_on != INFERRED or is_named or study.max_id_loss is not None:
+        return 1.0
+    view = str(configs.reference(next(iter(configs.datasets))).settings.get("view"))
+    is_default_for_a_table = "table" in study.tasks and study.tune_on is None
+    return 0.0 if is_default_for_a_table else 0.75 if view == "clusters" else 0.5
+
+
 def _examples(configs: Configs, search: SearchState) -> list[Candidate]:
     """Cover the searched settings that shape a run's needs: each choice, and a range's ends."""
     task = get_task(configs.datasets[search.dataset].task)
-    shaping = {*task.models.Config.model_fields, "micro_batch_size", "keep_best"}
+    shaping = {*task.models.Config.model_fields, "micro_batch_size", "keep_best", "bias"}
     examples = []
     for method, axes in search.spaces.items():
         values = {
@@ -169,6 +195,7 @@ def _describe(
         scoring=scoring_version(dataset.task),
         overview=source.overview,
         models=list(dict.fromkeys(models)),
+        shortcuts=list(source.shortcuts),
         reference=reference.key if reference else "",
     )
 

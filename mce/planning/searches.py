@@ -45,7 +45,7 @@ def make_search(
         splits=[tune_on],
         contests=[list(methods) for methods in contests or [list(spaces)]],
         budget=study.trials or usual,
-        seeds=study.seeds or preset.search_seeds,
+        seeds=1 if all(get_method(m).exact for m in spaces) else study.seeds or preset.search_seeds,
         minutes=study.minutes,
     )
     shape = search.model_dump(include={"spaces", "sampler", "lag", "tune_on"})
@@ -73,8 +73,8 @@ def make_search(
         check_encoder_axes(configs.datasets[dataset].task, axes, settings)
         untuned.append(configs.spec(dataset, method, settings, 0).id)
     shape |= configs.metrics.identity()
-    if configs.max_id_loss is not None:
-        shape["max_id_loss"] = configs.max_id_loss
+    if study.max_id_loss is not None:
+        shape["max_id_loss"] = study.max_id_loss
     search.key = digest([untuned, shape])
     return search
 

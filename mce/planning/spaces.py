@@ -28,7 +28,9 @@ def method_ranges(method: str, untuned: Mapping[str, object]) -> dict[str, str]:
 
 
 def training_ranges(untuned: Mapping[str, object]) -> dict[str, str]:
-    """Give the ranges of the learning rate and the weight decay, which every method has."""
+    """Give the ranges of the learning rate and the weight decay, if the method takes steps."""
+    if "lr" not in untuned:
+        return {}
     rate = float(str(untuned["lr"]))
     decay = WEIGHT_DECAY.get(str(untuned["optimizer"]), OTHER_WEIGHT_DECAY)
     return {

@@ -48,7 +48,8 @@ def _rows(results: Results) -> dict[str, dict[str, Candidate]]:
     state, rows = results.state, dict[str, dict[str, Candidate]]()
     has_one_winner = len(state.searches) <= len(state.datasets)
     for dataset, about in state.datasets.items():
-        choice = ranking.choice(results, dataset) if state.searches and has_one_winner else None
+        chooses = (state.searches or state.calibrated) and has_one_winner
+        choice = ranking.choice(results, dataset) if chooses else None
         if choice is not None:
             rows.setdefault(CHOICE, {})[about.family] = choice.winner
         for candidate in state.candidates_on(dataset):

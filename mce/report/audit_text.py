@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, Mapping
 
-from mce.cues import Finding, Findings
+import numpy as np
+
+from mce.cues import Failures, Finding, Findings
 from mce.cues.places import Elsewhere
 from mce.cues.search import FALSE_ALARM
 from mce.cues.tally import Tally
@@ -15,9 +17,11 @@ CUES_NAMED, LABELS_COUNTED = 4, 8
 
 
 def suspects(found: Findings) -> list[Finding]:
-    """Those that are seen to fail in another split come first. Else they keep their rank."""
+    """Those that fail in another split come first, and a set of words after single ones."""
     listed = [finding for finding in found.listed if finding.suspect]
-    return sorted(listed, key=lambda finding: not finding.fails_in_a_split)
+    return sorted(
+        listed, key=lambda finding: (not finding.fails_in_a_split, bool(finding.cue.members))
+    )
 
 
 def verdict(found: Findings) -> str:
@@ -77,7 +81,7 @@ def cues_table(found: Findings) -> Table:
             _counted(finding.tally),
             _share(finding.tally),
             _without(finding.tally),
-            points(finding.leaning.strong),
+            points(finding.leaning.strong) if finding.leaning else text.MISSING,
         ]
         for rank, finding in enumerate(found.listed, 1)
     ]
@@ -108,6 +112,47 @@ def cues_table(found: Findings) -> Table:
         "Leaning",
     ]
     return Table("Cues that go with a label", header, rows, notes, labels=4)
+
+
+def failures_verdict(found: Failures) -> str:
+    overall = f"The model is right on {found.right.mean():.0%} of {len(found.right):,} rows."
+    if not found.listed:
+        return f"{overall} Of {text.count(found.tried, 'cue')} tried, none goes with its errors."
+    cue, toward, _, conflicts = found.listed[0]
+    where = f"with {cue.name}"
+    if toward is not None:
+        where = f"that conflict with {cue.name}, which draws it toward {found.labels[toward]}"
+    return (
+        f"{overall} Its errors go with {_some(failure.cue.subject for failure in found.listed)}. "
+        f"It is right on {found.right[conflicts].mean():.0%} of the {conflicts.sum():,} rows "
+        f"{where}."
+    )
+
+
+def failures_table(found: Failures) -> Table:
+    def right(rows: np.ndarray) -> str:
+        return _share(Tally(int(found.right[rows].sum()), int(rows.sum()), 0, 0))
+
+    rows = [
+        [
+            f"{rank}. {cue.name}",
+            "errors" if toward is None else found.labels[toward],
+            f"{conflicts.sum():,}",
+            right(conflicts),
+            right(~conflicts),
+            f"{excess:,.0f}",
+        ]
+        for rank, (cue, toward, excess, conflicts) in enumerate(found.listed, 1)
+    ]
+    note = (
+        "A cue conflicts with a row that has it and another label, or that lacks it and has its "
+        "label. A slice, which draws errors of any kind, has its own rows as conflicts. Excess "
+        "counts the errors there beyond the model's usual rate for each label, and ranks the cues. "
+        f"Of {text.count(found.tried, 'cue')} tried, the chance of listing any "
+        f"by luck is about {FALSE_ALARM:.0%}."
+    )
+    header = ["Cue", "Draws toward", "Conflicts", "Right there", "Right elsewhere", "Excess"]
+    return Table("Where the model fails", header, rows, [note], labels=2)
 
 
 def title(finding: Finding) -> str:

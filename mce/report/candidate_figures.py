@@ -66,6 +66,8 @@ def candidate_figures(results: Results) -> Iterator[Picture]:
     first = next(iter(series))
     curves = _CURVES.format(text.split_name(results.state, first, _curve_split(results, first)))
     for name, draw, caption in (("trade-off", _trade_off, trade_off), ("curves", _curves, curves)):
+        if name == "curves" and not any(run.curve for run in results.runs.values()):
+            return
         figure, plots = panels(len(series), height=3.6)
         legend: dict[str, Artist] = {}
         for plot, (dataset, found) in zip(plots, series.items(), strict=True):
@@ -158,6 +160,8 @@ def _curves(plot: Axes, results: Results, candidate: Candidate, look: Look) -> N
     curve = average_curves(
         run.curve for run in results.finished_runs(candidate) if run.status == "ok"
     )
+    if not curve:
+        return
     split = _curve_split(results, candidate.dataset)
     step, seeds, mean, spread = (
         np.array([point.get(key, 0) for point in curve])

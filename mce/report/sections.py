@@ -63,7 +63,7 @@ SECTIONS = {
     "comparison": Section(findings=_by_dataset(verdict.comparison)),
     "search": Section(brief=tables.short_search_tables, figures=_by_search(search_figures)),
     "search_curves": Section(figures=_by_search(search_figures)),
-    "trade_off": Section(figures=_by_search(cost_figures)),
+    "trade_off": Section(figures=cost_figures),
     "effects": Section(
         findings=effects.findings,
         summaries=across.wide_tables,

@@ -4,7 +4,6 @@ from collections import defaultdict
 from statistics import fmean
 
 from mce.analysis import comparisons
-from mce.analysis.ranking import limited_choice
 from mce.analysis.results import ID, OOD, Results
 from mce.metrics.inferred import INFERRED
 from mce.metrics.standard import LARGE_GROUP, accuracy
@@ -12,8 +11,9 @@ from mce.options import BASELINE
 from mce.report import text, verdict
 from mce.report.baselines import baseline_table
 from mce.report.budgets import budget_tables
-from mce.report.choice import cue_tables, reference_notes
+from mce.report.choice import reference_notes
 from mce.report.data_tables import data_tables
+from mce.report.proof import proof_tables
 from mce.report.table import (
     Table,
     best_rows,
@@ -23,7 +23,7 @@ from mce.report.table import (
     published_cell,
     sampled_unit,
 )
-from mce.report.task_tables import group_tables, metric_tables, standard_tables
+from mce.report.task_tables import error_rate_tables, group_tables, metric_tables, standard_tables
 from mce.report.text import MISSING
 from mce.report.warnings import PREFIX
 from mce.store.state import Candidate, SearchState, Trial
@@ -45,7 +45,7 @@ def test_tables(results: Results) -> list[Table]:
     for dataset in results.state.datasets:
         found += [_test_table(results, dataset), baseline_table(results, dataset)]
         found += metric_tables(results, dataset)
-    found += cue_tables(results)
+    found += proof_tables(results)
     return [table for table in found if len(table.header) > table.labels]
 
 
@@ -56,7 +56,7 @@ def short_search_tables(results: Results) -> list[Table]:
 def detail_tables(results: Results) -> list[Table]:
     found = budget_tables(results)
     found += [search_table(results, search) for search in results.state.searches]
-    found += group_tables(results)
+    found += group_tables(results) + error_rate_tables(results)
     for dataset, about in results.state.datasets.items():
         found += [*standard_tables(results, dataset), _diagnostics_table(results, dataset)]
         found += data_tables(dataset, about)
@@ -68,9 +68,7 @@ def search_table(results: Results, search: SearchState) -> Table:
     searched = {name for axes in search.spaces.values() for name in axes}
     smoothness = SMOOTHNESS if searched & set(results.state.method_notes.smoothed_by) else {}
     dev_splits, rows = results.state.datasets[search.dataset].dev_splits, []
-    if search.tune_on == INFERRED:
-        choice = limited_choice(results, search.dataset)
-        dev_splits = [*dev_splits, *dict.fromkeys([INFERRED, choice.split if choice else INFERRED])]
+    dev_splits = [*dev_splits, *[INFERRED] * (search.tune_on == INFERRED)]
     for whole in search.trials:
         trial = whole.furthest
         state = f"{trial.state} at {text.pause(trial)}" if text.pause(trial) else trial.state
@@ -130,7 +128,8 @@ def _test_table(results: Results, dataset: str) -> Table:
         )
     ood = text.heading(results.state, dataset, OOD)
     gain = f"{'ID' if judged == ID else ood} {'gain' if metric.greater_is_better else 'change'}"
-    header = ["Config", "Chosen by", "Seeds", "ID test", f"{ood} test", gain, "Against none"]
+    against = "Against none" if results.default(dataset) else "Against plain"
+    header = ["Config", "Chosen by", "Seeds", "ID test", f"{ood} test", gain, against]
     notes = [_interval_note(results, dataset, candidates), budget_note(results, candidates)]
     notes += [HARD] * results.state.datasets[dataset].hard
     baseline = comparisons.baseline(results, dataset)
@@ -140,6 +139,8 @@ def _test_table(results: Results, dataset: str) -> Table:
         notes.append(f"Gains are over plain training as tuned on {rule}.")
     elif len(plains) > 1 and results.state.tuned_baseline:
         notes.append("Gains are over plain training's default, which tuning did not improve on.")
+    elif baseline is not None and baseline.method != BASELINE:
+        notes.append(f"Gains are over {text.name(baseline)}, the best plain training on dev data.")
     notes += [
         *reference_notes(results, dataset),
         *(n for n in results.data_notes(dataset) if not n.startswith(PREFIX)),
@@ -150,7 +151,7 @@ def _test_table(results: Results, dataset: str) -> Table:
     for name, split in (("ID test", ID), (f"{ood} test", OOD)):
         table.best[name] = best_rows(metric, [results.estimate(c, split) for c in shown])
     versus = (comparisons.versus_baseline(results, candidate, judged) for candidate in shown)
-    table.terse["Against none"] = list(map(verdict.p_cell, versus))
+    table.terse[against] = list(map(verdict.p_cell, versus))
     return table.without_empty_columns()
 
 
@@ -186,6 +187,8 @@ def _diagnostics_table(results: Results, dataset: str) -> Table:
 
 def seeds_cell(results: Results, setting: Trial | Candidate, planned: int | None = None) -> str:
     failed, finished = len(results.failures(setting)), len(results.finished_runs(setting))
+    if isinstance(setting, Candidate) and setting.exact and finished > failed:
+        return ""
     if failed:
         return f"{finished - failed}, and {failed} failed"
     return f"{finished} of {planned}" if planned and finished < planned else str(finished)
@@ -211,6 +214,7 @@ def budget_note(results: Results, candidates: list[Candidate]) -> str:
         config = candidate.training.for_examples(examples) if examples else candidate.training
         limit = "" if config.patience is None else "at most "
         budget = f"{limit}{config.max_steps:,} steps at batch {config.batch_size:,}"
+        budget = "one cross-validated fit" if candidate.exact else budget
         budgets.setdefault(budget, {})[candidate.method] = None
     listed = "; ".join(f"{budget} for {', '.join(methods)}" for budget, methods in budgets.items())
     caveat = {
@@ -219,7 +223,9 @@ def budget_note(results: Results, candidates: list[Candidate]) -> str:
     }
     if results.state.datasets[candidates[0].dataset].group_names:  # a user's own data
         caveat["quick"] = " Its budgets are small; --preset paper is the full size."
-        if all(candidate.settings.get("freeze") for candidate in candidates):
+        if all(candidate.exact for candidate in candidates):
+            caveat = {}
+        elif all(candidate.settings.get("freeze") for candidate in candidates):
             caveat["quick"] = " Only heads on a frozen encoder are trained."
     preset = results.state.preset
     return f"Preset {preset}: {listed}.{caveat.get(preset, '')}"

@@ -1,10 +1,13 @@
 """The tables beside a task's test: its other metrics, its groups and pruning."""
 
+import itertools
 from collections.abc import Mapping
+from dataclasses import replace
 
 from mce.analysis import groups
 from mce.analysis.results import ID, OOD, Results
 from mce.metrics.base import Metric
+from mce.metrics.own import positive_class
 from mce.metrics.standard import METRICS, accuracy, worst_group_accuracy
 from mce.report import text
 from mce.report.table import (
@@ -17,6 +20,7 @@ from mce.report.table import (
 )
 from mce.report.text import MISSING
 from mce.store.state import Candidate
+from mce.tasks.own.recipe import CommonRecipe
 
 WEIGHTED = "Weighted is the mean of the groups' accuracies, weighted by their sizes in training."
 
@@ -72,6 +76,46 @@ def group_tables(results: Results) -> list[Table]:
         for split in _grouped_splits(results, dataset).values()
         if about.group_names
     ]
+
+
+def error_rate_tables(results: Results) -> list[Table]:
+    """With two classes, give each group's false-positive and false-negative rates."""
+    tables = []
+    for dataset, about in results.state.datasets.items():
+        if about.overview is None or not about.overview.groups or len(about.overview.classes) != 2:
+            continue
+        labels = CommonRecipe.model_validate(results.store.data(about.data).require().recipe).labels
+        named = positive_class(labels, results.state.positive)
+        positive = 1 if named is None else named
+        for split in _grouped_splits(results, dataset).values():
+            rates: dict[tuple[str, str], list[str]] = {}
+            for (number, group), candidate in itertools.product(
+                enumerate(about.group_names), results.state.distinct_candidates(dataset)
+            ):
+                label = max((label for label in labels if group.startswith(f"{label}, ")), key=len)
+                cells = rates.setdefault(
+                    (
+                        group.removeprefix(f"{label}, "),
+                        text.distinct_name(candidate, results.state),
+                    ),
+                    [MISSING] * 2,
+                )
+                if right := results.estimate(candidate, split, groups.accuracy_of(number)):
+                    cells[label == labels[positive]] = text.interval(
+                        accuracy, replace(right, mean=1 - right.mean)
+                    )
+            rows = sorted(
+                ([*names, *cells] for names, cells in rates.items()), key=lambda row: row[0]
+            )
+            notes = [
+                f"The positive class is {labels[positive]}.",
+                intervals_note(accuracy, sampled=sampled_unit(results, dataset)),
+            ]
+            header = ["Group", "Config", "False positives", "False negatives"]
+            tables.append(
+                Table(f"Error rates of {dataset} on {split}", header, rows, notes, labels=2)
+            )
+    return tables
 
 
 def _domains(results: Results, dataset: str) -> dict[str, str]:

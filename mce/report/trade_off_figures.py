@@ -8,9 +8,10 @@ from statistics import fmean
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
-from mce.analysis.ranking import limited_choice
+from mce.analysis.ranking import weighed_choice
 from mce.analysis.results import Results
-from mce.analysis.selectors.cost_limit import cost_metric
+from mce.analysis.selectors.trade_off import WeighedChoice, cost_metric
+from mce.data.splits import FOLDS
 from mce.metrics.inferred import INFERRED
 from mce.options import BASELINE
 from mce.report import text
@@ -106,48 +107,57 @@ def _shifted_split(search: SearchState) -> str:
     return INFERRED if search.tune_on == INFERRED and "ood_dev" not in search.splits else "ood_dev"
 
 
-def cost_figures(results: Results, search: SearchState, prefix: str) -> Iterator[Picture]:
-    """Every setting that was tried, with the limit in domain and the choice. At most one figure."""
-    choice, metric = limited_choice(results, search.dataset), results.objective.metric
-    if choice is None:
-        return
+def cost_figures(results: Results) -> Iterator[Picture]:
+    """Draw every config that was tried, with any limit on the cost, and the choice."""
+    for number, dataset in enumerate(results.state.datasets, 1):
+        if (choice := weighed_choice(results, dataset)) is not None:
+            yield _cost_figure(results, choice, f"cost-{number}" if number > 1 else "cost")
+
+
+def _cost_figure(results: Results, choice: WeighedChoice, name: str) -> Picture:
+    metric, dataset = results.objective.metric, choice.winner.dataset
     paid_in = cost_metric(metric)
 
-    def point(setting: Trial | Candidate) -> tuple[float, float]:
-        inside = fmean(results.values(setting, "id_dev", paid_in).values())
-        return 100 * inside, scale_of(metric) * fmean(
-            results.values(setting, choice.split).values()
-        )
+    def point(config: Trial | Candidate) -> tuple[float, float]:
+        inside = fmean(results.values(config, choice.inside, paid_in).values())
+        return 100 * inside, scale_of(metric) * fmean(results.values(config, choice.split).values())
 
+    trials = [t for s in results.state.searches if s.dataset == dataset for t in s.trials]
     lines: dict[str, dict[str, list[tuple[float, float]]]] = defaultdict(lambda: defaultdict(list))
-    for trial in search.trials:
-        if results.values(trial, choice.split):
-            lines[trial.method][training_key(trial.runs[0])].append(point(trial))
+    for config in trials or results.whole_candidates(dataset):
+        if results.values(config, choice.split):
+            label = config.method if trials else text.name(config)
+            lines[label][training_key(config.runs[0])].append(point(config))
     figure, (plot,) = panels(1, height=4.4)
-    colours = itertools.cycle(COLOURS)
-    for method, trainings in lines.items():
-        colour = GREY if method == BASELINE else next(colours)
+    looks = itertools.cycle(itertools.product("osD", COLOURS))
+    for label, trainings in lines.items():
+        marker, colour = ("o", GREY) if label == BASELINE else next(looks)
         for points in trainings.values():
-            plot.plot(*zip(*points, strict=True), "o-", color=colour, alpha=0.7, label=method)
-    plot.plot(*point(choice.winner), "*", color="black", markersize=14, label="the choice")
-    most = results.state.max_id_loss or 0.0
-    plains = [each for each in results.whole_candidates(search.dataset) if each.method == BASELINE]
-    limit = max(point(each)[0] for each in plains) - most
-    if limit > 0:
+            plot.plot(*zip(*points, strict=True), marker=marker, color=colour, label=label)
+    plot.plot(
+        *point(choice.winner),
+        "o",
+        color="black",
+        fillstyle="none",
+        markersize=16,
+        label="the choice",
+    )
+    most = results.state.max_id_loss
+    if most is not None and (limit := point(choice.winner)[0] + 100 * choice.taken.cost - most) > 0:
         plot.axvline(limit, color=GREY, linestyle=":", label=f"{most:g} points behind plain")
-    across, up = (_place(results, search.dataset, split) for split in ("id_dev", choice.split))
+    across, up = (_place(results, dataset, split) for split in (choice.inside, choice.split))
     plot.set(xlabel=axis_label(paid_in, across), ylabel=axis_label(metric, up))
     legend_below(figure, _entries(plot))
-    caption = (
-        f"Every config tried on {search.dataset}, as means over seeds. A line joins one run at "
-        f"several values of {NAME}. The star is on the confirm seeds."
-    )
-    yield render(f"{prefix}cost", caption, figure)
+    caption = f"Every config tried on {dataset}, on dev data."
+    if trials:
+        caption += f" A line joins one run at several values of {NAME}."
+        caption += " The choice is on the confirm seeds."
+    return render(name, caption, figure)
 
 
 def _place(results: Results, dataset: str, split: str) -> str:
     domain = text.domain(results.state, dataset, split).replace(" ", "-")
-    return f"{domain} dev" if split.endswith("_dev") else split
+    return f"{domain} dev" if split.endswith("_dev") else split.replace(FOLDS, "out-of-fold")
 
 
 def _entries(plot: Axes) -> dict[str, Artist]:

@@ -6,41 +6,42 @@ All of it is by the study's objective.
 from mce.analysis import comparisons, ranking
 from mce.analysis.averaging import averaged_scores
 from mce.analysis.comparisons import Comparison
-from mce.analysis.ranking import limited_choice
+from mce.analysis.ranking import weighed_choice
 from mce.analysis.results import ID, OOD, Results
-from mce.analysis.selectors.cost_limit import LimitedChoice
+from mce.analysis.selectors.trade_off import WeighedChoice
 from mce.options import BASELINE
 from mce.report import text
 from mce.report.baselines import baseline_metric
-from mce.report.choice import dropped_cues, reason
+from mce.report.choice import guessed_notes, reasons
 from mce.store.state import Candidate
 
 
 def search_winner(results: Results, dataset: str) -> list[str]:
     """Describe a search's winner. The first sentence goes on from the data set's name."""
-    sentences, choice = [_sweep_finding(results, dataset)], limited_choice(results, dataset)
-    if choice is not None and choice.winner is choice.plain:
-        sentences += ["The model to use is plain training", reason(results, choice)]
-    return sentences
+    sentences, choice = [_sweep_finding(results, dataset)], weighed_choice(results, dataset)
+    if choice is not None and choice.winner.is_plain:
+        sentences += ["The model to use is plain training", *reasons(results, choice)]
+    return sentences + guessed_notes(results, dataset)
 
 
 def comparison(results: Results, dataset: str) -> list[str]:
     """Describe the best of the tested candidates, or the choice among them."""
-    choice = limited_choice(results, dataset)
+    choice = weighed_choice(results, dataset)
     if choice is None:
         return [_table_finding(results, dataset)]
     return [
         _choice_finding(results, choice),
-        reason(results, choice),
-        dropped_cues(results, choice),
+        *reasons(results, choice),
+        *guessed_notes(results, dataset),
     ]
 
 
-def _choice_finding(results: Results, choice: LimitedChoice) -> str:
+def _choice_finding(results: Results, choice: WeighedChoice) -> str:
     winner, split = choice.winner, results.test_split(choice.winner.dataset)
-    if winner.method == BASELINE:
+    if winner.is_plain:
         is_tuned = winner.params and winner.rule != "default"
         tuned = f" with {text.assignments(winner.params)}" if is_tuned else ""
+        tuned = f" ({text.name(winner)})" if winner.exact else tuned
         return (
             f"the choice is plain training{tuned}, which scores {_scores(results, winner, ID, OOD)}"
         )
@@ -181,4 +182,6 @@ def difference(comparison: Comparison) -> str:
     if gain.half_width is None:
         seeds = "one seed, so" if gain.seeds == 1 else f"{gain.seeds} seeds, with"
         return f"{size} on {seeds} no interval"
-    return f"{size}, 95% interval {text.ends(metric, gain, '+')}, {text.count(gain.seeds, 'seed')}"
+    return f"{size}, 95% interval {text.ends(metric, gain, '+')}" + f", {gain.seeds} seeds" * (
+        gain.seeds > 1
+    )

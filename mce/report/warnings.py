@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from mce.analysis import ranking
 from mce.analysis.results import ID, Results
+from mce.data.leaks import GIVES_THE_LABEL
 from mce.metrics.collapse import collapse_warning
-from mce.metrics.inferred import INFERRED, MODELLED
+from mce.metrics.inferred import INFERRED
 from mce.options import BASELINE
 from mce.report import text
 from mce.report.baselines import baseline_metric
@@ -45,10 +46,21 @@ def data_warnings(results: Results) -> list[str]:
     return list(dict.fromkeys([*results.state.warnings, *warnings_among(notes)]))
 
 
+def data_caveats(results: Results) -> list[str]:
+    return list(filter(None, map(_caveat_of, data_warnings(results))))
+
+
+def _caveat_of(warning: str) -> str:
+    column, gives, _ = warning.partition(GIVES_THE_LABEL)
+    if gives:
+        return f"{column}{gives}, so it may be a leak"
+    return "the splits share examples or subjects, so the scores are too high" * (
+        "flatters" in warning
+    )
+
+
 def _warnings(results: Results) -> Iterator[StudyWarning]:
-    for warning in data_warnings(results):
-        leak = "the splits share examples or subjects, so the scores are too high"
-        yield StudyWarning(warning, leak if "flatters" in warning else "")
+    yield from (StudyWarning(warning, _caveat_of(warning)) for warning in data_warnings(results))
     yield from _of_the_winner(results)
     if results.state.preset != "smoke":
         yield from _collapses(results)
@@ -129,9 +141,14 @@ def _few_conflicts(results: Results) -> Iterator[StudyWarning]:
     for dataset in results.state.datasets:
         reference = results.reference(dataset)
         chooses = results.state.searches or len(results.state.distinct_candidates(dataset)) > 1
+        chooses = (
+            chooses
+            and results.state.tune_on == INFERRED
+            and not results.state.candidates_on(dataset)[0].exact
+        )
         if chooses and reference is not None and reference.conflicts < ENOUGH_CONFLICTS:
             yield StudyWarning(
-                f"On {dataset}, the weak model is wrong on only {reference.conflicts} examples of "
+                f"On {dataset}, the bias model is wrong on only {reference.conflicts} examples of "
                 f"id_dev. Under {ENOUGH_CONFLICTS} are too few for {INFERRED} to tell close "
                 "settings apart. A larger dev split would help."
             )
@@ -153,7 +170,7 @@ def _of_the_runs(results: Results) -> Iterator[StudyWarning]:
     finished = [run.metrics for run in results.runs.values() if run.status == "ok"]
     for metric in results.state.own_metrics:
         undefined = sum(
-            any(metric.name not in scores[split] for split in scores.keys() - {INFERRED, MODELLED})
+            any(metric.name not in scores[split] for split in scores.keys() - {INFERRED})
             for scores in finished
         )
         if undefined:

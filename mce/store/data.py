@@ -3,11 +3,14 @@
 import contextlib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
+import pyarrow as pa
 import torch
 from torch import Tensor
 
+from mce.data.splits import FOLDS
 from mce.errors import DamagedError, InputError, damaged
 from mce.remote import read_cached
 from mce.spec import digest
@@ -20,6 +23,7 @@ from mce.tasks.parquet import ParquetExamples, ParquetTable, TableExamples, dama
 from mce.tasks.parts import PreparedTask, TaskParts
 from mce.tasks.source import BiasModel, Prepared
 from mce.training.examples import Batch, Examples
+from mce.training.network import Cued
 
 READY, DERIVED = "ready.json", "derived.json"
 
@@ -144,11 +148,33 @@ class StoredData:
         count = ready.recipe.get("overlapping")
         if not isinstance(count, int):
             return None
+        if split == FOLDS:
+            return torch.cat([cast(Tensor, self.members(part)) for part in ("train", "id_dev")])
         columns = [f"member{k}" for k in range(count)]
         bias = None if split in ready.files else self.bias_model()
         parent, rows = bias.subsets[split] if bias else (split, slice(None))
         table = self.tables(ready.files)[parent].read(columns)
         return torch.tensor(np.stack([column.to_numpy() for column in table.columns], 1))[rows]
+
+    def subjects(self, split: str) -> np.ndarray | None:
+        """Read each example's subject, or return None if the data names none."""
+        files, rows = self.require().files, None
+        if split not in (*files, FOLDS):
+            split, rows = self.subsets()[split]
+        parts = ("train", "id_dev") if split == FOLDS else (split,)
+        table = pa.concat_tables(self.tables(files)[part].read(["subject"]) for part in parts)
+        if not table.num_columns or not pa.types.is_integer(table["subject"].type):
+            return None
+        subjects: np.ndarray = table["subject"].to_numpy()
+        return subjects if rows is None else subjects[rows.numpy()]
+
+    def on_subsets(self, values: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """Add, to values by split, those of the splits that are some rows of another."""
+        subsets = self.subsets().items()
+        return {
+            **values,
+            **{name: values[of][rows] for name, (of, rows) in subsets if of in values},
+        }
 
     def subsets(self) -> dict[str, tuple[str, Tensor]]:
         """The splits that are some rows of another: by name, that parent and the rows."""
@@ -165,10 +191,15 @@ class StoredData:
 
 
 class BiasedExamples(Examples):
-    """Some `rows` of a split, or all, with any bias-only model's log q for the whole split."""
+    """Some `rows` of a split, or all, with any bias-only model's log q for the whole split.
 
-    def __init__(self, whole: Examples, log_q: Tensor | None, rows: Tensor | None) -> None:
-        self.whole, self.log_q = whole, log_q
+    With `as_input`, a `CueHead` can read it.
+    """
+
+    def __init__(
+        self, whole: Examples, log_q: Tensor | None, rows: Tensor | None, as_input: bool = False
+    ) -> None:
+        self.whole, self.log_q, self.as_input = whole, log_q, as_input
         self.rows = np.arange(len(whole)) if rows is None else rows.numpy()
 
     def __len__(self) -> int:
@@ -183,4 +214,9 @@ class BiasedExamples(Examples):
     def load(self, ids: np.ndarray) -> Batch:
         rows = self.rows[ids]
         batch = self.whole.load(rows)
-        return batch if self.log_q is None else batch._replace(bias=self.log_q[rows])
+        if self.log_q is None:
+            return batch
+        bias = self.log_q[rows]
+        return batch._replace(
+            inputs=Cued(batch.inputs, bias) if self.as_input else batch.inputs, bias=bias
+        )

@@ -4,9 +4,10 @@ import contextlib
 import json
 import re
 
+from mce.data.splits import DEV_SPLITS, FOLDS
 from mce.errors import DamagedError, InputError, damaged
 from mce.metrics.evaluation import Evaluation
-from mce.metrics.inferred import INFERRED, MODELLED
+from mce.metrics.inferred import INFERRED
 from mce.spec import RunSpec, digest, training_key
 from mce.storage import Folder
 from mce.store.data import StoredData
@@ -16,7 +17,6 @@ from mce.store.reference import StoredReference
 from mce.store.scorer import Scorer, read_outputs
 from mce.store.state import StudyState, Suggestion
 from mce.store.upgrade import upgrade_study
-from mce.tasks.base import DEV_SPLITS
 from mce.training.inferred_groups import InferredGroups
 
 FORMAT = 2
@@ -190,7 +190,7 @@ class Store:
         scores = (scorer or Scorer(record.spec.task)).scores(self.run_folder(key), record)
         if scores is None:
             return None
-        dev = (*DEV_SPLITS, INFERRED, MODELLED) if scorer and scorer.reference else DEV_SPLITS
+        dev = (*DEV_SPLITS, FOLDS, *[INFERRED] * bool(scorer and scorer.reference))
         shown = {split: found for split, found in scores.items() if tested or split in dev}
         return Run(**dict(record), metrics=shown)
 

@@ -4,8 +4,10 @@ import contextlib
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
+from mce.data.splits import FOLDS
 from mce.errors import DamagedError, damaged
 from mce.storage import Folder
 from mce.store.records import RunRecord, read_model, unpack_stored
@@ -15,19 +17,30 @@ ENOUGH_CONFLICTS = 50
 
 
 class Reference(NamedTuple):
-    """Log-probabilities, each from models that were not trained on that example.
+    """Holds log-probabilities by split, each from models that were not trained on that example."""
 
-    `layer` is the one that it reads of a frozen encoder.
-    """
-
-    train: Tensor
-    id_dev: Tensor
-    conflicts: int
-    layer: int | None
+    log_q: dict[str, Tensor]
+    dev_labels: Tensor
+    settings: dict[str, object]
+    summary: dict[str, float]
 
     @property
     def classes(self) -> int:
-        return self.id_dev.shape[1]
+        return self.log_q["train"].shape[1]
+
+    @property
+    def conflicts(self) -> int:
+        return int((self.guesses("id_dev") != self.dev_labels).sum())
+
+    def evidence(self, split: str) -> Tensor:
+        """Score each class by how much the cue favours it. For a view, its share does not count."""
+        parts = ["train", "id_dev"] if split == FOLDS else [split]
+        log_q = torch.cat([self.log_q[part] for part in parts])
+        is_view = self.settings.get("view", "model") != "model"
+        return log_q - self.log_q["train"].logsumexp(0) if is_view else log_q
+
+    def guesses(self, split: str) -> Tensor:
+        return self.evidence(split).argmax(1)
 
 
 @dataclass
@@ -59,8 +72,7 @@ class StoredReference:
 
     def _read(self, record: RunRecord) -> Reference:
         name = f"{record.attempt}.outputs.safetensors"
-        splits = unpack_stored(self.folder.read(name), self.folder / name)["splits"]
-        dev, layer = splits["id_dev"], record.summary.get("layer")
-        conflicts = int((dev["high"].argmax(1) != dev["labels"]).sum())
-        layer = None if layer is None else int(layer)
-        return Reference(splits["train"]["high"], dev["high"], conflicts, layer)
+        stored = unpack_stored(self.folder.read(name), self.folder / name)
+        splits, log_q = stored["splits"], stored.get("unscored", {})
+        log_q |= {split: outputs["high"] for split, outputs in splits.items()}
+        return Reference(log_q, splits["id_dev"]["labels"], record.spec.settings, record.summary)

@@ -6,18 +6,21 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Self
 
+from torch import Tensor
+
 from mce import plugins
+from mce.data.splits import FOLDS
 from mce.errors import InputError
 from mce.metrics.base import Metric
 from mce.metrics.evaluation import Evaluation
-from mce.metrics.inferred import estimates
+from mce.metrics.inferred import INFERRED, estimates
 from mce.metrics.predictions import Predictions
 from mce.metrics.scoring import adjusted, measure, score
 from mce.metrics.standard import LARGE_GROUP, METRICS
 from mce.spec import digest
 from mce.storage import Folder
 from mce.store.records import Metrics, RunRecord, unpack_stored
-from mce.store.reference import StoredReference
+from mce.store.reference import Reference, StoredReference
 from mce.store.state import StoredMetric, StudyState
 from mce.tasks import get_task
 from mce.tasks.base import SPLITS
@@ -86,12 +89,14 @@ class Scorer:
                 folder.write(file("metrics", scoring_version(self.task)), json.dumps(scores))
         if self.reference is not None:
             inferred_file = file(
-                "inferred", {"reference": self.reference.key, **_standard_version()}
+                "inferred", {"reference": self.reference.key, "form": 2, **_standard_version()}
             )
             stored, reference = _read_scores(folder, inferred_file), self.reference.find()
             if reference is None:
                 return None
-            estimated = stored or estimates(on_id_dev(outputs(), evaluation), reference.id_dev)
+            estimated = stored or {
+                INFERRED: estimates(*in_domain(outputs(), evaluation, reference)[:2])
+            }
             if not stored and self.keep:
                 with contextlib.suppress(OSError):
                     folder.write(inferred_file, json.dumps(estimated))
@@ -127,8 +132,13 @@ class Scorer:
         }
 
 
-def on_id_dev(splits: Mapping[str, Predictions], evaluation: Evaluation) -> Predictions:
-    return adjusted(splits["id_dev"], evaluation.resolved(splits["id_dev"]))
+def in_domain(
+    splits: Mapping[str, Predictions], evaluation: Evaluation, reference: Reference
+) -> tuple[Predictions, Tensor, str]:
+    """Give the predictions from which `inferred` is worked out, the guesses, and their split."""
+    split = FOLDS if FOLDS in splits else "id_dev"
+    predictions = adjusted(splits[split], evaluation.resolved(splits["id_dev"]))
+    return predictions, reference.guesses(split), split
 
 
 def task_metrics(task: str, split: str, predictions: Predictions) -> dict[str, float]:

@@ -12,6 +12,7 @@ from mce.metrics.base import Bounds, Metric, Objective
 from mce.metrics.evaluation import evaluation_settings
 from mce.metrics.inferred import INFERRED
 from mce.metrics.standard import metric_named
+from mce.options import BASELINE
 from mce.settings import Value
 from mce.space import Axis
 from mce.spec import RunSpec
@@ -103,6 +104,8 @@ class Candidate(BaseModel):
     starred: bool = False
     needs_groups: bool = False
     infers_groups: bool = False
+    preferred: bool = False  # to plain training, where dev data cannot tell them apart
+    exact: bool = False  # if so, one run stands for every seed
     published: dict[str, float] = {}
     levels: dict[str, str] = {}  # in an ablation's cell, by factor
     changed: dict[str, object] = {}
@@ -113,6 +116,14 @@ class Candidate(BaseModel):
     @property
     def training(self) -> TrainConfig:
         return TrainConfig.pick(self.settings)
+
+    @property
+    def is_plain(self) -> bool:
+        return (
+            self.settings["bias"] == "none"
+            if "bias" in self.settings and self.exact
+            else self.method == BASELINE
+        )
 
 
 class StoredMetric(BaseModel):
@@ -152,6 +163,7 @@ class DatasetState(BaseModel):
     overview: Overview | None = None
     models: list[str] = []
     reference: str = ""
+    shortcuts: list[str] = []
 
     @property
     def dev_splits(self) -> list[str]:
@@ -204,6 +216,9 @@ class StudyState(BaseModel):
     own_metrics: list[StoredMetric] = []
     selector: str = "best"
     max_id_loss: float | None = None
+    shift_weight: float = 1.0  # of the objective in a choice, beside the in-domain score
+    positive: str | None = None
+    calibrated: bool = False  # whether the saved model's probabilities are
     tuned_baseline: bool = False
     sections: list[str]
     average_seeds: bool = False

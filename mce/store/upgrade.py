@@ -19,6 +19,8 @@ from mce.spec import training_key
 from mce.store.state import MethodNotes
 
 MODEL_FORMAT = 4
+# The baseline of scikit-learn's trees, which is shown until the study is run again.
+FIRST_TREES = "trees-1.safetensors"
 SECTIONS_OF_KIND = {
     "sweep": ["winner", "search", "tests"],
     "auto": ["comparison", "trade_off", "tests"],
@@ -63,9 +65,30 @@ def upgrade_study(record: dict[str, Any]) -> dict[str, Any]:
         "datasets": {t: {"task": t, "family": t, **shared, **tasks[t]} for t in tasks},
         "candidates": candidates,
         "sections": SECTIONS_OF_KIND[kind],
-        "selector": "best" if record.get("max_id_loss") is None else "cost_limit",
+        "selector": "best" if record.get("max_id_loss") is None else "saved",
         "tuned_baseline": kind in ("ablation", "auto"),
         "most_runs": len(set(map(training_key, runs))),
+    }
+
+
+def upgrade_cues(record: dict[str, Any]) -> dict[str, Any]:
+    """Returns as a table the falls in probability that format 1 stored for each cue."""
+    if record.get("format") != 1:
+        return record
+    header = ["Cue", "Goes with", "Examples tried", "Plain training", "Chosen model"]
+    rows = [
+        [
+            cue["cue"],
+            cue["label"],
+            str(cue["rows"]),
+            *(f"{100 * cue[m]:z.1f}" for m in ("plain", "chosen")),
+        ]
+        for cue in record["cues"]
+    ]
+    title = "The fall in a label's probability, in points, when its cue is taken away"
+    return {
+        "models": record["models"],
+        "table": {"title": title, "header": header, "rows": rows, "labels": 2},
     }
 
 

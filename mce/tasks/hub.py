@@ -15,6 +15,7 @@ from mce.errors import InputError, first_line
 # The presets' models, so that planning a preset needs no network and every user gets the same.
 COMMITS = {
     "bert-base-uncased": "86b5e0934494bd15c9632b12f734a8a67f723594",
+    "cross-encoder/nli-MiniLM2-L6-H768": "b95119ce93d3e065de6214e38cd4a97b0f2f2c6d",
     "facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056",
     "google/bert_uncased_L-2_H-128_A-2": "30b0a37ccaaa32f332884b96992754e246e48c5f",
     "intfloat/e5-small-v2": "ffb93f3bd4047442299a41ebb6fa998a38507c52",

@@ -51,6 +51,7 @@ class Source:
     labels: Sequence[Label] = ()
     # The rest is for the tasks image, text and table. See `Recipe`.
     overview: Overview | None = None
+    shortcuts: Sequence[str] = ()
     input_sizes: Sequence[int] = ()
     texts: Sequence[str] = ()
 

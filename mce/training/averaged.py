@@ -23,13 +23,13 @@ class AveragedModel(FittedModel):
         self.members = list(members)
         self.others = nn.ModuleList(members[1:])
 
-    def forward(self, inputs: object) -> Tensor:
+    def uncalibrated(self, inputs: object) -> Tensor:
         encoded = self.encoder(inputs)
         return torch.stack([member(encoded) for member in self.members]).mean(0)
 
     def for_export(self) -> Self:
         predictor = type(self)([member.for_export() for member in self.members])
-        predictor.encoder = self.encoder
+        predictor.encoder, predictor.calibration = self.encoder, self.calibration
         return predictor.eval()
 
 

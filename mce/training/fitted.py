@@ -12,6 +12,7 @@ from mce.methods import get_method, method_name
 from mce.methods.base import Method, Outputs
 from mce.metrics.evaluation import Evaluation, evaluation_settings
 from mce.settings import Settings
+from mce.training.calibration import Calibration
 from mce.training.checkpoint import State, pack, unpack, with_layer_versions
 from mce.training.examples import map_tensors, to_device
 from mce.training.network import Network
@@ -44,6 +45,7 @@ class FittedModel(nn.Module):
         self.method_name, self.network, self.method = name, network, method
         self.evaluation, self.progress, self.columns = evaluation, progress, columns
         self.encoder: nn.Module = nn.Identity()
+        self.calibration: Calibration | None = None
 
     @property
     def evaluation(self) -> Evaluation:
@@ -56,6 +58,10 @@ class FittedModel(nn.Module):
         self._evaluation = evaluation
 
     def forward(self, inputs: object) -> Tensor:
+        probabilities = self.uncalibrated(inputs)
+        return probabilities if self.calibration is None else self.calibration.apply(probabilities)
+
+    def uncalibrated(self, inputs: object) -> Tensor:
         """Predict, and run the low-capacity model only if an evaluation setting reads it."""
         outputs = self.network(self.encoder(inputs), with_low=self.evaluation.needs_low)
         return self.probabilities(outputs)
@@ -108,7 +114,7 @@ class FittedModel(nn.Module):
         network = self.network if self.evaluation.needs_low else self.network.without_low()
         parts = (self.method_name, network, self.method, self.evaluation, self.progress)
         predictor = type(self)(*parts, self.columns)
-        predictor.encoder = self.encoder
+        predictor.encoder, predictor.calibration = self.encoder, self.calibration
         return predictor.eval()
 
     def to_bytes(self) -> bytes:

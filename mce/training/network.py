@@ -12,9 +12,30 @@ from torch import Tensor, nn
 from mce.errors import InputError
 from mce.methods.base import Method, Outputs, Stage
 from mce.settings import Settings
+from mce.training.examples import tensors_in
 
 # A model whose first argument has one of these names takes a tokenizer's or processor's entries.
 TRANSFORMERS_INPUTS = ("input_ids", "pixel_values")
+
+
+class Cued(NamedTuple):
+    """Holds a batch's inputs, and the log-probabilities that only a `CueHead` sees."""
+
+    inputs: object
+    cue: Tensor
+
+
+class CueHead(nn.Module):
+    """Is a low-capacity model that sees only a bias model's output. Without one, it guesses."""
+
+    def __init__(self, classes: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.eye(classes))
+
+    def forward(self, inputs: object, cue: Tensor | None = None) -> Tensor:
+        if cue is None:
+            cue = self.weight.new_zeros(len(tensors_in(inputs)[0]), len(self.weight))
+        return cue @ self.weight
 
 
 class Network(nn.Module):
@@ -77,7 +98,7 @@ class Network(nn.Module):
     def forward(self, inputs: object, with_low: bool = True) -> Outputs:
         if not self.stage.high:
             return Outputs(self.low_logits(inputs))
-        high, low, features = self._run_high(inputs)
+        high, low, features = self._run_high(inputs.inputs if isinstance(inputs, Cued) else inputs)
         if self.stage.low == "off" or not with_low:
             low = None
         elif low is None or self.low is not None or self.frozen is not None:

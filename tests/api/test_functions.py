@@ -60,7 +60,7 @@ def test_an_audit_is_shown_again_later_and_its_text_stays_text(frame):
     assert result.verdict.startswith("Possible shortcut: the column <b>size</b>.")
     later = mce.open_study("results/audit")
     assert later.verdict == result.verdict and "Cues that go with a label" in repr(later)
-    assert "mce ablate --task table --data YOUR_DATA" in repr(later)
+    assert "mce auto --task table --data YOUR_DATA" in repr(later)
     assert "&lt;b&gt;size" in later._repr_html_() and "<b>size" not in later._repr_html_()
 
 

@@ -1,7 +1,6 @@
 """`--tune-on inferred`: the reference, the price, and when it is the default."""
 
 import json
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -11,12 +10,10 @@ import torch
 import mce
 from mce.analysis import ranking
 from mce.analysis.results import Results
-from mce.analysis.selectors.cost_limit import judging_split
 from mce.artifacts.cross_fitting import Judged, cross_fit
 from mce.metrics.predictions import Predictions
 from mce.storage import Folder
 from mce.store.layout import Store
-from mce.store.reference import Reference
 from mce.store.scorer import read_outputs
 from mce.study import Ablation
 from tests.processes import rows
@@ -52,22 +49,6 @@ def test_no_training_example_is_judged_by_a_model_that_saw_it():
     torch.testing.assert_close(margins / summary["scale"], torch.arange(1.0, 29))
 
 
-@pytest.mark.parametrize(
-    ("accuracies", "layer"), [((0.6, 0.92, 1), 1), ((0.95, 1, 1), 0), ((0.6, 0.8, 0.88), 0)]
-)
-def test_it_reads_the_first_layer_that_gives_the_label_away(accuracies, layer):
-    spec = Ablation(tasks=[TOY[1]], tune_on="inferred").plan().configs.reference(TOY[1])
-    labels = np.arange(300) % 2
-
-    def judge(spec, fold):
-        own = torch.tensor(labels[fold.held_out])
-        right = torch.arange(100) < 100 * accuracies[spec.settings["low_layer"]]
-        found = Predictions(torch.eye(2)[own.where(right, 1 - own)], own)
-        return Judged(found, found)
-
-    assert cross_fit(spec.with_settings({"freeze": True}), labels, judge).summary["layer"] == layer
-
-
 def test_the_reference_finds_the_shortcut_and_scores_stored_runs_without_training(cli, tmp_path):
     study = ("ablate", *INFERRED, "--method", "no-ci", "--out", tmp_path)
     assert cli(*study, "--tune-on", "id_dev") == 0
@@ -77,7 +58,7 @@ def test_the_reference_finds_the_shortcut_and_scores_stored_runs_without_trainin
 
     results = read(tmp_path)
     _, labels, marks = make(301, 0.9, seed=1)
-    assert (results.reference(TOY[1]).id_dev.argmax(1).numpy() == marks).all()
+    assert (results.reference(TOY[1]).guesses("id_dev").numpy() == marks).all()
     assert f"rests on {(labels != marks).sum()} conflicts" in cli.out
     for run in results.runs.values():
         outputs = read_outputs(results.store.run_folder(run.spec.key), run)
@@ -167,10 +148,3 @@ def test_a_damaged_reference_is_named_and_trained_again(cli, tmp_path):
 def test_what_cannot_work_is_refused(cli, tmp_path, flags, message):
     assert cli("ablate", *INFERRED, "--method", "no-ci", *flags, "--out", tmp_path) == 2
     assert message in cli.err
-
-
-def test_margins_judge_where_nothing_is_left_to_count():
-    reference = Reference(torch.zeros(0, 2), torch.zeros(0, 2), conflicts=40, layer=None)
-    for right, split in ((0.9, "modelled"), (0.85, "inferred")):
-        plain = SimpleNamespace(status="ok", metrics={"inferred": {"conflict_accuracy": right}})
-        assert judging_split("inferred", [plain], reference) == split

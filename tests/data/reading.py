@@ -6,12 +6,12 @@ import numpy as np
 import pyarrow as pa
 from PIL import Image
 
-from mce.api.options import statements_of
+from mce.api.options import data_options
 from mce.tasks import find_source
 
 
 def source(data, kind="table", cut_test=False, **options):
-    return find_source(kind, "smoke", data, statements_of(options), cut_test)
+    return find_source(kind, "smoke", data, data_options(options), cut_test)
 
 
 def examples(found):

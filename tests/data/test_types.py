@@ -96,7 +96,7 @@ def test_each_of_many_levels_is_kept_and_the_trees_read_them(cli, no_figures, tm
     frame.to_csv(tmp_path / "a.csv", index=False)
     flags = ("--preset", "smoke", "--data", tmp_path / "a.csv", "--out", tmp_path / "out")
     assert cli("train", "--task", "table", *flags) == 0, cli.err
-    trees = next(line for line in cli.out.splitlines() if "trees" in line)
+    trees = next(line for line in cli.out.splitlines() if line.startswith("gradient-boosted"))
     assert "100.0" in trees
 
 

@@ -47,8 +47,7 @@ def test_it_drops_a_shortcut_at_the_stated_price_and_names_it(cli, tmp_path):
     options = BRIEF | {"method": "mce", "out": tmp_path}
     free = mce.auto(shifted(), **options, max_id_loss=100)
     assert "the choice is mce" in free.verdict and "In domain it" in free.verdict
-    assert "plain training (+" in free.verdict
-    assert "leans less than plain training on the column cue" in free.verdict
+    assert "On dev data it gains" in free.verdict
     new = frame(1000, 0.5, seed=9)
     assert (free.model.predict(new) == new["label"]).mean() > 0.85
     assert mce.open_study(tmp_path).verdict == free.verdict
@@ -70,7 +69,15 @@ def test_settings_that_differ_only_in_their_checkpoint_are_named_apart(cli, no_f
 
 
 def test_the_remedy_that_lost_its_search_has_its_budget_shown(cli, no_figures, tmp_path):
-    mce.auto(shifted(), task="table", preset="smoke", trials=1, seeds=1, out=tmp_path)
+    mce.auto(
+        shifted(),
+        task="table",
+        preset="smoke",
+        trials=1,
+        seeds=1,
+        settings={"hidden": 8},
+        out=tmp_path,
+    )
     results = read(tmp_path)
     (table,) = budget_tables(results)
     assert len({each.method for each in results.state.candidates}) == 2
@@ -94,9 +101,8 @@ def test_it_keeps_plain_training_where_the_simple_cue_is_the_signal(cli, no_figu
     rng = np.random.RandomState(0)
     data = pd.DataFrame(rng.randn(3000, 3), columns=list("abc"))
     data["label"] = (data["a"] + data["b"] + rng.randn(3000) > 0).astype(int)
-    result = mce.auto(data, **BRIEF, method="no-ci", max_id_loss=10, out=tmp_path)
+    result = mce.auto(data, **BRIEF, method="no-ci", out=tmp_path)
     assert "the choice is plain training" in result.verdict
-    assert "no better than a guess" in result.verdict
     assert "none" in repr(result.model)
 
 
@@ -111,22 +117,30 @@ def test_with_groups_the_verdict_gives_the_overall_accuracy_lost(cli, no_figures
     plain = max(mean for mean, each in zip(means, candidates, strict=True) if each.method == "none")
     loss = 100 * (plain - means[candidates.index(ranking.winning_candidate(results))])
     assert loss > 2
-    cost = f"loses {loss:.1f} points of accuracy on id_dev, where --max-id-loss allows 40"
+    cost = f"costs {loss:.1f} points of accuracy in domain, where --max-id-loss allows 40"
     assert cost in result.verdict
 
 
 def test_it_uses_groups_and_ood_data_if_there_are_any():
     data = shifted()
-    bare = Auto(tasks=["table"], data=data).plan().state
+    bare = Auto(tasks=["table"], settings=SMALL, data=data).plan().state
     assert (bare.tune_on, list(bare.searches[0].spaces)) == ("inferred", ["mce", "lff", "none"])
-    grouped = Auto(tasks=["table"], data=data, columns={"group": ["cue"]}).plan().state
+    grouped = (
+        Auto(tasks=["table"], settings=SMALL, data=data, columns={"group": ["cue"]}).plan().state
+    )
     assert str(grouped.objective) == "worst_group_accuracy on id_dev"
     assert {"group-dro", "dfr"} < grouped.searches[0].spaces.keys()
-    unused = Auto(tasks=["table"], data=data, columns={"group": ["cue"]}, tune_on="inferred")
+    unused = Auto(
+        tasks=["table"], settings=SMALL, data=data, columns={"group": ["cue"]}, tune_on="inferred"
+    )
     assert unused.plan().state.searches[0].spaces.keys() == bare.searches[0].spaces.keys()
-    with_ood = Auto(tasks=["table"], data=data | {"ood_dev": frame(200, 0.5, 8)}).plan().state
+    with_ood = (
+        Auto(tasks=["table"], settings=SMALL, data=data | {"ood_dev": frame(200, 0.5, 8)})
+        .plan()
+        .state
+    )
     assert with_ood.tune_on == "ood_dev" and not with_ood.datasets["table"].reference
-    assert bare.max_id_loss == grouped.max_id_loss == with_ood.max_id_loss == 2
+    assert (bare.shift_weight, grouped.shift_weight, with_ood.shift_weight) == (0, 1, 1)
 
 
 def test_every_method_gets_as_many_trainings_and_more_trials_only_add():

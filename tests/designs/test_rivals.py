@@ -8,7 +8,7 @@ import pytest
 
 from mce import InputError
 from mce.engine.jobs import Failure, Outcome
-from mce.methods import method_names
+from mce.methods import get_method, method_names
 from mce.spec import twins_of
 from mce.storage import Folder
 from mce.store.layout import Store
@@ -34,9 +34,10 @@ def spaces(planned):
 
 
 def test_trials_give_every_method_the_same_budget_and_the_optimisers_settings():
-    planned = plan(*(name for name in method_names() if name != "none"), trials=5)
+    trained = [name for name in method_names() if not get_method(name).exact]
+    planned = plan(*(name for name in trained if name != "none"), trials=5)
     found = spaces(planned)
-    assert sorted(found) == sorted(method_names())
+    assert sorted(found) == sorted(trained)
     assert {(search.budget, search.seeds) for search in planned.state.searches} == {(5, 2)}
     assert found["none"] == {"lr": "0.02 to 2 (log)", "weight_decay": "1e-05 to 1 (log)"}
     assert all(axes.items() >= found["none"].items() for axes in found.values())

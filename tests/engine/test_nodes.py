@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+import mce
+from tests.designs.test_auto_exact import planted
 from tests.engine.node_loss import lose_a_node, only_run
 from tests.processes import MCE, Program, run
 from tests.tasks.own_files import write_data
@@ -68,6 +70,27 @@ def test_the_workers_encode_the_features_that_one_process_does(cluster, cli, no_
 
     assert len(parts(tmp_path / "alone")) == 4
     assert parts(tmp_path / "spread") == parts(tmp_path / "alone")
+
+
+def test_auto_on_two_nodes_makes_the_choice_of_one_process(cluster, cli, no_figures, tmp_path):
+    planted(1500, 0.93, 0).to_csv(tmp_path / "rows.csv", index=False)
+    command = (
+        "auto",
+        "--task",
+        "table",
+        "--data",
+        tmp_path / "rows.csv",
+        "--max-id-loss",
+        12,
+        "--out",
+    )
+    assert cli(*command, tmp_path / "alone") == 0 and "trees against" in cli.out
+    assert "2 runs at a time" in run(
+        *MCE, *command, tmp_path / "spread", RAY_ADDRESS=cluster.address
+    )
+    alone, spread = (mce.open_study(tmp_path / name) for name in ("alone", "spread"))
+    assert spread.verdict == alone.verdict
+    assert sorted(spread.results.value) == sorted(alone.results.value)
 
 
 @pytest.mark.skipif(not Path("/proc/self/cwd").exists(), reason="needs Linux")

@@ -31,37 +31,30 @@ def test_it_is_the_accuracy_with_the_conflicts_reweighted(classes):
         weights = np.where(agrees[rows], 1 / share, (classes - 1) / (1 - share))
         return accuracy_score(labels[rows], chosen[rows], sample_weight=weights)
 
-    scores = estimates(found, reference)["inferred"]
+    scores = estimates(found, reference.argmax(1))
     assert scores["accuracy"] == pytest.approx(reweighted(labels >= 0))
     by_class = [reweighted(labels == label) for label in range(classes)]
     assert scores["balanced_accuracy"] == pytest.approx(np.mean(by_class))
     assert scores["conflict_accuracy"] == pytest.approx((labels == chosen)[~agrees].mean())
 
 
-@pytest.mark.parametrize("kind", ["inferred", "modelled"])
 @pytest.mark.parametrize("leaning", [0, 0.4, 1])
-def test_in_domain_examples_foretell_the_accuracy_without_the_cue(kind, leaning):
+def test_in_domain_examples_foretell_the_accuracy_without_the_cue(leaning):
     shifted, _ = draw(20_000, 2, 0.5, leaning, seed=1)
-    estimated = estimates(*draw(20_000, 2, 0.9, leaning))[kind]["accuracy"]
+    found, reference = draw(20_000, 2, 0.9, leaning)
+    estimated = estimates(found, reference.argmax(1))["accuracy"]
     assert estimated == pytest.approx(float(shifted.credit().mean()), abs=0.02)
-
-
-def test_margins_tell_models_apart_that_make_no_mistake():
-    leaning, free = (estimates(*draw(200, 3, 0.9, each, skill=6)) for each in (0.7, 0))
-    assert leaning["inferred"]["accuracy"] == free["inferred"]["accuracy"] == 1
-    assert leaning["modelled"]["accuracy"] < free["modelled"]["accuracy"] - 0.001
 
 
 def test_neither_a_constant_model_nor_the_reference_beats_chance():
     found, reference = draw(4000, 4, 0.9, 0)
     for high in (reference, torch.eye(4)[0].expand(4000, 4)):
-        scores = estimates(found._replace(high=high), reference)["inferred"]
+        scores = estimates(found._replace(high=high), reference.argmax(1))
         assert scores["balanced_accuracy"] == pytest.approx(0.25)
 
 
 def test_without_conflicts_or_with_pruned_answers_it_is_still_a_number():
     found, reference = draw(50, 3, 1.0, 0)
     pruned = found._replace(high=found.high.where(found.high > -2, -torch.inf))
-    scores = estimates(pruned, reference)
-    assert scores["inferred"]["accuracy"] == pytest.approx(float(found.credit().mean()))
-    assert 0 < scores["modelled"]["accuracy"] < 1
+    scores = estimates(pruned, reference.argmax(1))
+    assert scores["accuracy"] == pytest.approx(float(found.credit().mean()))

@@ -57,7 +57,7 @@ def test_a_shortcut_in_many_columns_is_one_cue_and_the_command_drops_them_all(cl
     )
     assert "<i>" not in page() and "\n3. " not in cli.out
 
-    plain, without = commands()
+    *_, plain, without = commands()
     assert shlex.join(without) in cli.out.splitlines()
     assert cli(*without[1:], "--dry-run") == 0 and "from dose;" in cli.out
     assert cli(*plain[1:], "--dry-run") == 0 and "from 21 columns;" in cli.out
@@ -85,20 +85,20 @@ def test_cues_are_listed_though_none_dominates_and_an_excerpt_stays_text(cli):
         row["text"] += " so Romantic & <b>"
     pd.DataFrame(rows).to_csv("rows.csv", index=False)
     assert cli("audit", "--task", "text", "--data", "rows.csv", *SMOKE, "--set", "max_steps=1") == 0
-    assert "No single shortcut stands out, but the label goes with the word “so”" in cli.out
+    assert "No single shortcut stands out, but the label goes with" in cli.out
     assert re.search(r"the word “romantic” +good .* (\d+) of \1 +100% \(9\d–100\)", cli.out)
     assert "so <mark>Romantic</mark> &amp; &lt;b&gt;" in page() and "<script>" not in page()
-    assert len(commands()) == 1
+    assert any("words:romantic" in command for command in commands())
 
 
-def test_an_unmeasured_value_is_named_and_groups_bring_their_methods(cli):
+def test_an_unmeasured_value_is_named_and_its_command_keeps_the_groups(cli):
     rows = patients(600, 0.5, seed=0)[["label"]].assign(sex=np.repeat(["f", "m"], 300), same=1)
     rows["weight"] = np.random.default_rng(0).normal(70, 8, 600)
     rows.loc[1::8, "weight"] = 0
     rows.to_csv("rows.csv", index=False)
     assert cli("audit", "--task", "table", "--data", "rows.csv", "--group", "sex", *SMOKE) == 0
     assert "Possible shortcut: an unmeasured value in the column weight. " in cli.out
-    assert "group sex=f" in page() and "group-dro" in commands()[0]
+    assert "group sex=f" in page() and {"--group", "column:weight"} < set(commands()[0])
 
     # As the last release wrote it.
     (file,) = Path("out/studies").glob("*/audit.json")

@@ -42,3 +42,8 @@ class Selector:
             for candidate in results.whole_candidates(self.dataset)
         ]
         return Choice(max(means, key=lambda pair: pair[0])[1], self.split) if means else None
+
+    def best_seed(self, results: Results, candidate: Candidate, split: str) -> Run:
+        values = results.values(candidate, split)
+        runs = results.finished_runs(candidate)
+        return max(runs, key=lambda run: self.metric.signed(values[run.spec.seed]))

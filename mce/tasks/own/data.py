@@ -14,6 +14,7 @@ from mce.data.files import fingerprint
 from mce.data.labels import label_type
 from mce.data.manifest import Manifest
 from mce.data.options import DataOptions
+from mce.data.predictions import read_predictions
 from mce.tasks.own.recipe import CommonRecipe, Recipe
 from mce.tasks.parts import TaskData
 from mce.tasks.source import Source
@@ -46,6 +47,7 @@ class OwnData(TaskData):
             weak_steps=WEAK_STEPS[preset],
             label_type=label_type(data.classes, sheet.types.get(roles.label)),
             overlapping=len(roles.overlapping) or None,
+            shortcuts=list(data.shortcuts),
         )
         recipe, encode = self.recipe_type.learn(common, data)
         known = {"label": data.labels, "row": sheet.rows}
@@ -55,11 +57,23 @@ class OwnData(TaskData):
             known["subject"] = data.subjects
         if data.members is not None:
             known |= {f"member{k}": column for k, column in enumerate(data.members.T)}
+        cues = enumerate(data.shortcuts.values())
+        known |= {f"cue{k}": codes for k, codes in cues if codes is not None}
+        shortcuts = [str(shortcut) for shortcut in data.shortcuts]
+        if options and "predictions" in options:
+            known["predicted"] = read_predictions(sheet, options, data.classes)
+        # The audit reads these. They follow from the files, so the fingerprint needs neither.
+        facts = data.pictures.facts if data.pictures else ()
+        shapes = {
+            name: np.array([getattr(f, name) for f in facts])
+            for name in ("side", "aspect")
+            if facts
+        }
 
         def build(rows: np.ndarray) -> Iterator[pa.Table]:
             for start in range(0, len(rows), self.rows_at_once):
                 part = rows[start : start + self.rows_at_once]
-                about = {name: values[part] for name, values in known.items()}
+                about = {name: values[part] for name, values in (known | shapes).items()}
                 files = pa.array(sheet.files).take(sheet.part_of[part])
                 yield pa.table({**encode(part), **about, "in": files})
 
@@ -68,7 +82,9 @@ class OwnData(TaskData):
         content = _content_hash([*known.values(), *splits.values(), *hidden], data.identity)
         trained_groups = np.unique(data.groups.codes[splits["train"]])
         return Source(
-            fingerprint(kind, RECIPE, content, recipe.trained_on(), list(splits), sheet.files),
+            fingerprint(
+                kind, RECIPE, content, recipe.trained_on(), list(splits), sheet.files, *shortcuts
+            ),
             {name: functools.partial(build, rows) for name, rows in splits.items()},
             _describe(data),
             len(data.classes),
@@ -80,6 +96,7 @@ class OwnData(TaskData):
             notes=list(dict.fromkeys(sheet.notes)),
             labels=recipe.classes,
             overview=data.overview(recipe.inputs_by_type()),
+            shortcuts=shortcuts,
             input_sizes=recipe.input_sizes(data),
             texts=recipe.sample_texts(data),
         )

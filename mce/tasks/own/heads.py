@@ -38,9 +38,9 @@ class Head(nn.Module):
         self.layer = layer
         self.register_buffer("mean", summary.means[layer].clone())
         self.register_buffer("deviation", summary.deviations[layer].clone())
-        self.linear = nn.Linear(len(self.mean), classes)
-        nn.init.zeros_(self.linear.weight)
-        nn.init.zeros_(self.linear.bias)
+        self.linear: nn.Module = nn.Linear(len(self.mean), classes)
+        for parameter in self.linear.parameters():
+            nn.init.zeros_(parameter)
 
     def forward(self, layers: Mapping[str, Tensor]) -> Tensor:
         logits: Tensor = self.linear((layers[self.layer] - self.mean) / self.deviation)
@@ -62,7 +62,7 @@ class FrozenHeads(PreparedTask):
     def decode(self, rows: pa.Table) -> Batch:
         return batch_of({name: as_vectors(rows[name]) for name in self.layers}, rows)
 
-    def high(self) -> nn.Module:
+    def high(self) -> Head:
         return Head(LAST, self.summary, len(self.recipe.labels))
 
     def pair(self, high: nn.Module) -> tuple[nn.Module, nn.Module]:

@@ -24,6 +24,8 @@ HEADS = {
     "epochs": None,
     "check_every": 50,
 }
+# It was trained to compare two texts. An embedding model mostly averages them.
+PAIR_ENCODER = "cross-encoder/nli-MiniLM2-L6-H768"
 SMALL_DATA = 2000
 FINE_TUNING = {"lr": 2e-5, "micro_batch_size": 16}
 

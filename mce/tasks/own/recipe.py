@@ -10,8 +10,9 @@ from pydantic import BaseModel, ConfigDict
 from mce.data.dataset import Dataset
 from mce.data.labels import Label, LabelType, typed_labels
 from mce.data.sheet import Sheet
+from mce.data.shortcuts import Shortcut
 
-NOT_TRAINED_ON = {"label_type", "overlapping"}
+NOT_TRAINED_ON = {"label_type", "overlapping", "shortcuts"}
 # From row numbers to those rows' stored columns.
 Encode = Callable[[np.ndarray], Mapping[str, object]]
 
@@ -31,6 +32,7 @@ class CommonRecipe(BaseModel):
     weak_steps: int
     label_type: LabelType | None = None
     overlapping: int | None = None
+    shortcuts: list[Shortcut] = []
 
     @property
     def classes(self) -> list[Label]:

@@ -1,7 +1,9 @@
 """What the models of users' own data share: the user's functions and a weak model."""
 
+import os
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import ClassVar, Generic, Self, TypeVar
 
@@ -173,7 +175,12 @@ class _Decoded(Examples):
     """A split whose inputs are small once decoded, so that each is decoded only once."""
 
     def __init__(self, table: ParquetTable, task: PreparedOwnTask) -> None:
-        batches = [task.decode(part) for part in table.parts()]
+        batches: list[Batch] = []
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            for part in table.parts():
+                batches += pool.map(
+                    task.decode, (part[n : n + 64] for n in range(0, len(part), 64))
+                )
         inputs = torch.cat([batch.inputs for batch in batches])
         self.whole = Batch(inputs, torch.cat([batch.labels for batch in batches]))
 
