@@ -32,12 +32,14 @@ def nearby_points(search: SearchState, rounds: int | None = None) -> list[Sugges
 
 def _trainings(axes: Mapping[str, Axis], default: dict[str, Value]) -> Iterator[dict[str, Value]]:
     yield default
-    steps = [
-        [{**default, name: value} for value in _outwards(axis, default[name])]
+    steps = {
+        name: iter([{**default, name: value} for value in _outwards(axis, default[name])])
         for name, axis in axes.items()
         if name not in evaluation_settings()
-    ]
-    for ring in itertools.zip_longest(*steps):
+    }
+    # The learning rate matters most, so it is moved both ways before any other setting.
+    yield from itertools.islice(steps.get("lr", ()), 2)
+    for ring in itertools.zip_longest(*steps.values()):
         yield from filter(None, ring)
 
 

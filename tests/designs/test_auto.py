@@ -151,6 +151,7 @@ def test_every_method_gets_as_many_trainings_and_more_trials_only_add():
         trained = [p.params for p in more if p.method == method and not p.params.get("low_weight")]
         assert trained[0] == default and len({str(params) for params in trained}) == 5
         assert all(sum(params[k] != default[k] for k in default) == 1 for params in trained[1:])
+        assert trained[1]["lr"] < default["lr"] < trained[2]["lr"]
 
 
 def test_the_saved_model_may_average_the_seeds(cli, no_figures, tmp_path):
