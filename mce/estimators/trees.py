@@ -49,20 +49,21 @@ def boost(
     (labels, offset, folds, used), features = problem, values.numpy().copy()
     features[:, task.hidden if isinstance(task, PreparedTable) else []] = 0
     columns = task.recipe.columns if isinstance(task, PreparedTable) else []
+    levels = {n: len(c.levels) for n, c in enumerate(columns) if isinstance(c, Categories)}
     settings = SETTINGS | {
         "objective": "multiclass" if problem.classes > 2 else "binary",
         "num_class": problem.classes if problem.classes > 2 else 1,
         "num_leaves": config.leaves,
         "learning_rate": config.shrinkage,
         "min_data_in_leaf": int(np.clip(used.sum() // 20, 2, 20)),
+        # LightGBM ignores a level with fewer rows than this, which could be every level.
+        "cat_smooth": np.clip(used.sum() / max([1, *levels.values()]) / 4, 1, 10),
     }
     data = lightgbm.Dataset(
         features,
         labels,
         init_score=offset if problem.classes > 2 else offset[:, 1] - offset[:, 0],
-        categorical_feature=[
-            n for n, column in enumerate(columns) if isinstance(column, Categories)
-        ],
+        categorical_feature=list(levels),
     )
     numbers = [fold for fold in np.unique(folds) if used[folds != fold].any()]
     splits = [(np.flatnonzero(used & (folds != n)), np.flatnonzero(folds == n)) for n in numbers]

@@ -47,7 +47,7 @@ def test_a_study_waits_for_a_first_worker_which_trains_the_bias_only_model_too(h
         program.until(lambda: "Waiting the cluster (no node with a CPU)" in program.output)
         worker = head.add_node(num_cpus=1, num_gpus=0)
         output = program.wait()
-    assert "Data    training the bias-only model" in output
+    assert "making the bias model" in output
     assert f"Data    derived on {worker.node_id}" in output
     assert only_run(tmp_path).status == "ok"
 

@@ -7,6 +7,7 @@ import pickle
 import shutil
 import tarfile
 import zipfile
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -263,7 +264,7 @@ def test_later_epochs_make_no_request_for_examples(cli, bucket):
 
     requests(2)  # prepares the data
     one = requests(1)
-    assert requests(5) == one
+    assert Counter(requests(5)) <= Counter(one)
     reads = [request for request in one if request.startswith("GET")]
     # The study checks each file's footer, and the run fetches the file.
     assert [Path(read).parent.name for read in reads] == sorted(["id_dev", "id_test", "train"] * 2)

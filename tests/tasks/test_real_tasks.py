@@ -46,9 +46,8 @@ def test_smoke_runs_every_method(cli, no_figures, tmp_path, task):
     flags = ("--task", task, "--preset", "smoke", "--seeds", 1, "--out", tmp_path)
     if task == "vqa-cp":
         flags += ("--data", write_vqa(tmp_path))
-    refused = (
-        {"dfr", "product", "xrm"} if task == "vqa-cp" else {"dfr", "group-balanced", "group-dro"}
-    )
+    refused = {"dfr", "linear", "trees"}
+    refused |= {"product", "xrm"} if task == "vqa-cp" else {"group-balanced", "group-dro"}
     for method in refused:
         assert cli("ablate", *flags, "--method", method) == 2 and method in cli.err
     methods = sorted(set(method_names()) - refused)

@@ -21,7 +21,10 @@ def trainer(method="mce", seed=0, **settings):
     return Trainer(*answer_models(seed), method=method, likelihood="sigmoid", **common | settings)
 
 
-@pytest.mark.parametrize("method", sorted(set(method_names()) - {"dfr", "product", "xrm"}))
+NEED_ONE_LABEL = {"dfr", "linear", "product", "trees", "xrm"}
+
+
+@pytest.mark.parametrize("method", sorted(set(method_names()) - NEED_ONE_LABEL))
 def test_every_method_learns_soft_targets(method):
     fitted, test = trainer(method).fit(AnswerData()), AnswerData(seed=1)
     probabilities = fitted.predict(test.inputs)
