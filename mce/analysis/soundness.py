@@ -15,8 +15,7 @@ def damaged_runs(results: Results) -> list[Run]:
     """Read the outputs and weights that a report and a model will, and list the runs that fail."""
     state, damaged = results.state, []
     for candidate in state.candidates:
-        resampled = results.resampled_runs(candidate)
-        for run in resampled if candidate.exact or len(resampled) > 1 else ():  # else no interval
+        for run in results.resampled_runs(candidate):
             try:
                 results.resampled(run)
                 if state.tune_on == "inferred":

@@ -2,6 +2,7 @@
 
 import shutil
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -56,7 +57,8 @@ def test_the_workers_encode_the_features_that_one_process_does(cluster, cli, no_
     data = write_data(tmp_path, "image", count=300)
     command = ("train", "--task", "image", "--data", data, "--preset", "smoke", "--method", "none")
     command += ("--set", "freeze=true", "--out")
-    cli(*command, tmp_path / "alone")
+    with mock.patch.dict("os.environ", MCE_CACHE_DIR=str(tmp_path / "another-cache")):
+        cli(*command, tmp_path / "alone")
     shutil.copytree(tmp_path / "alone/store/data", tmp_path / "spread/store/data")
     shutil.rmtree(*tmp_path.glob("spread/store/data/*/features"))
     assert "300 examples encoded" in run(

@@ -28,5 +28,6 @@ def test_a_slow_start_is_tried_again_and_then_explained(monkeypatch):
 @pytest.mark.ray
 @pytest.mark.slow
 def test_a_cluster_whose_gpu_torch_cannot_use_trains_on_cpus(tmp_path):
-    output = run(sys.executable, "-c", ON_A_FALSE_GPU.replace("OUT", repr(str(tmp_path))))
+    program = ON_A_FALSE_GPU.replace("OUT", repr(str(tmp_path)))
+    output = run(sys.executable, "-c", program, CUDA_VISIBLE_DEVICES="99")
     assert "torch cannot train on" in output and "Layout  1 CPU a run" in output

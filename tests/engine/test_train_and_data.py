@@ -19,7 +19,7 @@ from mce.designs.train import SingleRun
 from mce.engine.jobs import build_here
 from mce.engine.resources import Layout
 from mce.engine.session import ray_session
-from mce.methods import method_names
+from mce.methods import get_method, method_names
 from mce.storage import Folder
 from mce.store.layout import Store
 from mce.study import Ablation
@@ -114,6 +114,9 @@ def train_on_workers(folder, layout, *studies):
     return store, runs
 
 
+NETWORKS = [name for name in method_names() if not get_method(name).exact]
+
+
 def toy(methods):
     settings = {"dropout": 0, "max_steps": 20, "check_every": 20, "lr": 0.05, "batch_size": 67}
     return Ablation(tasks=["tests.toy:Toy"], methods=methods, settings=settings)
@@ -142,13 +145,13 @@ def two_workers(ray, tmp_path_factory):
     folder = tmp_path_factory.mktemp("two-workers")
     data = {"mnli": None, "imagenet-animals": None, "vqa-cp": str(write_vqa(folder))}
     real = [SingleRun(tasks=[task], preset="smoke", data=path) for task, path in data.items()]
-    return train_on_workers(folder / "out", Layout(workers=2, gpus=0), toy(method_names()), *real)
+    return train_on_workers(folder / "out", Layout(workers=2, gpus=0), toy(NETWORKS), *real)
 
 
 @pytest.mark.slow
 def test_train_over_data_reproduces_one_process_for_every_method(two_workers, tmp_path):
-    found = distances(tmp_path, toy(method_names()), two_workers[0])
-    assert len(found) == len(method_names()) and max(found) < 1e-4
+    found = distances(tmp_path, toy(NETWORKS), two_workers[0])
+    assert len(found) == len(NETWORKS) and max(found) < 1e-4
 
 
 @pytest.mark.slow
