@@ -9,6 +9,7 @@ from mce.errors import DamagedError
 from mce.metrics.collapse import is_worse_than_chance
 from mce.store.layout import Store
 from mce.store.records import Run
+from mce.store.scorer import read_outputs
 
 
 def damaged_runs(results: Results) -> list[Run]:
@@ -17,9 +18,7 @@ def damaged_runs(results: Results) -> list[Run]:
     for candidate in state.candidates:
         for run in results.resampled_runs(candidate):
             try:
-                results.resampled(run)
-                if state.tune_on == "inferred":
-                    results.resampled(run, estimated=True)
+                read_outputs(results.store.run_folder(run.spec.key), run)
             except DamagedError:
                 damaged.append(run)
     if damaged or len(state.datasets) > 1 or (best := ranking.winner(results)) is None:
