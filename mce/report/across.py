@@ -75,7 +75,7 @@ def _wide_table(results: Results, split: str, domain: str) -> Table:
     names = {about.family: about.holdout or about.task for about in state.datasets.values()}
     notes = [
         f"{intervals_note(metric)} Each cell has {text.count(len(state.seeds), 'seed')} unless it "
-        "says. Wins and Worst are against the baseline.",
+        "says, or is one deterministic fit. Wins and Worst are against the baseline.",
         *footnotes(results, state.candidates),
     ]
     table = Table(f"{domain} test {metric.title}", ["Method"], [[name] for name in by_row], notes)
@@ -85,7 +85,8 @@ def _wide_table(results: Results, split: str, domain: str) -> Table:
         table.header.extend([name, "Paper"])
         table.best[name] = best_rows(metric, values)
         for cells, candidate, value in zip(table.rows, candidates, values, strict=True):
-            few = f" (n = {value.seeds})" if value and value.seeds < len(state.seeds) else ""
+            wanted = 1 if candidate and candidate.exact else len(state.seeds)
+            few = f" (n = {value.seeds})" if value and value.seeds < wanted else ""
             paper = (
                 published_cell(candidate, split) if candidate and metric == accuracy else MISSING
             )

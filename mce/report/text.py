@@ -106,7 +106,7 @@ def described(metric: Metric) -> str:
 def number(metric: Metric, value: float, sign: str = "", beside: float = 0.0) -> str:
     """A fraction in percent, and anything else to three digits of itself or of one `beside` it."""
     if metric.is_fraction:
-        return f"{100 * value:{sign}.1f}"
+        return f"{100 * value:{sign}z.1f}"
     size = abs(beside or value)
     decimals = 2 - math.floor(math.log10(size)) if size else 0
     return f"{value:{sign}.{min(max(decimals, 0), 8)}f}"

@@ -61,7 +61,10 @@ def _caveat_of(warning: str) -> str:
 
 def _warnings(results: Results) -> Iterator[StudyWarning]:
     yield from (StudyWarning(warning, _caveat_of(warning)) for warning in data_warnings(results))
-    yield from _of_the_winner(results)
+    for dataset in results.state.datasets:
+        lead = f"On {dataset}: " * (len(results.state.datasets) > 1)
+        for warning in _of_the_winner(results, dataset):
+            yield warning._replace(text=lead + warning.text)
     if results.state.preset != "smoke":
         yield from _collapses(results)
         yield from _stray_seeds(results)
@@ -69,11 +72,12 @@ def _warnings(results: Results) -> Iterator[StudyWarning]:
     yield from _of_the_runs(results)
 
 
-def _of_the_winner(results: Results) -> Iterator[StudyWarning]:
+def _of_the_winner(results: Results, dataset: str) -> Iterator[StudyWarning]:
     """Hard is not compared with the baselines, since it is made of the errors of one."""
-    winner, metric = ranking.winning_candidate(results), baseline_metric(results)
-    if winner is None:
+    chosen, metric = ranking.choice(results, dataset), baseline_metric(results)
+    if chosen is None:
         return
+    winner = chosen.winner
     run = ranking.best_seed(results, winner)
     if run.metrics["id_dev"].get("classes_predicted") == 1:
         yield StudyWarning(
@@ -82,14 +86,14 @@ def _of_the_winner(results: Results) -> Iterator[StudyWarning]:
             "--tune-on id_dev --select balanced-accuracy.",
             "the winning model predicts a single class",
         )
-    for split in dict.fromkeys([ID, results.test_split(winner.dataset)]):
+    for split in dict.fromkeys([ID, results.test_split(dataset)]):
         ours, where = (
             results.estimate(winner, split, metric),
-            text.where(results.state, winner.dataset, split),
+            text.where(results.state, dataset, split),
         )
         unbeaten = [
             f"{name} ({text.number(metric, scores[split])})"
-            for name, scores in results.baselines(winner.dataset, metric).items()
+            for name, scores in results.baselines(dataset, metric).items()
             if ours and split in scores and metric.signed(ours.mean - scores[split]) < 1e-6
         ]
         if ours and unbeaten:
