@@ -17,7 +17,7 @@ from mce.planning import Plan
 from mce.report import text
 
 # No default was chosen with these.
-SEEDS = range(8000, 8020)
+SEEDS = range(9000, 9020)
 # The figures stand beside the paper's, so plain training is cut short to save time.
 STEPS = {
     "mce.max_steps": 150,

@@ -96,7 +96,7 @@ class Method(nn.Module):
     with_shortcut: ClassVar[dict[str, object]] = {}
     # Settings that `mce auto` tries at up to ten times more and less, besides those in `space`.
     also_scaled: ClassVar[tuple[str, ...]] = ()
-    # Where it starts those searches, if not at the defaults.
+    # Where it starts those searches, if not at the defaults. A value out of range is passed over.
     auto_start: ClassVar[dict[str, float]] = {}
     needs_bias: ClassVar[bool] = False
     # Whether a study gives it the reference's log-probabilities as the training examples' bias.

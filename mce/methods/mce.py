@@ -44,8 +44,9 @@ class MCE(NoCI):
     calibrated = needs_large_batches = True
     smoothed_by = "alpha"
     also_scaled = ("alpha",)
-    # Above the paper's 0.2, which helps the weak model to win the race for the shortcut.
-    auto_start: ClassVar[dict[str, float]] = {"w": 1.0}
+    # A w above the paper's 0.2 helps the weak model to win the race for the shortcut.
+    # Both values were picked on the dev sets of the paper's MNIST tasks.
+    auto_start: ClassVar[dict[str, float]] = {"w": 1.0, "alpha": 0.0005}
     # A loose W would rescale a head as it liked, and so undo the head's own penalty.
     frozen_defaults: ClassVar[dict[str, object]] = {"alpha": FIRM_ALPHA}
     problems: ClassVar[dict[str, str]] = {

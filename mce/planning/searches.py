@@ -62,7 +62,8 @@ def make_search(
         search.budget = min(size, study.trials or size)
     if search.sampler == "nearby":
         for method, start in search.defaults.items():
-            start |= {k: v for k, v in get_method(method).auto_start.items() if k in start}
+            wanted = get_method(method).auto_start.items()
+            start |= {k: v for k, v in wanted if v in spaces[method].get(k, ())}
         search.budget = len(nearby_points(search, study.trials or preset.auto_trials))
 
     search.pruning = pruner_named(search.pruner).description

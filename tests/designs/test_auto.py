@@ -154,6 +154,14 @@ def test_every_method_gets_as_many_trainings_and_more_trials_only_add():
         assert trained[1]["lr"] < default["lr"] < trained[2]["lr"]
 
 
+def test_a_search_starts_only_at_values_in_its_ranges():
+    (usual,), (narrow,) = (
+        Auto(tasks=[TOY[1]], space=space).plan().state.searches
+        for space in ({}, {"mce.w": "0.1:0.3"})
+    )
+    assert (usual.defaults["mce"]["w"], narrow.defaults["mce"]["w"]) == (1, 0.2)
+
+
 def test_the_saved_model_may_average_the_seeds(cli, no_figures, tmp_path):
     data = shifted()
     options = BRIEF | {"method": "no-ci", "trials": None, "seeds": 3, "confirm_seeds": None}
