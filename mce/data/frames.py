@@ -44,16 +44,17 @@ def from_frame(name: str, frame: "DataFrame") -> Sheet:
 
 
 def from_arrays(name: str, arrays: Mapping[str, object]) -> Sheet:
-    """Each array is a column, and one of two dimensions is a column of vectors."""
+    """Each array is a column, and one with several numbers a row is a column of vectors."""
     columns = {}
     for title, given in arrays.items():
         array = np.asarray(given)
         if array.ndim not in (1, 2) or not array.size:
             raise InputError(f"{title!r} has the shape {array.shape}. Give a row for each example.")
-        flat = pa.array(array.ravel().astype(np.float32) if array.ndim == 2 else array)
-        columns[title] = (
-            flat if array.ndim == 1 else pa.FixedSizeListArray.from_arrays(flat, array.shape[1])
-        )
+        is_flat = array.size == len(array)
+        if array.dtype.kind == "c" or (not is_flat and array.dtype.kind in "SU"):
+            raise InputError(f"{title!r} has the type {array.dtype}. Give real numbers.")
+        flat = pa.array(array.ravel().astype(array.dtype.newbyteorder("=") if is_flat else "f4"))
+        columns[title] = flat if is_flat else pa.FixedSizeListArray.from_arrays(flat, len(array.T))
     if len(set(map(len, columns.values()))) != 1:
         raise InputError(
             f"The arrays of {name} differ in length. Give each a row for each example."
@@ -64,13 +65,12 @@ def from_arrays(name: str, arrays: Mapping[str, object]) -> Sheet:
 def read_arrays(name: str, content: bytes) -> Sheet:
     try:
         stored = np.load(io.BytesIO(content), allow_pickle=False)
-        return from_arrays(
-            name, {VECTOR: stored} if isinstance(stored, np.ndarray) else dict(stored)
-        )
+        arrays = {VECTOR: stored} if isinstance(stored, np.ndarray) else dict(stored)
     except (ValueError, OSError, EOFError, zipfile.BadZipFile) as error:
         raise InputError(
             f"Cannot read {name} ({error}). Save arrays of numbers or text."
         ) from error
+    return from_arrays(name, arrays)
 
 
 def _column(series: "Series") -> tuple[pa.Array, bool]:

@@ -138,7 +138,7 @@ def test_an_array_of_embeddings_is_data():
         ]["id_test"]
         > 0.8
     )
-    np.savez("a.npz", x=vectors[:1200], label=labels[:1200])
+    np.savez("a.npz", x=vectors[:1200], label=labels[:1200, None].astype(">i4"))
     np.save("new.npy", vectors[1200:])
     from_file = mce.train("a.npz", task="table", method="linear", preset="smoke").model
     np.testing.assert_array_equal(
