@@ -73,9 +73,10 @@ def _wide_table(results: Results, split: str, domain: str) -> Table:
     """A cell with seeds missing says how many it has."""
     state, metric, by_row = results.state, results.objective.metric, _rows(results)
     names = {about.family: about.holdout or about.task for about in state.datasets.values()}
+    seeds = f" A network has {text.count(len(state.seeds), 'seed')} unless its cell says otherwise."
+    seeds *= not all(candidate.exact for candidate in state.candidates)
     notes = [
-        f"{intervals_note(metric)} Each cell has {text.count(len(state.seeds), 'seed')} unless it "
-        "says, or is one deterministic fit. Wins and Worst are against the baseline.",
+        f"{intervals_note(metric)}{seeds} Wins and Worst are against the baseline.",
         *footnotes(results, state.candidates),
     ]
     table = Table(f"{domain} test {metric.title}", ["Method"], [[name] for name in by_row], notes)
