@@ -27,6 +27,7 @@ class Audit(SingleRun):
     )
 
     def plan(self) -> "Plan":
+        from mce.artifacts.trees import TreesArtifact
         from mce.methods import get_method
         from mce.tasks import OWN_DATA_TASKS
 
@@ -38,7 +39,11 @@ class Audit(SingleRun):
             raise InputError(
                 "An audit finds shortcuts. To remove one, give --shortcut to `mce auto`."
             )
-        return self._plan_without_runs() if self.predictions else super().plan()
+        if self.predictions:
+            return self._plan_without_runs()
+        plan = super().plan()
+        needed = (each for each in plan.artifacts if not isinstance(each, TreesArtifact))
+        return replace(plan, artifacts=tuple(needed))
 
     def _plan_without_runs(self) -> "Plan":
         from mce import planning
