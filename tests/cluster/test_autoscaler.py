@@ -68,7 +68,7 @@ def test_the_bias_only_model_and_train_jobs_get_workers_and_leave_none_behind(cl
         output = job.wait(timeout=900)
     print(output)
     # The model could start only once a worker had.
-    assert output.index("Waiting") < output.index("making the bias model")
+    assert output.index("Waiting") < output.index("The hypothesis-only model scores")
     assert {row["status"] for row in rows(tmp_path)} == {"ok"}
     (record,) = tmp_path.glob("store/runs/*/tested.json")
     assert json.loads(record.read_text())["layout"]["workers"] == 2
