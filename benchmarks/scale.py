@@ -58,6 +58,12 @@ class Copier:
         self.originals: dict[tuple[str, bool], tuple[RunRecord, dict[str, bytes]]] = {}
 
     def run(self, job: RunArtifact) -> Outcome:
+        """SeaweedFS now and then loses an upload. A study would try the run again too."""
+        with contextlib.suppress(OSError):
+            return self._run(job)
+        return self._run(job)
+
+    def _run(self, job: RunArtifact) -> Outcome:
         store, kind = Store(self.store.out), (job.spec.method, job.tested)
         folder = store.run_folder(job.key)
         if kind not in self.originals:

@@ -45,10 +45,6 @@ def classification_metrics(predictions: Predictions) -> dict[str, float]:
     return _finite(found)
 
 
-def group_accuracies(predictions: Predictions, groups: Tensor) -> dict[int, float]:
-    return predictions.accuracy_by(groups)
-
-
 def score(
     metrics: Callable[[Predictions], Mapping[str, float]],
     predictions: Predictions,

@@ -11,7 +11,7 @@ from mce.methods import method_names
 from mce.spec import resolve_settings
 from mce.tasks import OWN_DATA_TASKS, built_in_tasks
 from mce.training.subset import fraction_rows
-from mce.training.unused import reset_unused, unused_settings
+from mce.training.unused import unused_settings
 from tests.toy import ToyData, models
 
 DATA = ToyData(100, shares=(0.8, 0.2))
@@ -71,7 +71,7 @@ def test_a_fraction_trains_as_that_subset_alone_would(method):
 )
 def test_a_setting_is_reset_only_if_it_has_no_effect(method, settings, idle):
     assert unused_settings(method, settings | idle).keys() >= idle.keys()
-    reset = reset_unused(method, settings | idle)
+    reset = settings | idle | unused_settings(method, settings | idle)
     assert all(reset[name] != value for name, value in idle.items())
     assert torch.equal(predictions(method, **reset), predictions(method, **settings | idle))
 
@@ -79,7 +79,7 @@ def test_a_setting_is_reset_only_if_it_has_no_effect(method, settings, idle):
 def test_settings_that_are_in_use_are_kept():
     used = {"momentum": 0.5, "schedule": "drop", "drop_at": 0.5, "alpha": 0.1, "min_gain": 0.1}
     used |= {"weight_decay": 0.1, "decay_biases": False}
-    assert reset_unused("mce", used) == used
+    assert not unused_settings("mce", used)
 
 
 def test_no_default_of_a_built_in_task_is_reset():
@@ -89,4 +89,4 @@ def test_no_default_of_a_built_in_task_is_reset():
     ):
         given = {"adversary_weight": 0.1}
         settings = resolve_settings(task, method, preset, given)
-        assert reset_unused(method, settings) == settings, (task, method, preset)
+        assert unused_settings(method, settings).items() <= settings.items(), (task, method, preset)
