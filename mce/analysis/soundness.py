@@ -16,7 +16,10 @@ def damaged_runs(results: Results) -> list[Run]:
     """Read the outputs and weights that a report and a model will, and list the runs that fail."""
     state, damaged = results.state, []
     for candidate in state.candidates:
-        for run in results.resampled_runs(candidate):
+        runs = results.resampled_runs(candidate)
+        has_interval = candidate.exact or len(runs) > 1
+        are_read = has_interval or state.calibrated or results.reference(candidate.dataset)
+        for run in runs if are_read else ():
             try:
                 read_outputs(results.store.run_folder(run.spec.key), run)
             except DamagedError:
