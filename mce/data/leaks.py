@@ -23,8 +23,8 @@ def gives_the_label(values: np.ndarray, labels: np.ndarray) -> bool:
         ranked[2:-2],
         [ranked[2:-2] == ranked[at : len(ranked) - 4 + at] for at in (0, 1, 3, 4)],
     )
-    recalls = np.bincount(middle, np.sum(agrees, 0) >= 2) / np.bincount(middle).clip(1)
     sizes = np.bincount(middle)
+    recalls = np.bincount(middle, np.sum(agrees, 0) >= 2) / sizes.clip(1)
     return bool(recalls[sizes > 0].mean() >= LEAKING_SCORE and (sizes >= 5).sum() > 1)
 
 

@@ -41,6 +41,11 @@ class Problem(NamedTuple):
     def classes(self) -> int:
         return int(self.offset.shape[1])
 
+    def held_out(self) -> list[np.ndarray]:
+        """Give a mask of each fold that leaves some rows to fit."""
+        masks = (self.folds == fold for fold in np.unique(self.folds))
+        return [rows for rows in masks if self.used[~rows].any()]
+
     def losses(self, logits: np.ndarray) -> np.ndarray:
         scores = torch.from_numpy(logits + self.offset).log_softmax(1).numpy()
         return np.asarray(-scores[np.arange(len(logits)), self.labels][self.used])

@@ -14,8 +14,8 @@ class Forest(nn.Module):
 
     A node sends an example right if its input is over the node's value. The inputs are the values
     with NaN as the greatest, then with NaN as the least, and then, for each set of categories,
-    whether
-    the column is outside it. A leaf has its output as its value, and is both its own children.
+    whether the column is outside it. A leaf has its output as its value, and is both its own
+    children.
     """
 
     roots: Tensor

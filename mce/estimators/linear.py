@@ -45,12 +45,11 @@ def cross_validate(
     """Return the model, the logits out of fold, and the penalty whose loss there is least.
 
     Against a bias model, few examples shape the fit. So it takes the strongest penalty whose loss
-    is
-    within a standard error of the least.
+    is within a standard error of the least.
     """
-    labels, offset, folds, used = problem
+    labels, offset, _, used = problem
     penalties = penalties or [precision / used.sum() for precision in PRECISIONS]
-    held_out = [folds == fold for fold in np.unique(folds) if used[folds != fold].any()]
+    held_out = problem.held_out()
     weights = [*(used & ~rows for rows in held_out), used]
     heads = [Head(penalty, rows, offset) for penalty in penalties for rows in weights]
     models = iter(fit_heads(features, labels, problem.classes, heads))

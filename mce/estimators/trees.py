@@ -46,7 +46,7 @@ def boost(
     """
     import lightgbm
 
-    (labels, offset, folds, used), features = problem, values.numpy().copy()
+    (labels, offset, _, used), features = problem, values.numpy().copy()
     features[:, task.hidden if isinstance(task, PreparedTable) else []] = 0
     columns = task.recipe.columns if isinstance(task, PreparedTable) else []
     levels = {n: len(c.levels) for n, c in enumerate(columns) if isinstance(c, Categories)}
@@ -65,8 +65,7 @@ def boost(
         init_score=offset if problem.classes > 2 else offset[:, 1] - offset[:, 0],
         categorical_feature=list(levels),
     )
-    numbers = [fold for fold in np.unique(folds) if used[folds != fold].any()]
-    splits = [(np.flatnonzero(used & (folds != n)), np.flatnonzero(folds == n)) for n in numbers]
+    splits = [(np.flatnonzero(used & ~rows), np.flatnonzero(rows)) for rows in problem.held_out()]
     stop = lightgbm.early_stopping(PATIENCE, verbose=False)
     result = lightgbm.cv(
         settings, data, config.rounds, splits, callbacks=[stop], return_cvbooster=True

@@ -12,7 +12,8 @@ from mce.store.state import Candidate
 
 class Saved(TradeOff):
     def pick(self, scale: Scale, candidates: list[Candidate]) -> Candidate:
-        saved = (candidate for candidate in candidates if self._saved_run() in candidate.runs)
+        run_id = self._saved_run()
+        saved = (candidate for candidate in candidates if run_id in candidate.runs)
         return next(saved, None) or super().pick(scale, candidates)
 
     def best_seed(self, results: Results, candidate: Candidate, split: str) -> Run:
